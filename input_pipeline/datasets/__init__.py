@@ -1,0 +1,17 @@
+"""One reader per dataset. `data.dataset` chooses it."""
+
+from collections.abc import Callable
+
+from input_pipeline.datasets import custom, generated, sthcom
+from input_pipeline.labels import Labels
+from input_pipeline.settings import DataSettings
+
+_READERS: dict[str, Callable[[DataSettings], Labels]] = {
+    "custom": custom.read,
+    "generated": generated.read,
+    "sthcom": sthcom.read,
+}
+
+
+def read(settings: DataSettings) -> Labels:
+    return _READERS[settings.dataset](settings)

@@ -1,0 +1,112 @@
+"""A small rendered dataset in which every object has a favourite verb.
+
+The verbs come in opposite pairs, so no single frame tells which one a clip shows. Each object is
+trained with three of the six verbs, very unevenly; its other three pairs are unseen.
+"""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from filelock import FileLock
+from jaxtyping import Float, UInt8
+
+from input_pipeline import files
+from input_pipeline.datasets import custom
+from input_pipeline.labels import Labels, read_labels
+from input_pipeline.settings import DataSettings
+
+_VERSION = 1
+_SIDE = 64
+_FRAMES = 16
+_SUPERSAMPLING = 4
+
+# The change in x, y and radius over a clip, in frame sides.
+_VERBS = {
+    "move left": (-0.36, 0.0, 0.0),
+    "move right": (0.36, 0.0, 0.0),
+    "move up": (0.0, -0.36, 0.0),
+    "move down": (0.0, 0.36, 0.0),
+    "grow": (0.0, 0.0, 0.17),
+    "shrink": (0.0, 0.0, -0.17),
+}
+# Colour, corners, and the radius of every second corner.
+_OBJECTS = {
+    "red ball": ((225, 50, 50), 32, 1.0),
+    "green box": ((50, 200, 70), 4, 1.0),
+    "blue cone": ((60, 90, 240), 3, 1.0),
+    "yellow star": ((235, 220, 50), 10, 0.55),
+    "pink nut": ((230, 70, 220), 6, 1.0),
+    "cyan gear": ((60, 215, 225), 16, 0.7),
+}
+# Training clips of object i with verb i + offset.
+_TRAIN_CLIPS_BY_OFFSET = {0: 80, 2: 30, 3: 15}
+_CLIPS_PER_PAIR = {"val": 5, "test": 10}
+
+log = logging.getLogger(__name__)
+
+
+def read(settings: DataSettings) -> Labels:
+    """Renders the clips on first use, unless `data.labels` names others."""
+    if settings.labels is not None:
+        return custom.read(settings)
+    folder = Path(settings.cache).expanduser() / f"generated-v{_VERSION}"
+    (folder / "videos").mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not (folder / "labels.csv").exists():
+            log.info("Rendering the demo's clips in %s", folder)
+            _render_all(folder)
+    return read_labels(folder / "labels.csv")
+
+
+def write_video(path: Path, frames: UInt8[np.ndarray, "T H W 3"]) -> None:
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=12, options={"crf": "16", "threads": "1"})
+        stream.height, stream.width = frames.shape[1:3]
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def render(verb: str, object_: str, rng: np.random.Generator) -> UInt8[np.ndarray, "T H W 3"]:
+    colour, corners, inner_radius = _OBJECTS[object_]
+    tint = np.clip(colour + rng.uniform(-25, 25, 3), 0, 255)
+    angles = rng.uniform(0, 2 * np.pi) + 2 * np.pi * np.arange(corners) / corners
+    radii = np.where(np.arange(corners) % 2, inner_radius, 1.0)
+    outline = (radii * [np.cos(angles), np.sin(angles)]).T
+    halfway = rng.uniform((0.42, 0.42, 0.16), (0.58, 0.58, 0.22))
+    change = np.multiply(_VERBS[verb], rng.uniform(0.8, 1.2))
+    patches = rng.uniform(50, 90) + rng.uniform(-18, 18, (4, 4, 3))
+    background = cv2.resize(patches, (_SIDE, _SIDE))
+    frames = []
+    for x, y, radius in halfway + np.linspace(-0.5, 0.5, _FRAMES)[:, None] * change:
+        cover = _coverage((x, y) + radius * outline)
+        frames.append(background + cover * (tint - background))
+    return np.rint(frames).astype(np.uint8)
+
+
+def _coverage(polygon: Float[np.ndarray, "corners 2"]) -> Float[np.ndarray, "H W 1"]:
+    side = _SIDE * _SUPERSAMPLING
+    canvas = np.zeros((side, side), np.uint8)
+    cv2.fillPoly(canvas, [np.rint(polygon * side).astype(np.int32)], (255,))
+    return cv2.resize(canvas, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)[..., None] / 255
+
+
+def _plan() -> Iterator[tuple[str, str, str]]:
+    for (i, verb), (j, object_) in itertools.product(enumerate(_VERBS), enumerate(_OBJECTS)):
+        counts = {"train": _TRAIN_CLIPS_BY_OFFSET.get((i - j) % len(_VERBS), 0)} | _CLIPS_PER_PAIR
+        for split, count in counts.items():
+            yield from [(verb, object_, split)] * count
+
+
+def _render_all(folder: Path) -> None:
+    rows = ["path,verb,object,split"]
+    for number, (verb, object_, split) in enumerate(_plan()):
+        path = f"videos/{number:04d}.mp4"
+        write_video(folder / path, render(verb, object_, np.random.default_rng(number)))
+        rows.append(f"{path},{verb},{object_},{split}")
+    files.write_text(folder / "labels.csv", "\n".join(rows) + "\n")

@@ -1,0 +1,27 @@
+"""Sth-com (Li et al., 2024): a compositional split of Something-Something V2."""
+
+from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels, read_labels
+from input_pipeline.settings import DataSettings
+
+_HOW_TO_GET_IT = """\
+Sth-com needs two downloads:
+  1. The Something-Something V2 videos, unpacked and left as .webm files:
+     https://developer.qualcomm.com/software/ai-datasets/something-something
+  2. train_pairs.json, val_pairs.json and test_pairs.json, from data_split/generalized in
+     https://github.com/RongchangLi/ZSCAR_C2C
+Then set two fields:
+  --config.data.videos=FOLDER_OF_VIDEOS --config.data.labels=FOLDER_OF_SPLITS"""
+
+
+def read(settings: DataSettings) -> Labels:
+    if settings.labels is None:
+        raise UserError(_HOW_TO_GET_IT)
+    try:
+        labels = read_labels(settings.labels, settings.videos)
+    except UserError as error:
+        raise UserError(f"{error}\n{_HOW_TO_GET_IT}") from None
+    if not any(clip.source.path.exists() for clip in labels.clips):
+        folder = labels.clips[0].source.path.parent
+        raise UserError(f"None of the videos are in {folder}.\n{_HOW_TO_GET_IT}")
+    return labels

@@ -1,0 +1,15 @@
+"""The one exception that stands for a user's mistake."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Something the user can fix. The message names the file, row or field, and the remedy."""
+
+
+def bulleted(items: Iterable[str], limit: int | None = 20) -> str:
+    """One indented line per item, to follow a sentence that ends in a colon."""
+    lines = list(items)
+    if limit is not None and len(lines) > limit:
+        lines[limit:] = [f"... and {len(lines) - limit} more"]
+    return "".join(f"\n  {line}" for line in lines)

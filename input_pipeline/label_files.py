@@ -1,0 +1,130 @@
+"""The two label formats: one CSV table, or a folder of `*_pairs.json`."""
+
+import json
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from input_pipeline import tables
+from input_pipeline.clips import SPLITS, Clip, Source
+from input_pipeline.errors import UserError, bulleted
+
+VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"})
+
+_COLUMNS = {
+    name: name for name in ("path", "verb", "object", "split", "id", "start", "end", "recording")
+} | {"noun": "object", "start_time": "start", "end_time": "end", "stop": "end"}
+_SPLITS = {name: name for name in SPLITS} | {
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "testing": "test",
+}
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)")
+
+
+def read_csv_table(path: Path) -> tables.Table:
+    return tables.read_table(path, _COLUMNS, required=("path", "verb", "object"))
+
+
+def read_csv(path: Path, videos: Path) -> list[Clip]:
+    table = read_csv_table(path)
+    clips, problems = [], []
+    for row in table.rows:
+        try:
+            clips.append(_clip_from_row(table, row, videos))
+        except UserError as error:
+            problems.append(f"line {row.line}: {error}")
+    if problems:
+        raise UserError(f"{path} has rows that cannot be used:{bulleted(problems)}")
+    return clips
+
+
+def read_pairs_folder(folder: Path, videos: Path) -> list[Clip]:
+    files = {split: folder / f"{split}_pairs.json" for split in SPLITS}
+    if not any(file.exists() for file in files.values()):
+        raise UserError(
+            f"{folder} holds no train_pairs.json, val_pairs.json or test_pairs.json. "
+            "For labels in a table, give the CSV file itself."
+        )
+    paths = _videos_by_id(videos)
+    return [
+        Clip(id_, verb, object_, Source(paths.get(id_) or videos / id_), split)
+        for split, file in files.items()
+        if file.exists()
+        for id_, verb, object_ in _pairs_entries(file)
+    ]
+
+
+def parse_seconds(text: str) -> float:
+    """Reads `62.5`, `62,5`, `1:02.5` or `00:01:02.50`."""
+    match = _TIME.fullmatch(text)
+    if match is None:
+        raise UserError(f"{text!r} is not a time. Write seconds (62.5) or 00:01:02.5.")
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise UserError(
+            f"{text!r} could be {text.replace(',', '.')} or {text.replace(',', '')} seconds. "
+            "Write one of those."
+        )
+    hours, minutes, seconds = match.groups("0")
+    return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+
+
+def clean_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
+    cells = {column: table.cell(row, column) for column in _COLUMNS.values()}
+    for column in ("path", "verb", "object", "split"):
+        if column in table.columns and not cells[column]:
+            raise UserError(f"the {column} is empty.")
+    split = _SPLITS.get(cells["split"].casefold())
+    if cells["split"] and split is None:
+        raise UserError(f"the split is {cells['split']!r}. Write train, val or test.")
+    start, end = (parse_seconds(cells[edge]) if cells[edge] else None for edge in ("start", "end"))
+    if end is not None and end <= (start or 0):
+        raise UserError(f"it ends at {end:g} s, which is not after its start.")
+    relative = cells["path"].replace("\\", "/")
+    span = "" if start is None and end is None else f"@{start or 0}-{end or ''}"
+    return Clip(
+        id=cells["id"] or relative + span,
+        verb=clean_name(cells["verb"]),
+        object=clean_name(cells["object"]),
+        source=Source(videos / os.path.expanduser(relative), start, end),
+        split=split,
+        recording=cells["recording"] or None,
+    )
+
+
+def _videos_by_id(videos: Path) -> dict[str, Path]:
+    return {
+        path.stem: path
+        for path in sorted(videos.iterdir())
+        if path.suffix.lower() in VIDEO_SUFFIXES
+    }
+
+
+def _pairs_entries(file: Path) -> list[tuple[str, str, str]]:
+    try:
+        entries = json.loads(tables.read_text(file))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{file} is not valid JSON: {error}.") from None
+    if not isinstance(entries, list):
+        raise UserError(f'{file} must hold a list of {{"id", "verb", "object"}} entries.')
+    return [_pairs_entry(file, number, entry) for number, entry in enumerate(entries, 1)]
+
+
+def _pairs_entry(file: Path, number: int, entry: object) -> tuple[str, str, str]:
+    # EK100-com's test file numbers its rows in `id`, and names the clip in `vid`.
+    match entry:
+        case {"verb": str(verb), "object": str(object_)} if verb.strip() and object_.strip():
+            id_ = entry.get("vid", entry.get("id"))
+            if isinstance(id_, str | int):
+                return str(id_), clean_name(verb), clean_name(object_)
+    raise UserError(
+        f'{file}, entry {number}: expected an "id", and names in "verb" and "object", '
+        f"but found {json.dumps(entry)[:200]}."
+    )

@@ -1,0 +1,77 @@
+"""A labelled set of clips, read from a CSV file or a folder of `*_pairs.json`."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int
+
+from input_pipeline import label_files
+from input_pipeline.clips import Clip
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.vocabulary import Vocabulary
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    path: Path
+    clips: tuple[Clip, ...]
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_clips(self.clips)
+
+    def split(self, name: str) -> list[Clip]:
+        return [clip for clip in self.clips if clip.split == name]
+
+    def pair_indices(self, split: str) -> Int[np.ndarray, " N"]:
+        return self.vocabulary.pair_indices(self.split(split))
+
+    def require_splits(self, *names: str) -> None:
+        present = {clip.split for clip in self.clips}
+        if missing := [name for name in names if name not in present]:
+            remedy = (
+                f"It needs {', '.join(f'{name}_pairs.json' for name in missing)}."
+                if self.path.is_dir()
+                else "Give every row a `split` cell that says train, val or test."
+            )
+            raise UserError(f"{self.path} has no {' or '.join(missing)} clips. {remedy}")
+
+    def digest(self) -> str:
+        """Changes with the clips, their order or their labels, but not when the files move."""
+        rows = [
+            (clip.id, clip.verb, clip.object, clip.split, clip.source.start, clip.source.end)
+            for clip in self.clips
+        ]
+        return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]
+
+
+def read_labels(path: str | Path, videos: str | Path | None = None) -> Labels:
+    """Reads labels. Clips are looked for in `videos`, or else beside the labels."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise UserError(f"There are no labels at {path}. Give a CSV file or a folder of splits.")
+    root = Path(videos).expanduser() if videos else path if path.is_dir() else path.parent
+    if not root.is_dir():
+        raise UserError(f"The video folder {root} does not exist.")
+    read = label_files.read_pairs_folder if path.is_dir() else label_files.read_csv
+    clips = read(path, root.resolve())
+    if not clips:
+        raise UserError(f"{path} lists no clips.")
+    _refuse_look_alikes(path, "verb", {clip.verb for clip in clips})
+    _refuse_look_alikes(path, "object", {clip.object for clip in clips})
+    return Labels(path, tuple(clips))
+
+
+def _refuse_look_alikes(path: Path, kind: str, names: set[str]) -> None:
+    groups: dict[str, list[str]] = {}
+    for name in sorted(names):
+        groups.setdefault(unicodedata.normalize("NFKC", name).casefold(), []).append(name)
+    if clashes := [" and ".join(map(repr, group)) for group in groups.values() if len(group) > 1]:
+        raise UserError(
+            f"{path} spells the same {kind} in several ways. Keep one of each:{bulleted(clashes)}"
+        )

@@ -1,0 +1,66 @@
+"""CPR's new compositions: another clip's object, blended into the part of a clip that moves."""
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt8
+
+_SMOOTHING_RADIUS = 2
+
+
+def mix_in_place(
+    clip: UInt8[np.ndarray, "T H W 3"],
+    masks: Bool[np.ndarray, "T H W"],
+    donor_frame: UInt8[np.ndarray, "H W 3"],
+    weight: float,
+) -> UInt8[np.ndarray, "T H W 3"]:
+    """The paper's Eq. 3: the donor's frame shows through the clip's own masks."""
+    mixed = clip.copy()
+    for frame, mask in zip(mixed, masks, strict=True):
+        _blend(frame, donor_frame, mask, weight)
+    return mixed
+
+
+def mix_boxes(
+    clip: UInt8[np.ndarray, "T H W 3"],
+    masks: Bool[np.ndarray, "T H W"],
+    donor: UInt8[np.ndarray, "T H W 3"],
+    donor_masks: Bool[np.ndarray, "T H W"],
+    weight: float,
+) -> UInt8[np.ndarray, "T H W 3"]:
+    """The released code's mix: the donor's moving part, resized into the clip's moving box."""
+    middle = len(donor) // 2
+    donor_box = _window(_smoothed(bounding_boxes(donor_masks), middle))
+    patch, patch_mask = donor[middle][donor_box], _smoothed(donor_masks, middle)[donor_box]
+    boxes = bounding_boxes(masks)
+    mixed = clip.copy()
+    for index, frame in enumerate(mixed):
+        target = frame[_window(_smoothed(boxes, index))]
+        size = target.shape[1], target.shape[0]
+        _blend(target, cv2.resize(patch, size), cv2.resize(patch_mask, size) > 0.5, weight)
+    return mixed
+
+
+def bounding_boxes(masks: Bool[np.ndarray, "T H W"]) -> Int[np.ndarray, "T 4"]:
+    """The smallest and largest x and y in each mask, as (xmin, ymin, xmax, ymax)."""
+    rectangles = [cv2.boundingRect(mask.view(np.uint8)) for mask in masks]
+    return np.array([(x, y, x + width - 1, y + height - 1) for x, y, width, height in rectangles])
+
+
+def _smoothed(values: np.ndarray, frame: int) -> Float[np.ndarray, "..."]:
+    neighbours = values[max(frame - _SMOOTHING_RADIUS, 0) : frame + _SMOOTHING_RADIUS + 1]
+    return neighbours.mean(axis=0, dtype=np.float32)
+
+
+def _window(box: Float[np.ndarray, " 4"]) -> tuple[slice, slice]:
+    left, top, right, bottom = box.astype(int)
+    return slice(top, bottom), slice(left, right)
+
+
+def _blend(
+    target: UInt8[np.ndarray, "H W 3"],
+    overlay: UInt8[np.ndarray, "H W 3"],
+    where: Bool[np.ndarray, "H W"],
+    weight: float,
+) -> None:
+    blended = cv2.addWeighted(target, 1 - weight, overlay, weight, 0)
+    cv2.copyTo(blended, where.view(np.uint8), target)

@@ -1,0 +1,52 @@
+"""The config sections that the input pipeline reads."""
+
+import os
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    """A frozen, validated group of fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class DataSettings(Settings):
+    dataset: Literal["custom", "sthcom", "generated"] = "custom"
+    labels: str | None = None
+    videos: str | None = None
+    cache: str = "~/.cache/rcore-jax"
+    frames: int = Field(16, ge=1, le=256)
+    resolution: int = Field(224, ge=16, le=1024)
+    jpeg_quality: int = Field(90, ge=1, le=100)
+    workers: int | None = Field(None, ge=0)
+
+    @property
+    def short_side(self) -> int:
+        return round(self.resolution * 256 / 224)
+
+    @property
+    def worker_count(self) -> int:
+        """Unless set, every core but the one that drives the devices."""
+        if self.workers is not None:
+            return self.workers
+        return _usable_cores() - 1
+
+    @property
+    def thread_count(self) -> int:
+        """For preparation and evaluation, in which the calling thread mostly waits."""
+        return self.worker_count + 1
+
+
+class MixingSettings(Settings):
+    probability: float = Field(0.95, ge=0, le=1)
+    strength: float = Field(0.5, gt=0, le=1)
+    mode: Literal["in_place", "box"] = "in_place"
+
+
+def _usable_cores() -> int:
+    # A cluster job sees all of its machine's cores in `cpu_count`, but may use only its own.
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

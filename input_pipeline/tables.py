@@ -1,0 +1,106 @@
+"""Tables as spreadsheets save them."""
+
+import csv
+import dataclasses
+import io
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from input_pipeline.errors import UserError
+
+MAX_FILE_BYTES = 256 * 2**20
+_DELIMITERS = ",;\t|"
+_MAX_ROWS_ABOVE_HEADER = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    header: list[str]
+    columns: dict[str, int]
+    rows: list[Row]
+    delimiter: str
+
+    def cell(self, row: Row, column: str) -> str:
+        """Without the spaces around it; empty if the table has no such column."""
+        return row.cells[self.columns[column]].strip() if column in self.columns else ""
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for labels.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(
+            f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
+        ) from None
+
+
+def read_table(path: Path, spellings: Mapping[str, str], required: Collection[str]) -> Table:
+    """Reads the rows under the first one that names every required column.
+
+    `spellings` maps each accepted header, in lower case, to its column's name.
+    """
+    text = read_text(path)
+    for delimiter in _DELIMITERS:
+        rows = _filled_rows(path, text, delimiter)
+        for header in itertools.islice(rows, _MAX_ROWS_ABOVE_HEADER):
+            names = [spellings.get(_header_key(cell)) for cell in header.cells]
+            if set(required) <= set(names):
+                columns = _column_indices(path, header, names)
+                body = [_fitted(path, row, header) for row in rows if row.cells != header.cells]
+                return Table(header.cells, columns, body, delimiter)
+    first_line = text.strip().partition("\n")[0][:200]
+    raise UserError(
+        f"{path} has no header row with the columns {', '.join(required)}. "
+        f"Its first line is {first_line!r}."
+    )
+
+
+def _header_key(cell: str) -> str:
+    return "_".join(cell.casefold().replace("-", " ").split())
+
+
+def _filled_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{path}, line {line}: {error}. Is a quote left open?") from None
+
+
+def _column_indices(path: Path, header: Row, names: list[str | None]) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if name in columns:
+            raise UserError(
+                f"{path}, line {header.line}: the columns {header.cells[columns[name]]!r} and "
+                f"{header.cells[index]!r} both mean {name!r}. Rename one."
+            )
+        if name is not None:
+            columns[name] = index
+    return columns
+
+
+def _fitted(path: Path, row: Row, header: Row) -> Row:
+    width = len(header.cells)
+    if any(cell.strip() for cell in row.cells[width:]):
+        raise UserError(
+            f"{path}, line {row.line}: {len(row.cells)} cells under {width} headers. "
+            "Put quotes around a cell that holds the separator."
+        )
+    # An unclosed quote swallows the rest of the file into one cell, without a parsing error.
+    if len(row.cells) < width and "\n" in row.cells[-1] or row.cells[-1].endswith("\n"):
+        raise UserError(f"{path}, line {row.line}: a quote is opened and never closed.")
+    return Row(row.line, (row.cells + [""] * width)[:width])

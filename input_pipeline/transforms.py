@@ -1,0 +1,67 @@
+"""Which frames of a clip are kept, and which part of them."""
+
+import dataclasses
+import itertools
+
+import cv2
+import numpy as np
+from jaxtyping import Int, UInt8
+from PIL import Image
+
+_CROP_SCALES = (1.0, 0.875, 0.75, 0.66)
+_CROP_SHAPES = [
+    (height, width)
+    for (i, height), (j, width) in itertools.product(enumerate(_CROP_SCALES), repeat=2)
+    if abs(i - j) <= 1
+]
+# In quarters of the free space: corners, edge midpoints and centre, then the quarter points.
+_CROP_PLACES = [*itertools.product((0, 2, 4), repeat=2), *itertools.product((1, 3), repeat=2)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Crop:
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def apply(
+        self, clip: UInt8[np.ndarray, "T H W 3"], resolution: int
+    ) -> UInt8[np.ndarray, "T R R 3"]:
+        window = clip[:, self.top : self.top + self.height, self.left : self.left + self.width]
+        return np.stack([cv2.resize(frame, (resolution, resolution)) for frame in window])
+
+
+def frame_indices(count: int, frames: int) -> Int[np.ndarray, " T"]:
+    """The midpoints of `frames` equal segments of a video with `count` frames."""
+    cuts = np.linspace(0, count, frames + 1).astype(np.int64)
+    return np.minimum((cuts[:-1] + cuts[1:]) // 2, count - 1)
+
+
+def size_with_short_side(height: float, width: float, short_side: int) -> tuple[int, int]:
+    if height <= width:
+        return short_side, int(short_side * width / height)
+    return int(short_side * height / width), short_side
+
+
+def resize(
+    image: UInt8[np.ndarray, "H W 3"], height: int, width: int
+) -> UInt8[np.ndarray, "height width 3"]:
+    # Pillow's bilinear filter widens when it shrinks a picture. OpenCV's does not, and aliases.
+    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+
+
+def centre_crop(
+    clip: UInt8[np.ndarray, "T H W 3"], resolution: int
+) -> UInt8[np.ndarray, "T R R 3"]:
+    top, left = (round((side - resolution) / 2) for side in clip.shape[1:3])
+    return clip[:, top : top + resolution, left : left + resolution]
+
+
+def draw_crop(height: int, width: int, rng: np.random.Generator) -> Crop:
+    """One of ten shapes at one of thirteen places. Never a flip: that swaps left and right."""
+    scales = _CROP_SHAPES[rng.integers(len(_CROP_SHAPES))]
+    crop_height, crop_width = (int(min(height, width) * scale) for scale in scales)
+    row, column = _CROP_PLACES[rng.integers(len(_CROP_PLACES))]
+    top, left = row * ((height - crop_height) // 4), column * ((width - crop_width) // 4)
+    return Crop(top, left, crop_height, crop_width)

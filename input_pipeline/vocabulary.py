@@ -1,0 +1,100 @@
+"""Verbs, objects, and what the training set says about their pairs."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from input_pipeline.clips import Clip
+from input_pipeline.errors import UserError
+
+MAX_PAIRS = 4_000_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Names sorted by code point. A pair's index is verb × object count + object."""
+
+    verbs: tuple[str, ...]
+    objects: tuple[str, ...]
+    train_counts: Int[np.ndarray, "V O"]
+
+    @classmethod
+    def from_clips(cls, clips: Sequence[Clip]) -> Self:
+        verbs = tuple(sorted({clip.verb for clip in clips}))
+        objects = tuple(sorted({clip.object for clip in clips}))
+        if len(verbs) * len(objects) > MAX_PAIRS:
+            raise UserError(
+                f"{len(verbs):,} verbs and {len(objects):,} objects make more than "
+                f"{MAX_PAIRS:,} pairs, the limit. Do the columns hold class names, or free text?"
+            )
+        vocabulary = cls(verbs, objects, np.zeros((len(verbs), len(objects)), np.int64))
+        trained = vocabulary.pair_indices([clip for clip in clips if clip.split == "train"])
+        np.add.at(vocabulary.train_counts.reshape(-1), trained, 1)
+        return vocabulary
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        counts = np.zeros((len(content["verbs"]), len(content["objects"])), np.int64)
+        for verb, object_, count in content["train_counts"]:
+            counts[verb, object_] = count
+        return cls(tuple(content["verbs"]), tuple(content["objects"]), counts)
+
+    def to_json(self) -> dict[str, Any]:
+        counts = np.column_stack([np.argwhere(self.seen), self.train_counts[self.seen]])
+        return {
+            "verbs": list(self.verbs),
+            "objects": list(self.objects),
+            "train_counts": counts.tolist(),
+        }
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.verbs), len(self.objects)
+
+    def pair_indices(self, clips: Sequence[Clip]) -> Int[np.ndarray, " N"]:
+        verbs = {name: index for index, name in enumerate(self.verbs)}
+        objects = {name: index for index, name in enumerate(self.objects)}
+        indices = [verbs[clip.verb] * len(objects) + objects[clip.object] for clip in clips]
+        return np.array(indices, np.int64)
+
+    def untrained_names(self) -> tuple[list[str], list[str]]:
+        """The verbs, and the objects, that no training clip shows."""
+        return (
+            [self.verbs[index] for index in np.flatnonzero(~self.seen.any(axis=1))],
+            [self.objects[index] for index in np.flatnonzero(~self.seen.any(axis=0))],
+        )
+
+    @functools.cached_property
+    def seen(self) -> Bool[np.ndarray, "V O"]:
+        return self.train_counts > 0
+
+    @functools.cached_property
+    def object_given_verb(self) -> Float[np.ndarray, "V O"]:
+        return self.train_counts / np.maximum(self.train_counts.sum(axis=1, keepdims=True), 1)
+
+    @functools.cached_property
+    def verb_given_object(self) -> Float[np.ndarray, "V O"]:
+        return self.train_counts / np.maximum(self.train_counts.sum(axis=0, keepdims=True), 1)
+
+    @functools.cached_property
+    def frequent_by_conditionals(self) -> Bool[np.ndarray, "V O"]:
+        """CPR's frequent pairs: both P(object | verb) and P(verb | object) stand out."""
+        return self._stands_out(self.object_given_verb) & self._stands_out(self.verb_given_object)
+
+    @functools.cached_property
+    def frequent_by_count(self) -> Bool[np.ndarray, "V O"]:
+        """FCP's frequent pairs: the number of training clips stands out."""
+        return self._stands_out(self.train_counts)
+
+    def threshold(self, values: Float[np.ndarray, "V O"]) -> float | None:
+        """Mean plus sample standard deviation over the seen pairs, if there are two or more."""
+        seen = values[self.seen]
+        return float(seen.mean() + seen.std(ddof=1)) if seen.size > 1 else None
+
+    def _stands_out(self, values: Float[np.ndarray, "V O"]) -> Bool[np.ndarray, "V O"]:
+        threshold = self.threshold(values)
+        return np.zeros_like(self.seen) if threshold is None else values > threshold
