@@ -1,0 +1,1 @@
+"""The experiments that `--config=NAME` finds."""

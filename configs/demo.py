@@ -1,0 +1,28 @@
+"""A two-block ViT trained from scratch on rendered clips. Needs no download and no accelerator.
+
+    rcore train --config=demo        # RCORE
+    rcore train --config=demo:c2c    # the baseline, which takes the shortcut
+
+A run takes under two minutes on two CPU cores. The clips' skew was chosen to show the effect.
+"""
+
+from ml_collections import ConfigDict
+
+from rcore_jax.config import apply_variant, default_config
+
+
+def get_config(variant: str = "rcore") -> ConfigDict:
+    config = default_config()
+    config.data.update(dataset="generated", frames=8, resolution=32, jpeg_quality=98)
+
+    config.model.video.pretrained = None
+    config.model.video.scratch.update(patch=8, width=48, layers=2, heads=2)
+    config.model.video.adapters = False
+    config.model.labels.kind = "table"
+    config.model.head.hidden = 96
+
+    config.train.update(epochs=26, batch_size=32, device_batch_size=32)
+    config.train.update(warmup_epochs=2, learning_rate=2e-3)
+    config.cpr.margin_loss.update(start_epoch=10, end_epoch=10)
+    config.torc.update(start_epoch=3, end_epoch=6)
+    return apply_variant(config, variant)

@@ -1,0 +1,40 @@
+"""Sth-com with CLIP ViT-B/16 and AIM adapters: the recipe of the paper's Table 7.
+
+    python -m rcore_jax.main --config=configs/sthcom.py \\
+        --config.data.videos=FOLDER_OF_VIDEOS --config.data.labels=FOLDER_OF_SPLITS
+
+40 epochs at a batch of 128, accumulated 16 clips a device at a time: about 1.5 million clips, at
+1.4 TFLOP each. The records take about 20 GB. The paper reports, on test, in the open world:
+
+    variant     seen   unseen   H.M.
+    rcore      44.99    33.90  38.67
+    c2c        46.31    30.08  36.47
+    aim        40.24    18.50  25.35
+
+`released` is RCORE as the authors' code computes it, where that differs from their paper.
+"""
+
+from ml_collections import ConfigDict
+
+from rcore_jax.config import apply_variant, default_config
+
+
+def get_config(variant: str = "rcore") -> ConfigDict:
+    config = default_config()
+    config.data.dataset = "sthcom"
+    config.data.frames = 16
+    config.data.resolution = 224
+    config.model.video.pretrained = "openai/clip-vit-base-patch16"
+
+    config.train.epochs = 40
+    config.train.batch_size = 128
+    config.train.warmup_epochs = 3
+    config.train.learning_rate = 5e-4
+    config.train.weight_decay = 1e-4
+    config.train.text_learning_rate = 1e-4
+    config.train.text_weight_decay = 1e-5
+
+    config.cpr.mixing.probability = 0.95
+    config.cpr.margin_loss.update(weight=0.1, start_epoch=15, end_epoch=15)
+    config.torc.update(weight=1.0, start_epoch=5, end_epoch=10)
+    return apply_variant(config, variant)

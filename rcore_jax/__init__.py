@@ -1,0 +1,1 @@
+"""Compositional action recognition without the object shortcut: RCORE in JAX."""

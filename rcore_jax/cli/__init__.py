@@ -1,0 +1,54 @@
+"""The `rcore` command. Each subcommand imports its heavy libraries only when it runs."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from input_pipeline.errors import UserError
+from rcore_jax.cli import compare, options, prepare, train
+
+_COMMANDS = {"train": train, "prepare": prepare, "compare": compare}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _parse(argv)
+    _log_to_stderr()
+    try:
+        arguments.run(arguments)
+    except (OSError, UserError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="rcore", description="Compositional action recognition without the object shortcut."
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        summary = (module.__doc__ or "").strip()
+        command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    words, overrides = options.split_overrides(sys.argv[1:] if argv is None else argv)
+    arguments = parser.parse_args(words)
+    if overrides and "overrides" not in arguments:
+        parser.error(f"this command takes no --config.{next(iter(overrides))}")
+    arguments.overrides = overrides
+    return arguments
+
+
+def _log_to_stderr() -> None:
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter())
+    for package in "input_pipeline", "rcore_jax":
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)

@@ -1,0 +1,28 @@
+"""Prepare the clips, train, and test the best epoch. Run it again to resume."""
+
+import argparse
+from pathlib import Path
+
+from rcore_jax.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser)
+    parser.add_argument(
+        "--workdir", type=Path, metavar="DIR", help="default: runs/CONFIG-VARIANT-seedSEED"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rcore_jax import config_files
+
+    config = config_files.load_config(arguments.config, arguments.overrides)
+    default = Path("runs", f"{config_files.run_name(arguments.config)}-seed{config.seed}")
+    workdir = arguments.workdir or default
+
+    from rcore_jax.evaluation import headline
+    from rcore_jax.training import experiment
+
+    metrics = experiment.train(config, workdir)
+    print(f"test of epoch {metrics['provenance']['epoch']}  {headline.line(metrics)}")
+    print(f"The run is in {workdir}")

@@ -1,0 +1,1 @@
+"""From scores to metrics, in NumPy. Nothing here knows what model gave the scores."""

@@ -1,0 +1,29 @@
+"""The handful of metrics that a log line or a terminal table shows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+PATHS = {
+    "seen": "open_world.seen.composition",
+    "unseen": "open_world.unseen.composition",
+    "H.M.": "open_world.harmonic_mean.composition",
+    "gap": "open_world.unseen.gap",
+    "FSP": "shortcuts.fsp",
+    "FCP": "shortcuts.fcp",
+}
+
+
+def look_up(metrics: Mapping[str, Any], path: str) -> Any:
+    """The value at a dotted path, or None."""
+    value: Any = metrics
+    for key in path.split("."):
+        value = value.get(key) if value else None
+    return value
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
+
+
+def line(metrics: Mapping[str, Any]) -> str:
+    return "  ".join(f"{name} {number(look_up(metrics, path))}" for name, path in PATHS.items())

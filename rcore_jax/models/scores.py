@@ -1,0 +1,38 @@
+"""What towers and heads hand to one another, and to the losses."""
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+@flax.struct.dataclass
+class LabelEmbeddings:
+    """Unit vectors."""
+
+    verbs: Float[Array, "V D"]
+    objects: Float[Array, "O D"]
+
+
+@flax.struct.dataclass
+class Scores:
+    """Raw scores. `scale` turns any of them into logits."""
+
+    verb: Float[Array, "B V"]
+    object: Float[Array, "B O"]
+    pair: Float[Array, "B V O"]
+    scale: float = flax.struct.field(pytree_node=False)
+
+
+@flax.struct.dataclass
+class OrderProbe:
+    """What the verb encoder makes of frames in the wrong order."""
+
+    reverse_cosine: Float[Array, " B"]
+    shuffled_verb: Float[Array, "B V"]
+
+
+def normalise(vectors: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
+    vectors = vectors.astype(jnp.float32)
+    squared_norm = jnp.square(vectors).sum(axis=-1, keepdims=True)
+    return vectors * jax.lax.rsqrt(jnp.maximum(squared_norm, 1e-24))

@@ -1,0 +1,79 @@
+"""The video tower: an image ViT (CLIP's, DINOv2 or the original) with AIM adapters."""
+
+import einops
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Key, UInt8
+
+from rcore_jax.models import attention
+from rcore_jax.models.architecture import VitSpec
+from rcore_jax.models.compute import Compute
+from rcore_jax.models.layers import Block, layer_norm
+from rcore_jax.models.roles import Role
+from rcore_jax.models.scores import normalise
+
+
+class Vit(nn.Module):
+    spec: VitSpec
+    compute: Compute
+
+    @nn.compact
+    def __call__(
+        self, clips: UInt8[Array, "B T R R 3"], clip_keys: Key[Array, " B"] | None = None
+    ) -> Float[Array, "B T D"]:
+        """One unit vector per frame. `clip_keys` switches stochastic depth on."""
+        spec, transformer = self.spec, self.spec.transformer
+        x = self._embed(clips)
+        attend, padding = attention.within_frames(
+            x.shape[2], transformer.width // transformer.heads, self.compute
+        )
+        x = jnp.pad(x, ((0, 0), (0, 0), (0, padding), (0, 0)))
+        gates = self._gates(len(clips), clip_keys)
+        for layer in range(transformer.layers):
+            block = Block(transformer, self.compute.dtype, name=f"block_{layer}")
+            # Only the class token leaves the last block.
+            is_last = layer == transformer.layers - 1
+            if spec.is_adapted(layer):
+                x = block.adapted(x, attend, is_last, gates[:, layer])
+            else:
+                x = block(x, attend, is_last)
+        features = layer_norm(transformer.epsilon, name="post_norm")(x[:, :, 0].astype(jnp.float32))
+        if spec.projection:
+            features = nn.Dense(spec.projection, use_bias=False, name="projection")(features)
+        return normalise(features)
+
+    @nn.nowrap
+    def role(self, name: str) -> Role:
+        if name.startswith(("temporal_embedding", "post_norm")):
+            return Role.UNDECAYED
+        return Role.VISUAL if ".adapters." in name or not self.spec.frozen else Role.FROZEN
+
+    def _embed(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B T N D"]:
+        spec, dtype, init = self.spec, self.compute.dtype, nn.initializers
+        width, patch = spec.transformer.width, spec.patch
+        pixels = (clips / 255 - np.float32(spec.pixel_mean)) / np.float32(spec.pixel_std)
+        patches = einops.rearrange(
+            pixels.astype(dtype), "b t (h p) (w q) c -> b t (h w) p q c", p=patch, q=patch
+        )
+        x = nn.DenseGeneral(
+            width, axis=(-3, -2, -1), use_bias=spec.patch_bias, dtype=dtype, name="patches"
+        )(patches)
+        class_token = self.param("class_token", init.normal(0.02), (width,))
+        class_tokens = jnp.broadcast_to(class_token, (*x.shape[:2], 1, width))
+        x = jnp.concatenate([class_tokens, x], axis=2)
+        x += self.param("positions", init.normal(0.02), (1 + spec.grid**2, width))
+        # One vector for all frames: the tower is blind to their order.
+        x += self.param("temporal_embedding", init.zeros, (width,))
+        if spec.pre_norm:
+            x = layer_norm(spec.transformer.epsilon, name="pre_norm")(x)
+        return x.astype(dtype)
+
+    def _gates(self, clips: int, clip_keys: Key[Array, " B"] | None) -> Float[Array, "B layers 2"]:
+        """Drawn from each clip's own key, so that splitting a batch changes nothing."""
+        layers = self.spec.transformer.layers
+        if clip_keys is None:
+            return jnp.ones((clips, layers, 2))
+        keep = 1 - jnp.linspace(0, self.spec.stochastic_depth, layers)[:, None]
+        return jax.vmap(lambda key: jax.random.bernoulli(key, keep, (layers, 2)))(clip_keys) / keep

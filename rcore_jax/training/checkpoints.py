@@ -1,0 +1,76 @@
+"""Orbax checkpoints of a run: the latest, to resume from, and the best, to use."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+
+from rcore_jax.models.recogniser import Weights
+from rcore_jax.training.progress import Progress
+from rcore_jax.training.state import TrainState
+
+
+@dataclasses.dataclass
+class _KeepLatestAndBest(ocp.checkpoint_managers.PreservationPolicy):
+    best_step: int | None = None
+
+    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
+        latest = max((checkpoint.step for checkpoint in checkpoints), default=None)
+        return [checkpoint.step in (latest, self.best_step) for checkpoint in checkpoints]
+
+
+class Checkpoints:
+    """Saves in the background. Older checkpoints go only once the new one is complete."""
+
+    def __init__(self, folder: Path, read_only: bool = False) -> None:
+        self._policy = _KeepLatestAndBest()
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=None if read_only else self._policy,
+            cleanup_tmp_directories=not read_only,
+            create=not read_only,
+            read_only=read_only,
+        )
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+
+    @property
+    def latest_step(self) -> int | None:
+        return self._manager.latest_step()
+
+    def save(self, state: TrainState, progress: Progress) -> None:
+        self.wait()
+        self._policy.best_step = progress.best["step"] if progress.best else None
+        moments = {"first": state.first_moments, "second": state.second_moments}
+        items = ocp.args.Composite(
+            trainable=ocp.args.StandardSave(state.trainable),
+            moments=ocp.args.StandardSave(moments),
+            progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
+        )
+        self._manager.save(progress.step, args=items, force=True)
+
+    def progress(self) -> Progress:
+        return Progress(**self._restore(self.latest_step, "progress", ocp.args.JsonRestore()))
+
+    def trainable(self, step: int | None, like: Weights) -> Weights:
+        """`like` gives each weight's shape and sharding, so the device count may have changed."""
+        return self._restore(step, "trainable", ocp.args.StandardRestore(like))
+
+    def state(self, like: Weights) -> TrainState:
+        step = self.latest_step
+        moments = self._restore(
+            step, "moments", ocp.args.StandardRestore({"first": like, "second": like})
+        )
+        counter = jax.device_put(jax.numpy.int32(step), next(iter(like.values())).sharding)
+        return TrainState(counter, self.trainable(step, like), moments["first"], moments["second"])
+
+    def wait(self) -> None:
+        """Raises what a background save raised."""
+        self._manager.wait_until_finished()
+
+    def close(self) -> None:
+        self._manager.close()
+
+    def _restore(self, step: int | None, item: str, args: Any) -> Any:
+        return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]

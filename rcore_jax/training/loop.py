@@ -1,0 +1,97 @@
+"""The training loop: steps, validation after each epoch, and checkpoints."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import grain
+import jax
+
+from input_pipeline import loader
+from input_pipeline.errors import UserError
+from rcore_jax.models.recogniser import Weights
+from rcore_jax.training.checkpoints import Checkpoints
+from rcore_jax.training.devices import Devices
+from rcore_jax.training.monitor import Monitor
+from rcore_jax.training.progress import Progress
+from rcore_jax.training.run_folder import RunFolder
+from rcore_jax.training.state import TrainState
+from rcore_jax.training.step import Constants, Scalars, Step
+
+_BATCHES_ON_DEVICE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Loop:
+    step: Step
+    constants: Constants
+    training_set: loader.TrainingSet
+    validate: Callable[[Weights], dict[str, Any]]
+    devices: Devices
+    run: RunFolder
+    checkpoints: Checkpoints
+
+    def run_to_end(self, state: TrainState, progress: Progress) -> None:
+        settings, per_epoch = self.step.config.train, self.step.steps_per_epoch
+        steps = range(progress.step, settings.epochs * per_epoch)
+        if not steps:
+            return
+        update = self.step.jitted()
+        monitor = Monitor(
+            self.run.events, steps.start, per_epoch, settings.epochs, settings.batch_size
+        )
+        unread: list[Scalars] = []
+        with contextlib.closing(monitor), contextlib.closing(self._batches(steps)) as batches:
+            for done, batch in enumerate(batches, steps.start + 1):
+                state, scalars = update(state, self.constants, batch)
+                unread.append(scalars)
+                logs = done % settings.log_every_steps == 0 or done == steps.start + 1
+                ends_epoch = done % per_epoch == 0
+                saves = ends_epoch or done % settings.checkpoint_every_steps == 0
+                # Between these moments the host runs ahead of the devices, and never waits.
+                if logs or saves:
+                    latest = _read(unread, progress)
+                if logs:
+                    monitor.training(done, latest)
+                if ends_epoch:
+                    self._end_epoch(state, progress, monitor)
+                if saves:
+                    self.checkpoints.save(state, progress)
+        self.checkpoints.wait()
+
+    def _batches(self, steps: range) -> grain.DatasetIterator[loader.Batch]:
+        config = self.step.config
+        batches = loader.training_batches(
+            self.training_set,
+            batch_size=config.train.batch_size,
+            steps=steps,
+            seed=config.seed,
+            workers=config.data.worker_count,
+        )
+        return grain.experimental.ThreadPrefetchIterDataset(
+            batches.map(self.devices.shard), prefetch_buffer_size=_BATCHES_ON_DEVICE
+        ).__iter__()
+
+    def _end_epoch(self, state: TrainState, progress: Progress, monitor: Monitor) -> None:
+        started = time.monotonic()
+        row = progress.end_epoch(self.validate(state.trainable | self.constants.frozen))
+        monitor.validation(row, row is progress.best, time.monotonic() - started)
+        self.run.write_history(progress.history)
+
+
+def _read(unread: list[Scalars], progress: Progress) -> dict[str, float]:
+    """Waits for these steps, counts them, and returns the last one's scalars."""
+    for fetched in jax.device_get(unread):
+        scalars = {name: float(value) for name, value in fetched.items()}
+        if not all(map(math.isfinite, scalars.values())):
+            raise UserError(
+                f"The loss or its gradient is not finite at step {progress.step + 1}. The "
+                "checkpoints are from before that. Lower train.learning_rate in a new run, or "
+                "resume with train.precision=float32."
+            )
+        progress.add_step(scalars)
+    unread.clear()
+    return scalars

@@ -1,0 +1,160 @@
+"""The files of a run, and their formats. The folder alone is enough to use the model."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import safetensors.numpy
+
+from input_pipeline import files
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.labels import Labels
+from input_pipeline.vocabulary import Vocabulary
+from rcore_jax.config import Config
+from rcore_jax.models.architecture import Architecture
+
+FORMAT = "rcore-jax run"
+FORMAT_VERSION = 1
+_LIBRARIES = (
+    "rcore-jax",
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "grain",
+    "av",
+    "numpy",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def events(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        manifest = self._read_json("config.json")
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise UserError(
+                f"{self.path} is not a run folder: its config.json is something else's."
+            )
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} was written by rcore-jax {manifest['versions']['rcore-jax']}, in a "
+                "format that this version does not know. Upgrade rcore-jax."
+            )
+        return manifest
+
+    @property
+    def config(self) -> Config:
+        return Config.model_validate(self.manifest["config"])
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture.model_validate(self.manifest["architecture"])
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_json(self._read_json("vocabulary.json"))
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        if self.manifest and not (self.path / "metrics.json").exists():
+            raise UserError(f"The run in {self.path} has not finished. Run its command again.")
+        return self._read_json("metrics.json")
+
+    def frozen_weights(self) -> dict[str, Any]:
+        return safetensors.numpy.load_file(self.path / "frozen.safetensors")
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Makes the folder if need be, and keeps other runs out of it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        if (self.path / "config.json").exists():
+            _ = self.manifest
+        elif self.checkpoints.is_dir() and any(self.checkpoints.iterdir()):
+            raise UserError(
+                f"{self.path} holds checkpoints of no known run. Choose another --workdir."
+            )
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(
+                f"Another run is using {self.path}. Wait for it, or choose another --workdir."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def start(
+        self, config: Config, architecture: Architecture, labels: Labels, frozen: dict[str, Any]
+    ) -> None:
+        with files.atomic(self.path / "frozen.safetensors") as scratch:
+            safetensors.numpy.save_file(frozen, scratch)
+        files.write_json(self.path / "vocabulary.json", labels.vocabulary.to_json())
+        (self.path / "metrics.json").unlink(missing_ok=True)
+        self._write_manifest(config, architecture.model_dump(), labels)
+
+    def resume(self, config: Config, labels: Labels) -> None:
+        """Refuses to go on with other maths, and notes where the data is now."""
+        before, now = self.config.maths(), config.maths()
+        changes = [
+            f"{name} was {before[name]!r}, and is now {now[name]!r}"
+            for name in now
+            if before[name] != now[name]
+        ]
+        if labels.digest() != self.manifest["labels_digest"]:
+            changes.append(f"data.labels: the clips or labels in {labels.path} are not the same")
+        if changes:
+            raise UserError(
+                f"{self.path} holds a run with other settings. Restore them to resume it, or "
+                f"choose another --workdir:{bulleted(changes)}"
+            )
+        self._write_manifest(config, self.manifest["architecture"], labels)
+
+    def write_history(self, rows: list[dict[str, Any]]) -> None:
+        files.write_text(
+            self.path / "history.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows)
+        )
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        files.write_json(self.path / "metrics.json", metrics)
+
+    def _write_manifest(self, config: Config, architecture: dict[str, Any], labels: Labels) -> None:
+        fields = config.model_dump()
+        for name in "labels", "videos":
+            if location := fields["data"][name]:
+                fields["data"][name] = str(Path(location).expanduser().resolve())
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "config": fields,
+            "architecture": architecture,
+            "labels_digest": labels.digest(),
+            "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        }
+        files.write_json(self.path / "config.json", manifest)
+
+    def _read_json(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise UserError(f"{self.path} is not a run folder: it has no {name}.") from None
+        except ValueError as error:
+            raise UserError(f"{self.path / name} is damaged: {error}") from None

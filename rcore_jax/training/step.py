@@ -1,0 +1,128 @@
+"""One update: the losses of a whole batch, their gradients, and AdamW."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import einops
+import flax.struct
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int, Key, UInt8
+
+from input_pipeline.loader import Batch
+from rcore_jax import losses
+from rcore_jax.config import Config
+from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.models.scores import LabelEmbeddings
+from rcore_jax.training import optimiser
+from rcore_jax.training.state import TrainState
+
+Scalars = dict[str, Float[Array, ""]]
+
+
+@flax.struct.dataclass
+class Constants:
+    """Passed as an argument, because arrays that a jitted function closes over are compiled in."""
+
+    frozen: Weights
+    seen: Bool[Array, "V O"]
+    frequent: Bool[Array, "V O"]
+    seed: Int[Array, ""]
+
+
+@flax.struct.dataclass
+class Examples:
+    """Clips with all their randomness, so that any split of a batch gives the same gradients."""
+
+    clips: UInt8[Array, "B T R R 3"]
+    targets: losses.Targets
+    permutation: Int[Array, "B T"]
+    clip_keys: Key[Array, " B"] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    model: Recogniser
+    config: Config
+    steps_per_epoch: int
+    accumulation_steps: int = 1
+
+    def jitted(self) -> Callable[[TrainState, Constants, Batch], tuple[TrainState, Scalars]]:
+        mesh = self.model.compute.mesh
+        replicated = jax.NamedSharding(mesh, jax.P()) if mesh else None
+        return jax.jit(self.update, donate_argnums=0, out_shardings=replicated)
+
+    def update(
+        self, state: TrainState, constants: Constants, batch: Batch
+    ) -> tuple[TrainState, Scalars]:
+        key = jax.random.fold_in(jax.random.key(constants.seed), state.step)
+        epoch = state.step // self.steps_per_epoch
+        gradients, scalars = self.gradients(state.trainable, constants, _draw(batch, key), epoch)
+        settings = self.config.train
+        factor = optimiser.rate_factor(state.step / self.steps_per_epoch, settings)
+        scalars["gradient_norm"] = optax.tree.norm(gradients)
+        scalars["learning_rate"] = factor * settings.learning_rate
+        return optimiser.apply_gradients(
+            state, gradients, factor, self.model.role, settings
+        ), scalars
+
+    def gradients(
+        self, trainable: Weights, constants: Constants, examples: Examples, epoch: Int[Array, ""]
+    ) -> tuple[Weights, Scalars]:
+        """The label tower runs forward and backward once, however many passes the clips take."""
+        label_set = losses.expanded_label_set(constants.seen, examples.targets)
+        labels, through_label_tower = jax.vjp(
+            lambda weights: self.model.embed_labels(weights | constants.frozen), trainable
+        )
+
+        def loss(
+            weights: Weights, labels: LabelEmbeddings, part: Examples
+        ) -> tuple[Float[Array, ""], Scalars]:
+            weights = weights | constants.frozen
+            features = self.model.frame_features(weights, part.clips, part.clip_keys)
+            scores = self.model.score(weights, features, labels)
+            probe = self.model.probe_order(weights, features, labels, part.permutation)
+            terms = losses.terms(
+                scores, probe, part.targets, label_set, constants.frequent, self.config
+            )
+            means = {name: term.mean() for name, term in terms.items()}
+            total = losses.total(means, epoch, self.config)
+            return total, means | {"loss": total}
+
+        gradient = jax.grad(loss, argnums=(0, 1), has_aux=True)
+        (direct, of_labels), scalars = _mean_over_parts(
+            lambda part: gradient(trainable, labels, part), examples, self.accumulation_steps
+        )
+        return optax.tree.add(direct, *through_label_tower(of_labels)), scalars
+
+
+def _draw(batch: Batch, key: Key[Array, ""]) -> Examples:
+    arrays: Any = batch
+    clips, frames = batch["clips"].shape[:2]
+    order_keys, clip_keys = jax.random.split(key, (2, clips))
+    return Examples(
+        clips=arrays["clips"],
+        targets=losses.Targets(**{name: arrays[name] for name in arrays if name != "clips"}),
+        permutation=jax.vmap(lambda key: jax.random.permutation(key, frames))(order_keys),
+        clip_keys=clip_keys,
+    )
+
+
+def _mean_over_parts(function: Callable[[Examples], Any], examples: Examples, parts: int) -> Any:
+    if parts == 1:
+        return function(examples)
+    # Each part takes every `parts`-th clip, which leaves all clips on the devices that hold them.
+    stacked = jax.tree.map(
+        lambda x: einops.rearrange(x, "(b parts) ... -> parts b ...", parts=parts), examples
+    )
+    # Jitted, so that finding the sums' shapes and the loop share one trace.
+    function = jax.jit(function)
+    shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], stacked))
+    sums, _ = jax.lax.scan(
+        lambda sums, part: (optax.tree.add(sums, function(part)), None),
+        optax.tree.zeros_like(shapes),
+        stacked,
+    )
+    return optax.tree.scale(1 / parts, sums)

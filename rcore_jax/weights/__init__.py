@@ -1,0 +1,1 @@
+"""Other people's weight files, and how their tensors map to ours."""

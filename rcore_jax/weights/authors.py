@@ -1,0 +1,86 @@
+"""The names and layouts of the tensors in the RCORE authors' checkpoints."""
+
+from rcore_jax.models.architecture import Architecture
+from rcore_jax.weights import keys
+from rcore_jax.weights.keys import CONV_1D, CONV_2D, LINEAR, Key
+
+_ADAPTERS = {
+    "temporal_in": "T_Adapter_in",
+    "temporal": "T_Adapter",
+    "spatial": "S_Adapter",
+    "mlp": "MLP_Adapter",
+}
+_ENCODERS = {
+    "verb_encoder": ("c2c_VE1", CONV_1D),
+    "conditional_verb_encoder": ("c2c_VE2", CONV_1D),
+    "object_encoder": ("c2c_OE1", LINEAR),
+    "conditional_object_encoder": ("c2c_OE2", LINEAR),
+}
+PROMPT_LEARNERS = {"verb": "prompt_learner_verb", "object": "prompt_learner_obj"}
+
+
+def table(architecture: Architecture, names: set[str]) -> list[Key]:
+    """The keys of these weights of ours. Prompt tokens have none: they are stored in pieces."""
+    every_key = _video(architecture) + _labels(architecture) + _head()
+    return [key for key in every_key if key.ours in names]
+
+
+def _block(ours: str, theirs: str) -> list[Key]:
+    rows = [
+        *keys.norm(f"{ours}.attention_norm", f"{theirs}.ln_1"),
+        *keys.tensor(f"{ours}.attention.qkv_kernel", f"{theirs}.attn.in_proj_weight", LINEAR),
+        *keys.tensor(f"{ours}.attention.qkv_bias", f"{theirs}.attn.in_proj_bias"),
+        *keys.layer(f"{ours}.attention.out", f"{theirs}.attn.out_proj"),
+        *keys.norm(f"{ours}.mlp_norm", f"{theirs}.ln_2"),
+        *keys.layer(f"{ours}.mlp_in", f"{theirs}.mlp.c_fc"),
+        *keys.layer(f"{ours}.mlp_out", f"{theirs}.mlp.c_proj"),
+    ]
+    for adapter, name in _ADAPTERS.items():
+        rows += keys.layer(f"{ours}.adapters.{adapter}.down", f"{theirs}.{name}.D_fc1")
+        rows += keys.layer(f"{ours}.adapters.{adapter}.up", f"{theirs}.{name}.D_fc2")
+    return rows
+
+
+def _video(architecture: Architecture) -> list[Key]:
+    rows = [
+        *keys.layer("video.patches", "video_encoder.conv1", CONV_2D),
+        *keys.tensor("video.class_token", "video_encoder.class_embedding"),
+        *keys.tensor("video.positions", "video_encoder.positional_embedding"),
+        *keys.tensor("video.temporal_embedding", "video_encoder.temporal_embedding", leading=2),
+        *keys.norm("video.pre_norm", "video_encoder.ln_pre"),
+        *keys.norm("video.post_norm", "video_encoder.ln_post"),
+        *keys.tensor("video.projection.kernel", "video_encoder.proj"),
+    ]
+    for index in range(architecture.video.transformer.layers):
+        rows += _block(f"video.block_{index}", f"video_encoder.transformer.resblocks.{index}")
+    return rows
+
+
+def _labels(architecture: Architecture) -> list[Key]:
+    if architecture.labels.kind == "table":
+        return []
+    rows = [
+        *keys.norm("labels.encoder.final_norm", "ln_final"),
+        *keys.tensor("labels.encoder.projection.kernel", "text_projection"),
+        *keys.layer("labels.verb_projection", "c2c_text_v"),
+        *keys.layer("labels.object_projection", "c2c_text_o"),
+    ]
+    for kind, learner in PROMPT_LEARNERS.items():
+        prompts = f"labels.{kind}_prompts"
+        rows += keys.tensor(f"{prompts}.context", f"{learner}.ctx")
+        rows += keys.tensor(f"{prompts}.positions", f"{learner}.positional_embedding", leading=1)
+    for index in range(architecture.labels.transformer.layers):
+        rows += _block(f"labels.encoder.block_{index}", f"text_encoder.resblocks.{index}")
+    return rows
+
+
+def _head() -> list[Key]:
+    rows = [
+        *keys.layer("head.given_object", "c2c_f_v_e_o_com"),
+        *keys.layer("head.given_verb", "c2c_f_o_e_v_com"),
+    ]
+    for ours, (theirs, axes) in _ENCODERS.items():
+        rows += keys.layer(f"head.{ours}.first", f"{theirs}.mod.0", axes)
+        rows += keys.norm(f"head.{ours}.norm", f"{theirs}.mod.1")
+        rows += keys.layer(f"head.{ours}.second", f"{theirs}.mod.3", axes)
+    return rows

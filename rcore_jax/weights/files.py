@@ -1,0 +1,123 @@
+"""A transformers model folder, on disk or on the Hugging Face Hub, read without transformers."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import flax.serialization
+import huggingface_hub
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from input_pipeline.errors import UserError
+from rcore_jax.weights.keys import Tensors
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFolder:
+    name: str
+    path: Path
+    weights_file: str
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        return self.read_json("config.json")
+
+    @functools.cached_property
+    def tensors(self) -> Tensors:
+        """Under PyTorch's names and in its layouts, whichever format holds them."""
+        index = f"{self.weights_file}.index.json"
+        files = {self.weights_file}
+        if not (self.path / self.weights_file).exists():
+            files = set(self.read_json(index)["weight_map"].values())
+        tensors = {}
+        for file in sorted(files):
+            with reading(self.path / file):
+                tensors.update(_READERS[self.weights_file](self.path / file))
+        return tensors
+
+    def read_json(self, file: str) -> dict[str, Any]:
+        with reading(self.path / file):
+            return json.loads((self.path / file).read_bytes())
+
+
+def open_model(name: str) -> ModelFolder:
+    """A folder, or a Hub name, of which only the first format that it has is downloaded."""
+    local = Path(name).expanduser()
+    for file in _READERS:
+        path = local if local.is_dir() else download(name, file.replace(".", "*.") + "*")
+        if (path / file).exists() or (path / f"{file}.index.json").exists():
+            return ModelFolder(name, path, file)
+    raise UserError(f"{name} has no weights: none of {', '.join(_READERS)}.")
+
+
+def download(name: str, *patterns: str) -> Path:
+    """A Hub model's configs and tokenizer, and its files that match these patterns."""
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+        raise UserError(f"There is no model folder at {name}.")
+    wanted = ["*config.json", "tokenizer.json", "vocab.json", "merges.txt", *patterns]
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{name} is not a folder here, and could not be downloaded from the Hugging Face Hub "
+            f"({str(error).strip().splitlines()[0]}). Check the name, or download the model "
+            "elsewhere and give its folder instead."
+        ) from None
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing.") from None
+    except (EOFError, RuntimeError, ValueError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} is damaged or incomplete: {error}") from None
+
+
+def load_torch_file(path: Path) -> Any:
+    """Tensors and plain containers only: nothing in the file is ever run."""
+    try:
+        import torch
+    except ImportError:
+        raise UserError(f"Reading {path} needs PyTorch: pip install torch") from None
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise UserError(
+            f"{path} is not a PyTorch file of plain tensors, and loading anything else could run "
+            "code. Save the tensors alone, or as safetensors."
+        ) from None
+
+
+def _read_torch(path: Path) -> Tensors:
+    return {name: tensor.float().numpy() for name, tensor in load_torch_file(path).items()}
+
+
+def _read_flax(path: Path) -> Tensors:
+    tree = flax.serialization.msgpack_restore(path.read_bytes())
+    tensors = {}
+    for (*parents, leaf), value in traverse_util.flatten_dict(tree).items():
+        array = np.asarray(value)
+        if leaf == "kernel":
+            array = array.transpose((3, 2, 0, 1) if array.ndim == 4 else (1, 0))
+        name = "weight" if leaf in ("kernel", "scale", "embedding") else leaf
+        tensors[".".join([*parents, name])] = array
+    return tensors
+
+
+# In order of preference. OpenAI's CLIP has no safetensors, and its Flax file needs no PyTorch.
+_READERS: dict[str, Callable[[Path], Tensors]] = {
+    "model.safetensors": safetensors.numpy.load_file,
+    "flax_model.msgpack": _read_flax,
+    "pytorch_model.bin": _read_torch,
+}

@@ -1,0 +1,59 @@
+"""Class names as token ids, and as the weights of their prompts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from input_pipeline.errors import UserError, bulleted
+from rcore_jax.models import text
+from rcore_jax.weights.keys import Tensors
+
+
+def tokenize(folder: Path, names: Sequence[str], positions: int) -> list[list[int]]:
+    """Each name's prompt, from its start token to its end token."""
+    # Given no vocabulary, transformers quietly makes up a tokenizer of special tokens alone.
+    layouts = ("tokenizer.json",), ("vocab.json", "merges.txt")
+    if not any(all((folder / file).exists() for file in layout) for layout in layouts):
+        raise UserError(
+            f"{folder} has no tokenizer. Add CLIP's tokenizer.json, or vocab.json and merges.txt."
+        )
+    from transformers import CLIPTokenizer
+
+    tokenizer = CLIPTokenizer.from_pretrained(folder)
+    if len(tokenizer.tokenize(text.CONTEXT)) != text.CONTEXT_TOKENS:
+        raise UserError(
+            f"The tokenizer in {folder} is not CLIP's: it does not read {text.CONTEXT!r} as "
+            f"{text.CONTEXT_TOKENS} tokens."
+        )
+    prompts = [text.prompt_text(name) for name in names]
+    ids = tokenizer(prompts, split_special_tokens=True, verbose=False)["input_ids"]
+    lengths = zip(names, map(len, ids), strict=True)
+    if too_long := [f"{name!r}: {length}" for name, length in lengths if length > positions]:
+        raise UserError(
+            f"The text tower reads {positions} tokens, and these names' prompts have more. "
+            f"Shorten them:{bulleted(too_long)}"
+        )
+    return ids
+
+
+def prompt_weights(
+    kind: str,
+    ids: Sequence[Sequence[int]],
+    token_table: Float[np.ndarray, "tokens D"],
+    position_table: Float[np.ndarray, "positions D"],
+) -> Tensors:
+    """The untrained prompts of the verbs or of the objects. Padding is token 0."""
+    length = text.stored_length(tuple(map(len, ids)), len(position_table))
+    padded = np.array([[*prompt, *[0] * (length - len(prompt))] for prompt in ids])
+    if padded.max() >= len(token_table):
+        raise UserError(
+            f"The tokenizer gives token {padded.max()}, but the text tower has {len(token_table)}. "
+            "Use the tokenizer that came with the weights."
+        )
+    return {
+        f"labels.{kind}_prompts.tokens": token_table[padded],
+        f"labels.{kind}_prompts.context": token_table[padded[0, 1 : 1 + text.CONTEXT_TOKENS]],
+        f"labels.{kind}_prompts.positions": position_table.copy(),
+    }
