@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from pathlib import Path
+from typing import Any
 
 from input_pipeline import tables
 from input_pipeline.clips import SPLITS, Clip, Source
@@ -117,7 +118,7 @@ def _pairs_entries(file: Path) -> list[tuple[str, str, str]]:
     return [_pairs_entry(file, number, entry) for number, entry in enumerate(entries, 1)]
 
 
-def _pairs_entry(file: Path, number: int, entry: object) -> tuple[str, str, str]:
+def _pairs_entry(file: Path, number: int, entry: Any) -> tuple[str, str, str]:
     # EK100-com's test file numbers its rows in `id`, and names the clip in `vid`.
     match entry:
         case {"verb": str(verb), "object": str(object_)} if verb.strip() and object_.strip():

@@ -2,6 +2,10 @@
 
 import dataclasses
 import functools
+import multiprocessing
+import os
+import signal
+import threading
 from typing import TypedDict
 
 import cv2
@@ -111,7 +115,7 @@ def training_batches(
         .to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     )
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=1)
-    return batches.mp_prefetch(options, worker_init_fn=_use_one_core)
+    return batches.mp_prefetch(options, worker_init_fn=_settle_worker)
 
 
 def evaluation_batches(
@@ -127,5 +131,14 @@ def evaluation_batches(
     )
 
 
-def _use_one_core(worker: int, workers: int) -> None:
+def _settle_worker(worker: int, workers: int) -> None:
     cv2.setNumThreads(0)
+    # The trainer decides when to stop, and its workers must not outlive it even if it is killed.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

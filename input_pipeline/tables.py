@@ -101,6 +101,6 @@ def _fitted(path: Path, row: Row, header: Row) -> Row:
             "Put quotes around a cell that holds the separator."
         )
     # An unclosed quote swallows the rest of the file into one cell, without a parsing error.
-    if len(row.cells) < width and "\n" in row.cells[-1] or row.cells[-1].endswith("\n"):
+    if (len(row.cells) < width and "\n" in row.cells[-1]) or row.cells[-1].endswith("\n"):
         raise UserError(f"{path}, line {row.line}: a quote is opened and never closed.")
     return Row(row.line, (row.cells + [""] * width)[:width])

@@ -46,7 +46,7 @@ def total(
     losses: dict[str, Float[Array, "*B"]], epoch: Int[Array, ""], config: Config
 ) -> Float[Array, "*B"]:
     torc = ramp_weight(config.torc, epoch)
-    weights = {
+    weights: dict[str, float | Array] = {
         "verb": config.loss.component_weight,
         "object": config.loss.component_weight,
         "composition": config.loss.composition_weight,

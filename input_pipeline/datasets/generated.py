@@ -36,15 +36,15 @@ _VERBS = {
 }
 # Colour, corners, and the radius of every second corner.
 _OBJECTS = {
-    "red ball": ((225, 50, 50), 32, 1.0),
-    "green box": ((50, 200, 70), 4, 1.0),
-    "blue cone": ((60, 90, 240), 3, 1.0),
-    "yellow star": ((235, 220, 50), 10, 0.55),
-    "pink nut": ((230, 70, 220), 6, 1.0),
-    "cyan gear": ((60, 215, 225), 16, 0.7),
+    "red ball": ((250, 140, 140), 32, 1.0),
+    "green box": ((140, 250, 140), 4, 1.0),
+    "blue cone": ((140, 140, 250), 3, 1.0),
+    "yellow star": ((230, 230, 110), 10, 0.55),
+    "pink nut": ((230, 110, 230), 6, 1.0),
+    "cyan gear": ((110, 230, 230), 16, 0.7),
 }
 # Training clips of object i with verb i + offset.
-_TRAIN_CLIPS_BY_OFFSET = {0: 80, 2: 30, 3: 15}
+_TRAIN_CLIPS_BY_OFFSET = {0: 108, 2: 12, 3: 5}
 _CLIPS_PER_PAIR = {"val": 5, "test": 10}
 
 log = logging.getLogger(__name__)
@@ -74,13 +74,13 @@ def write_video(path: Path, frames: UInt8[np.ndarray, "T H W 3"]) -> None:
 
 def render(verb: str, object_: str, rng: np.random.Generator) -> UInt8[np.ndarray, "T H W 3"]:
     colour, corners, inner_radius = _OBJECTS[object_]
-    tint = np.clip(colour + rng.uniform(-25, 25, 3), 0, 255)
+    tint = np.clip(colour + rng.uniform(-15, 15, 3), 0, 255)
     angles = rng.uniform(0, 2 * np.pi) + 2 * np.pi * np.arange(corners) / corners
     radii = np.where(np.arange(corners) % 2, inner_radius, 1.0)
     outline = (radii * [np.cos(angles), np.sin(angles)]).T
     halfway = rng.uniform((0.42, 0.42, 0.16), (0.58, 0.58, 0.22))
     change = np.multiply(_VERBS[verb], rng.uniform(0.8, 1.2))
-    patches = rng.uniform(50, 90) + rng.uniform(-18, 18, (4, 4, 3))
+    patches = rng.uniform(30, 50) + rng.uniform(-12, 12, (4, 4, 3))
     background = cv2.resize(patches, (_SIDE, _SIDE))
     frames = []
     for x, y, radius in halfway + np.linspace(-0.5, 0.5, _FRAMES)[:, None] * change:

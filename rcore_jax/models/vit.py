@@ -4,7 +4,6 @@ import einops
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Key, UInt8
 
 from rcore_jax.models import attention
@@ -53,7 +52,7 @@ class Vit(nn.Module):
     def _embed(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B T N D"]:
         spec, dtype, init = self.spec, self.compute.dtype, nn.initializers
         width, patch = spec.transformer.width, spec.patch
-        pixels = (clips / 255 - np.float32(spec.pixel_mean)) / np.float32(spec.pixel_std)
+        pixels = (clips / 255 - jnp.array(spec.pixel_mean)) / jnp.array(spec.pixel_std)
         patches = einops.rearrange(
             pixels.astype(dtype), "b t (h p) (w q) c -> b t (h w) p q c", p=patch, q=patch
         )
@@ -63,7 +62,8 @@ class Vit(nn.Module):
         class_token = self.param("class_token", init.normal(0.02), (width,))
         class_tokens = jnp.broadcast_to(class_token, (*x.shape[:2], 1, width))
         x = jnp.concatenate([class_tokens, x], axis=2)
-        x += self.param("positions", init.normal(0.02), (1 + spec.grid**2, width))
+        # From scratch, positions start as strong as the patches, or motion takes long to show.
+        x += self.param("positions", init.normal(1.0), (1 + spec.grid**2, width))
         # One vector for all frames: the tower is blind to their order.
         x += self.param("temporal_embedding", init.zeros, (width,))
         if spec.pre_norm:

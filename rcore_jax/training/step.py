@@ -7,7 +7,6 @@ from typing import Any
 import einops
 import flax.struct
 import jax
-import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, Key, UInt8
 

@@ -10,7 +10,7 @@ from rcore_jax.weights import keys
 from rcore_jax.weights.keys import CONV_2D, LINEAR, Key
 
 # A config.json may leave out whatever equals transformers' default.
-_BASE = {
+_BASE: dict[str, Any] = {
     "hidden_size": 768,
     "intermediate_size": 3072,
     "num_hidden_layers": 12,
@@ -28,7 +28,7 @@ _CLIP_TEXT = _CLIP | {
 }
 _CLIP_PROJECTION = 512
 _VIT = _BASE | {"layer_norm_eps": 1e-12, "patch_size": 16}
-_DINOV2 = _BASE | {"layer_norm_eps": 1e-6, "patch_size": 14, "mlp_ratio": 4}
+_DINOV2: dict[str, Any] = _BASE | {"layer_norm_eps": 1e-6, "patch_size": 14, "mlp_ratio": 4}
 
 
 @dataclasses.dataclass(frozen=True)

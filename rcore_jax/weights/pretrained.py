@@ -1,4 +1,4 @@
-"""From a config and a vocabulary to an architecture and the pretrained weights that it starts with."""
+"""From a config and a vocabulary to an architecture and its pretrained weights."""
 
 import functools
 import re

@@ -1,0 +1,81 @@
+"""Config files, variants and overrides."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from input_pipeline.errors import UserError
+from rcore_jax.config import Config, flatten
+from rcore_jax.config_files import load_config
+from tests import commands
+
+ROOT = Path(__file__).parents[1]
+
+
+def differences(variant):
+    base, other = (flatten(load_config(name).model_dump()) for name in ("sthcom", variant))
+    return {name: value for name, value in other.items() if value != base[name]}
+
+
+def test_sthcom_is_table_7():
+    config = load_config(str(ROOT / "configs/sthcom.py"))
+    train, cpr = config.train, config.cpr
+    assert (train.epochs, train.warmup_epochs, train.batch_size) == (40, 3, 128)
+    assert (train.learning_rate, train.text_learning_rate) == (5e-4, 1e-4)
+    assert (train.weight_decay, train.text_weight_decay) == (1e-4, 1e-5)
+    assert (config.loss.component_weight, config.loss.composition_weight) == (0.2, 1.0)
+    assert (cpr.mixing.probability, cpr.mixing.strength, cpr.margin) == (0.95, 0.5, 0.5)
+    assert tuple(config.torc.model_dump().values()) == (1.0, 5, 10)
+    assert tuple(cpr.margin_loss.model_dump().values()) == (0.1, 15, 15)
+
+
+def test_variants():
+    off = {"cpr.mixing.probability": 0, "cpr.margin_loss.weight": 0, "torc.weight": 0}
+    assert differences("sthcom:c2c") == off
+    assert differences("sthcom:aim") == off | {"model.head.kind": "aim"}
+    assert differences("sthcom:released") == {
+        "cpr.mixing.mode": "box",
+        "cpr.hard_negatives": "own_object",
+        "cpr.margin_loss.weight": 0.5,
+    }
+
+
+def test_overrides_as_typed():
+    typed = {"train.learning_rate": "1e-3", "model.video.pretrained": "None", "seed": "3"}
+    config = load_config("sthcom", typed | {"model.video.adapters": "False", "data.labels": "007"})
+    assert (config.train.learning_rate, config.seed, config.data.labels) == (0.001, 3, "007")
+    assert (config.model.video.pretrained, config.model.video.adapters) == (None, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--config=demo", "--config.train.epoch=3"], "Did you mean train.epochs?"),
+        (["--config=demo", "--config.batch_size", "3"], "Did you mean train.batch_size?"),
+        (["--config=demo", "--config.train.epochs=0"], "train.epochs is '0'"),
+        (["--config=demo", "--config.train.learning_rate=nan"], "finite number"),
+        (["--config=demo", "--config.cpr.mixing.mode=paste"], "'in_place' or 'box'"),
+        (["--config=demo", "--config.model.head.kind=aim"], "torc.weight=0"),
+        (["--config=demo", "--config.data.frames=1"], "TORC needs data.frames"),
+        (["--config=demo:best_ever"], "no variant 'best_ever'"),
+        (["--config=absent"], "demo, sthcom"),
+        (["--config=sthcom"], "--config.data.videos=FOLDER_OF_VIDEOS --config.data.labels="),
+    ],
+)
+def test_mistakes_are_named(words, message, tmp_path):
+    assert message in commands.refusal("train", f"--workdir={tmp_path / 'run'}", *words)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_typo_in_a_config_file_names_its_line(tmp_path):
+    lines = ["from rcore_jax.config import default_config", "def get_config():"]
+    lines += ["    config = default_config()", "    config.train.epoch = 3", "    return config"]
+    (tmp_path / "mine.py").write_text("\n".join(lines))
+    with pytest.raises(UserError, match=r'(?s)mine\.py, line 4.*Did you mean "epochs"'):
+        load_config(str(tmp_path / "mine.py"))
+
+
+def test_every_field_is_documented():
+    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/configuration.md").read_text()))
+    assert flatten(Config().model_dump()).keys() <= documented

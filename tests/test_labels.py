@@ -1,0 +1,125 @@
+"""Label files as people save them."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from input_pipeline.clips import Clip, Source
+from input_pipeline.errors import UserError
+from input_pipeline.label_files import parse_seconds
+from input_pipeline.labels import read_labels
+from input_pipeline.vocabulary import Vocabulary
+
+CLEAN = """\
+id,path,verb,object,split,start,end
+007,a/1.mp4,open,café door,train,0.5,62.5
+008,a/2.mp4,close,NA,val,,
+009,a/3.mp4,Zip,null,test,1,2
+"""
+SAVED_AS = {
+    "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "semicolons, decimal commas": lambda text: text.replace(",", ";").replace(".5", ",5"),
+    "spaces": lambda text: text.replace(",", " , "),
+    "headers": lambda text: text.replace("path,verb,object", " Path ,VERB,Noun"),
+    "title": lambda text: "Kitchen clips, March\n,,,\n" + text,
+    "empty rows": lambda text: text.replace("\n", "\n\n,,,,,,\n"),
+    "repeated header": lambda text: text + text.splitlines()[0],
+    "windows paths": lambda text: text.replace("a/", "a\\"),
+    "clock times": lambda text: text.replace("62.5", "00:01:02.50"),
+    "split spellings": lambda text: text.replace("val,", "Validation,").replace("train", "TRAIN"),
+    "decomposed accents": lambda text: text.replace("é", "e\u0301"),
+    "trailing separators": lambda text: text.replace("\n", ",,\n"),
+}
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    return read_labels(tmp_path / "labels.csv")
+
+
+def test_a_clean_table(tmp_path):
+    labels = read(tmp_path, CLEAN)
+    assert labels.clips == (
+        Clip("007", "open", "café door", Source(tmp_path / "a/1.mp4", 0.5, 62.5), "train"),
+        Clip("008", "close", "NA", Source(tmp_path / "a/2.mp4"), "val"),
+        Clip("009", "Zip", "null", Source(tmp_path / "a/3.mp4", 1, 2), "test"),
+    )
+    assert labels.vocabulary.verbs == ("Zip", "close", "open")
+    assert labels.pair_indices("train").tolist() == [2 * 3 + 1]
+    assert labels.vocabulary.untrained_names() == (["Zip", "close"], ["NA", "null"])
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_other_ways_of_saving_it(tmp_path, form):
+    assert read(tmp_path, SAVED_AS[form](CLEAN)).clips == read(tmp_path, CLEAN).clips
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("object", "thing", "no header row with the columns path, verb, object"),
+        ("start", "noun", "'object' and 'noun' both mean 'object'"),
+        ("close", "", "line 3: the verb is empty"),
+        ("close", "Open", "'Open' and 'open'"),
+        ("val,", "holdout,", "line 3: the split is 'holdout'"),
+        ("62.5", "0.25", "line 2: it ends at 0.25 s"),
+        ("62.5", "soon", "line 2: 'soon' is not a time"),
+        ("62.5", '"1,250"', "could be 1.250 or 1250 seconds"),
+        ("62.5", "62,5", "line 2: 8 cells under 7 headers"),
+        ("NA", '"NA', "line 3: a quote is opened and never closed"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, old, new, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_named(tmp_path, encoding):
+    with pytest.raises(UserError, match="not UTF-8"):
+        read(tmp_path, CLEAN, encoding)
+
+
+@given(st.integers(0, 99), st.integers(0, 59), st.integers(0, 5999))
+def test_clock_times(hours, minutes, centiseconds):
+    text = f"{hours:02d}:{minutes:02d}:{centiseconds / 100:05.2f}"
+    assert parse_seconds(text) == pytest.approx(hours * 3600 + minutes * 60 + centiseconds / 100)
+
+
+def test_a_folder_of_pairs(tmp_path):
+    (tmp_path / "12.webm").touch()
+    (tmp_path / "P01_3.MP4").touch()
+    pair = {"verb": "Opening [something]", "object": "door"}
+    (tmp_path / "train_pairs.json").write_text(json.dumps([pair | {"id": 12}]))
+    (tmp_path / "test_pairs.json").write_text(json.dumps([pair | {"id": "0", "vid": "P01_3"}]))
+    labels = read_labels(tmp_path)
+    assert [(clip.id, clip.source.path.name, clip.split) for clip in labels.clips] == [
+        ("12", "12.webm", "train"),
+        ("P01_3", "P01_3.MP4", "test"),
+    ]
+    with pytest.raises(UserError, match=r"no val clips\. It needs val_pairs\.json"):
+        labels.require_splits("train", "val")
+    (tmp_path / "val_pairs.json").write_text(json.dumps([pair | {"id": 1}, {"id": 2}]))
+    with pytest.raises(UserError, match=r"val_pairs\.json, entry 2"):
+        read_labels(tmp_path)
+
+
+def test_the_two_kinds_of_frequent_pair():
+    counts = np.array([[90, 1, 1, 0], [80, 80, 80, 0], [1, 1, 0, 0], [0, 0, 0, 3]])
+    vocabulary = Vocabulary(tuple("abcd"), tuple("wxyz"), counts)
+    assert np.argwhere(vocabulary.frequent_by_count).tolist() == [[0, 0], [1, 0], [1, 1], [1, 2]]
+    assert np.argwhere(vocabulary.frequent_by_conditionals).tolist() == [[3, 3]]
+    restored = Vocabulary.from_json(json.loads(json.dumps(vocabulary.to_json())))
+    np.testing.assert_array_equal(restored.train_counts, counts)
+
+
+def test_ek100_com_has_the_papers_thresholds(assets):
+    vocabulary = read_labels(assets / "splits/ek100_com").vocabulary
+    assert vocabulary.shape == (81, 216)
+    assert vocabulary.threshold(vocabulary.object_given_verb) == pytest.approx(0.23, abs=0.005)
+    assert vocabulary.threshold(vocabulary.verb_given_object) == pytest.approx(0.40, abs=0.005)

@@ -1,0 +1,75 @@
+"""The training stream is a function of the seed and the step."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from input_pipeline import loader, records
+from input_pipeline.errors import UserError
+from input_pipeline.labels import read_labels
+from input_pipeline.settings import MixingSettings
+from rcore_jax.config_files import load_config
+
+
+@pytest.fixture(scope="module")
+def data(small_fields):
+    return load_config("demo", small_fields).data
+
+
+@pytest.fixture(scope="module")
+def training_set(data):
+    labels = read_labels(data.labels)
+    prepared = records.prepare({"train": labels.split("train")}, data)["train"]
+    verbs, objects = np.divmod(labels.pair_indices("train"), 3)
+    return loader.TrainingSet(prepared, verbs, objects, 16, MixingSettings(probability=0.75))
+
+
+def stream(training_set, steps, seed=0, workers=0, batch_size=8):
+    batches = list(
+        loader.training_batches(
+            training_set, batch_size=batch_size, steps=steps, seed=seed, workers=workers
+        )
+    )
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+@pytest.mark.parametrize(("mode", "workers"), [("in_place", 2), ("box", 0)])
+def test_resuming_with_other_workers_continues_the_stream(training_set, mode, workers):
+    training_set = dataclasses.replace(training_set, mixing=MixingSettings(mode=mode))
+    whole, rest = stream(training_set, range(7)), stream(training_set, range(2, 7), workers=workers)
+    assert whole["clips"].dtype == np.uint8
+    assert whole["clips"].shape == (56, 4, 16, 16, 3)
+    np.testing.assert_equal(rest, {name: values[16:] for name, values in whole.items()})
+    assert (stream(training_set, range(7), seed=1)["verb"] != whole["verb"]).any()
+
+
+def test_each_pass_shows_every_clip_once_in_a_new_order(training_set):
+    numbered = dataclasses.replace(training_set, verbs=np.arange(24))
+    first, second = stream(numbered, range(6))["verb"].reshape(2, 24).tolist()
+    assert sorted(first) == sorted(second) == list(range(24))
+    assert first != second
+
+
+def test_donors_and_weights(training_set):
+    batch = stream(training_set, range(150))
+    mixed = batch["mix_weight"] > 0
+    np.testing.assert_array_equal(batch["donor_object"] != batch["object"], mixed)
+    assert mixed.mean() == pytest.approx(0.75, abs=0.04)
+    # 0.5 × Beta(2, 2)
+    assert batch["mix_weight"][mixed].mean() == pytest.approx(0.25, abs=0.015)
+    assert batch["mix_weight"][mixed].std() == pytest.approx(0.5 / 20**0.5, abs=0.01)
+    _, counts = np.unique((3 * batch["object"] + batch["donor_object"])[mixed], return_counts=True)
+    np.testing.assert_allclose(counts, [mixed.sum() / 6] * 6, rtol=0.25)
+
+
+def test_mixing_needs_two_objects(training_set):
+    with pytest.raises(UserError, match=r"cpr\.mixing\.probability=0"):
+        dataclasses.replace(training_set, objects=np.zeros(24, int))
+
+
+def test_evaluation_sees_every_clip_once_in_order(training_set, data):
+    batches = list(loader.evaluation_batches(training_set.records, 10, data))
+    assert [len(batch) for batch in batches] == [10, 10, 4]
+    expected = [training_set.records.frames(i)[:, 1:17, 1:17] for i in range(24)]
+    np.testing.assert_array_equal(np.concatenate(batches), expected)

@@ -1,0 +1,64 @@
+"""Motion masks and both kinds of mixing."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from input_pipeline import mixing, motion
+
+
+@pytest.fixture(scope="module")
+def authors(assets):
+    return dict(np.load(assets / "reference/mixing.npz"))
+
+
+def test_masks_are_the_authors(authors):
+    for clip, expected in zip(authors["clips"], authors["masks"], strict=True):
+        masks = motion.motion_masks(clip)
+        overlap = (masks & expected).sum(axis=(1, 2)) / (masks | expected).sum(axis=(1, 2))
+        # Their last mask is noise: it compares the last frame with itself.
+        assert overlap[:-1].min() >= 0.98
+        np.testing.assert_array_equal(masks[-1], masks[-2])
+
+
+@pytest.mark.parametrize(("own", "donor"), [(0, 1), (1, 0)])
+def test_box_mixing_is_the_authors(authors, own, donor):
+    clips, masks = authors["clips"], authors["masks"]
+    np.testing.assert_array_equal(mixing.bounding_boxes(masks[own]), authors["boxes"][own])
+    weight = float(authors["mix_weight"][own])
+    mixed = mixing.mix_boxes(clips[own], masks[own], clips[donor], masks[donor], weight)
+    error = np.abs(mixed.astype(int) - authors["mixed"][own]).max(axis=-1)
+    # Beyond rounding, only pixels whose resized mask is exactly 0.5 may fall the other way.
+    assert (error > 1).mean() < 1e-4
+    assert (error > 0).mean() < 0.1
+
+
+def test_the_mask_follows_the_colour_that_moves():
+    clip = np.full((6, 60, 60, 3), 40, np.uint8)
+    clip[:, 45:, :15] = 0, 0, 255
+    for t, frame in enumerate(clip):
+        frame[5:25, 10 + 4 * t : 30 + 4 * t] = 255, 0, 0
+    masks = motion.motion_masks(clip)
+    assert masks[:, 8:22, 28:32].all()
+    assert not masks[:, 50:, :10].any()
+
+
+@given(st.integers(0, 99), st.integers(1, 4), st.integers(16, 40), st.sampled_from([1, 2, 256]))
+def test_masks_cover_two_fifths_even_of_still_clips(seed, frames, side, levels):
+    clip = np.random.default_rng(seed).integers(0, levels, (frames, side, side, 3), np.uint8)
+    masks = motion.motion_masks(clip)
+    assert masks.sum(axis=(1, 2)).tolist() == [int(0.4 * side * side)] * frames
+    np.testing.assert_array_equal(mixing.mix_boxes(clip, masks, ~clip, masks, 0.0), clip)
+
+
+@given(st.integers(0, 99), st.floats(0, 1))
+def test_in_place_mixing_is_equation_3(seed, weight):
+    rng = np.random.default_rng(seed)
+    clip, donor = rng.integers(0, 256, (2, 3, 9, 9, 3), np.uint8)
+    masks = rng.random((3, 9, 9)) < 0.4
+    share = weight * masks[..., None]
+    expected = (1 - share) * clip + share * donor[1]
+    np.testing.assert_allclose(
+        mixing.mix_in_place(clip, masks, donor[1], weight), expected, 0, 0.501
+    )

@@ -1,0 +1,89 @@
+"""What the reference outputs do not cover: packing, the other heads, and stochastic depth."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rcore_jax.config import HeadSettings
+from rcore_jax.models import packing
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.models.scores import LabelEmbeddings
+from tests import reference
+
+
+@given(st.lists(st.integers(7, 77), min_size=1, max_size=40))
+def test_a_packed_token_sees_exactly_its_own_prompt_so_far(lengths):
+    packed = packing.pack(lengths)
+    for prompt, length in enumerate(lengths):
+        row, last = divmod(packed.last_slot[prompt], packed.position.shape[1])
+        for position, slot in enumerate(range(last + 1 - length, last + 1)):
+            visible = packed.mask[row, 0, slot]
+            assert packed.prompt[row, visible].tolist() == [prompt] * (position + 1)
+            assert packed.position[row, visible].tolist() == list(range(position + 1))
+
+
+def test_sthcom_prompts_run_almost_no_padding():
+    spec = reference.Reference("clip_c2c_b16").architecture.labels
+    lengths = spec.verb_lengths + spec.object_lengths
+    assert sum(lengths) == 4263
+    assert packing.pack(lengths).position.size < 1.05 * 4263
+
+
+def scores_with(**head):
+    case = reference.tiny()
+    architecture = case.architecture.model_copy(update={"head": HeadSettings(hidden=96, **head)})
+    labels = LabelEmbeddings(case.outputs["verb_text"], case.outputs["object_text"])
+    return Recogniser(architecture).score(case.weights, case.outputs["frame_features"], labels)
+
+
+def cosine(a, b):
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b) / 2 + 0.5
+
+
+def test_the_aim_head():
+    given = reference.tiny().outputs
+    pooled = given["frame_features"][2].mean(axis=0)
+    expected = cosine(pooled, given["verb_text"][1]) * cosine(pooled, given["object_text"][3])
+    assert scores_with(kind="aim").pair[2, 1, 3] == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_papers_additive_pair_score():
+    """With the conditional scores pinned by their biases, the sum is known in closed form."""
+    case = reference.tiny()
+    given = case.outputs
+    weights = dict(case.weights)
+    for name in "given_object", "given_verb":
+        weights[f"head.{name}.kernel"] = np.zeros((128, 64), np.float32)
+    head = HeadSettings(hidden=96, pair_score="sum")
+    model = Recogniser(case.architecture.model_copy(update={"head": head}))
+    labels = LabelEmbeddings(given["verb_text"], given["object_text"])
+    expected = (
+        given["verb_scores"][2, 1]
+        + given["object_scores"][2, 3]
+        + cosine(weights["head.given_object.bias"], labels.verbs[1])
+        + cosine(weights["head.given_verb.bias"], labels.objects[3])
+    )
+    pair = model.score(weights, given["frame_features"], labels).pair
+    assert pair[2, 1, 3] == pytest.approx(expected, abs=2e-6)
+
+
+def test_stochastic_depth_drops_whole_clips_at_the_blocks_rate():
+    case = reference.tiny()
+    spec = case.architecture.video.model_copy(
+        update={"stochastic_depth": 0.6, "first_adapted_layer": 3}
+    )
+    model = dataclasses.replace(
+        Recogniser(case.architecture),
+        architecture=case.architecture.model_copy(update={"video": spec}),
+    )
+    clips = np.broadcast_to(case.clips[0, :2], (400, 2, 64, 64, 3))
+    keys = jax.random.split(jax.random.key(0), 400)
+    features = jax.jit(model.frame_features)(case.weights, clips, keys)
+    distances = np.abs(features[:, None, :, :4] - features[None, :, :, :4]).max(axis=(2, 3))
+    _, counts = np.unique((distances < 1e-5).argmax(axis=1), return_counts=True)
+    # Two branches, each kept with probability 0.4.
+    np.testing.assert_allclose(sorted(counts / 400), [0.16, 0.24, 0.24, 0.36], atol=0.06)

@@ -1,0 +1,130 @@
+"""The update: ramps, the optimiser against PyTorch's, and the program that accelerators get."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+
+from input_pipeline.errors import UserError
+from rcore_jax import losses
+from rcore_jax.config import Config, Ramp, TrainSettings
+from rcore_jax.models.compute import Compute
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.training import optimiser
+from rcore_jax.training.devices import Devices
+from rcore_jax.training.state import TrainState
+from rcore_jax.training.step import Constants, Step
+from tests import reference
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "expected"),
+    [
+        (5, 10, {0: 0, 5: 0, 6: 0.2, 9: 0.8, 10: 1, 39: 1}),
+        (15, 15, {14: 0, 15: 1}),
+        (35, 40, {39: 0.8}),
+        (0, 0, {0: 1}),
+    ],
+)
+def test_ramps(start, end, expected):
+    ramp = Ramp(weight=0.1, start_epoch=start, end_epoch=end)
+    for epoch, share in expected.items():
+        assert losses.ramp_weight(ramp, epoch) == pytest.approx(0.1 * share)
+
+
+def test_the_rate_warms_up_then_follows_a_cosine():
+    factors = optimiser.rate_factor(jnp.array([0, 1.5, 3, 21.5, 40]), TrainSettings())
+    np.testing.assert_allclose(factors, [0.1, 0.55, 1, 0.5, 0], atol=1e-6)
+    assert optimiser.rate_factor(0.5, TrainSettings(epochs=1)) == pytest.approx(0.55)
+    assert optimiser.rate_factor(0.0, TrainSettings(warmup_epochs=0)) == 1
+
+
+def test_updates_are_pytorchs_adamw_with_the_papers_groups():
+    settings = TrainSettings(
+        learning_rate=0.05, weight_decay=0.3, text_learning_rate=0.01, text_weight_decay=0.1
+    )
+    groups = {
+        "video.block_3.adapters.mlp.up.bias": (0.05, 0.3),
+        "video.temporal_embedding": (0.05, 0.0),
+        "video.post_norm.scale": (0.05, 0.0),
+        "labels.verb_prompts.context": (0.01, 0.1),
+        "labels.object_prompts.positions": (0.01, 0.1),
+        "labels.verb_projection.kernel": (0.05, 0.3),
+        "head.verb_encoder.norm.scale": (0.05, 0.3),
+    }
+    rng = np.random.default_rng(0)
+    state = TrainState.initial({name: rng.standard_normal(4, np.float32) for name in groups})
+    theirs = {name: torch.tensor(state.trainable[name]) for name in groups}
+    adamw = torch.optim.AdamW(
+        {"params": theirs[name], "lr": 0.5 * rate, "weight_decay": decay}
+        for name, (rate, decay) in groups.items()
+    )
+    role = Recogniser(reference.tiny().architecture).role
+    for _ in range(4):
+        gradients = {name: rng.standard_normal(4, np.float32) for name in groups}
+        state = optimiser.apply_gradients(state, gradients, 0.5, role, settings)
+        for name in groups:
+            theirs[name].grad = torch.tensor(gradients[name])
+        adamw.step()
+    for name in groups:
+        np.testing.assert_allclose(state.trainable[name], theirs[name], 0, 2e-6, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("devices", "batch_size", "passes"), [(1, 128, 8), (8, 128, 1), (2, 36, 2), (1, 17, 17)]
+)
+def test_accumulation_fills_each_device(devices, batch_size, passes):
+    mesh = jax.sharding.AbstractMesh((devices,), ("batch",))
+    assert Devices(mesh).accumulation_steps(TrainSettings(batch_size=batch_size)) == passes
+
+
+def test_a_batch_must_divide_among_the_devices():
+    with pytest.raises(UserError, match="Try 132"):
+        Devices(jax.sharding.AbstractMesh((6,), ("batch",))).accumulation_steps(TrainSettings())
+
+
+def lower_full_size_step(platform, devices, **compute):
+    mesh = jax.sharding.AbstractMesh((devices,), ("batch",))
+    architecture = reference.Reference("clip_c2c_b16").architecture
+    model = Recogniser(architecture, Compute(jnp.bfloat16, mesh=mesh, **compute))
+
+    def shape(dimensions, dtype=np.float32, *axes):
+        return jax.ShapeDtypeStruct(
+            dimensions, dtype, sharding=jax.NamedSharding(mesh, jax.P(*axes))
+        )
+
+    trainable, frozen = model.partition({k: shape(s) for k, s in model.shapes().items()})
+    counter, grid, clips = shape((), np.int32), shape((161, 248), bool), 16 * devices
+    batch = {
+        name: shape((clips,), np.int32, "batch") for name in ("verb", "object", "donor_object")
+    }
+    batch["mix_weight"] = shape((clips,), np.float32, "batch")
+    batch["clips"] = shape((clips, 16, 224, 224, 3), np.uint8, "batch")
+    state = TrainState(counter, trainable, trainable, trainable)
+    traced = (
+        Step(model, Config(), 100)
+        .jitted()
+        .trace(state, Constants(frozen, grid, grid, counter), batch)
+    )
+    return traced.lower(lowering_platforms=(platform,)).as_text(), len(trainable)
+
+
+def test_the_full_size_step_lowers_for_gpus_with_fused_attention(monkeypatch):
+    from jax._src.cudnn import fused_attention_stablehlo as cudnn
+
+    monkeypatch.setattr(cudnn, "check_cudnn_version", lambda: 91200)
+    program, trainable = lower_full_size_step("cuda", 8, cudnn_attention=True)
+    # Eleven blocks; the twelfth attends from the class token alone.
+    assert program.count("@__cudnn$fmhaSoftmax(") == 11
+    assert program.count("@__cudnn$fmhaSoftmaxBackward(") == 11
+    assert "tensor<256x198x12x64xbf16>" in program
+    assert (
+        program.count("tf.aliasing_output") + program.count("jax.buffer_donor") == 3 * trainable + 1
+    )
+
+
+def test_the_full_size_step_lowers_for_tpus():
+    program, _ = lower_full_size_step("tpu", 8)
+    assert "tensor<128x16x197x768xbf16>" in program
+    assert "cudnn" not in program

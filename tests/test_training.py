@@ -1,0 +1,129 @@
+"""Whole runs, through the command."""
+
+import json
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+from rcore_jax.config import flatten
+from rcore_jax.training.progress import Progress
+from rcore_jax.training.run_folder import RunFolder
+from tests import commands, model_folders
+
+
+def test_a_run_folder(small_run):
+    history, metrics = commands.history(small_run), commands.metrics(small_run)
+    assert [(row["epoch"], row["step"]) for row in history] == [(1, 3), (2, 6), (3, 9)]
+    assert history[-1]["train"]["composition"] < history[0]["train"]["composition"]
+    assert history[0]["val"]["clips"] == {"seen": 6, "unseen": 3}
+    assert metrics["clips"] == {"seen": 12, "unseen": 6}
+    assert commands.saved_steps(small_run) == sorted({metrics["provenance"]["step"], 9})
+    run = RunFolder(small_run)
+    assert run.config.train.epochs == 3
+    assert run.vocabulary.train_counts.sum() == 24
+    (events,) = run.events.iterdir()
+    assert b"val/open_world/harmonic_mean/composition" in events.read_bytes()
+
+
+def test_the_logged_loss_follows_the_ramps(small_run):
+    for row, torc, margin in zip(
+        commands.history(small_run), (0, 0.5, 1), (0, 0.1, 0.1), strict=True
+    ):
+        terms = row["train"]
+        expected = 0.2 * (terms["verb"] + terms["object"]) + terms["composition"]
+        expected += torc * (terms["torc_cosine"] + terms["torc_negative_entropy"])
+        assert terms["loss"] == pytest.approx(expected + margin * terms["cpr_margin"], abs=1e-5)
+
+
+def test_killed_again_and_again_it_ends_as_an_unbroken_run(small_run, small_fields, tmp_path):
+    for moment, workers in ("step 1/", 0), ("epoch 1/", 1), ("step 7/", 0), ("epoch 3/", 0):
+        process = commands.start(
+            *commands.training(tmp_path, small_fields | {"data.workers": workers})
+        )
+        assert any(line.startswith(moment) for line in process.stdout)
+        process.send_signal(signal.SIGKILL)
+        # The pipe closes only once the workers have gone too.
+        process.communicate(timeout=60)
+    assert "Resuming" in commands.succeed(*commands.training(tmp_path, small_fields))
+    commands.assert_same_run(tmp_path, small_run)
+
+
+def test_four_devices_with_accumulation_give_one_devices_losses(small_run, small_fields, tmp_path):
+    words = commands.training(tmp_path, small_fields | {"train.device_batch_size": 1})
+    output = commands.succeed(*words, env={"JAX_NUM_CPU_DEVICES": "4"})
+    assert "on 4 × cpu, in float32; each batch of 8 takes 2 pass" in output
+    for row, expected in zip(commands.history(tmp_path), commands.history(small_run), strict=True):
+        assert flatten(row) == pytest.approx(flatten(expected), abs=2e-4)
+
+
+def test_the_best_epoch_is_tested_not_the_last(small_fields, small_set, tmp_path, monkeypatch):
+    """With test a copy of val, the test metrics must be the chosen epoch's validation metrics."""
+    rows = [row for row in small_set.read_text().splitlines() if not row.endswith("test")]
+    rows += [row.replace(",val", ",test") for row in rows if row.endswith("val")]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    monkeypatch.setattr(Progress, "best", property(lambda self: next(iter(self.history), None)))
+    fields = {"data.labels": tmp_path / "labels.csv", "data.videos": small_set.parent}
+    fields |= {"train.epochs": 6, "train.learning_rate": 0.01}
+    commands.call(*commands.training(tmp_path / "run", small_fields | fields))
+    first, *_, last = (row["val"]["open_world"] for row in commands.history(tmp_path / "run"))
+    assert commands.metrics(tmp_path / "run")["open_world"] == first != last
+    assert commands.saved_steps(tmp_path / "run") == [3, 18]
+
+
+@pytest.mark.parametrize(
+    ("epochs", "best"),
+    [
+        ([(90, 10, 18), (50, 40, 44), (60, 30, 40)], 2),
+        ([(50, 40, 44), (50, 40, 44)], 2),
+        ([(30, 0, 0), (20, 0, 0)], 1),
+        ([(30, None, None), (60, None, None), (40, None, None)], 2),
+    ],
+)
+def test_selection(epochs, best):
+    progress = Progress()
+    for values in epochs:
+        progress.add_step({})
+        groups = zip(("seen", "unseen", "harmonic_mean"), values, strict=True)
+        progress.end_epoch({"open_world": {name: {"composition": value} for name, value in groups}})
+    assert progress.best["epoch"] == best
+
+
+@pytest.mark.parametrize("variant", ["released", "aim"])
+def test_the_sthcom_config_trains_a_pretrained_clip(variant, small_fields, tmp_path):
+    folder = model_folders.write_clip(tmp_path / "clip")
+    fields = small_fields | {"model.video.pretrained": folder, "train.epochs": 1}
+    words = commands.training(tmp_path / "run", fields, f"sthcom:{variant}")
+    commands.call(*words)
+    trained, run = commands.final_weights(tmp_path / "run"), RunFolder(tmp_path / "run")
+    assert np.abs(trained["video.block_1.adapters.temporal.up.kernel"]).max() > 0
+    assert "video.block_1.mlp_in.kernel" in run.frozen_weights().keys() - trained.keys()
+    expected = run.metrics
+    shutil.rmtree(folder)
+    (run.path / "metrics.json").unlink()
+    commands.call(*words)
+    assert run.metrics == expected
+
+
+def test_resuming_with_other_maths_is_refused(small_run, small_fields, small_set, tmp_path):
+    workdir = shutil.copytree(small_run, tmp_path / "run")
+    (tmp_path / "fewer.csv").write_text(small_set.read_text().rpartition("\n")[0])
+    changed = {
+        "seed": 1,
+        "torc.weight": 0.5,
+        "data.labels": tmp_path / "fewer.csv",
+        "data.workers": 3,
+    }
+    message = commands.refusal(*commands.training(workdir, small_fields | changed))
+    assert "seed was 0, and is now 1" in message
+    assert "torc.weight was 1.0, and is now 0.5" in message
+    assert "fewer.csv are not the same" in message
+    assert "workers" not in message
+    commands.assert_same_run(workdir, small_run)
+
+
+def test_other_peoples_folders_are_left_alone(small_fields, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "clip"}))
+    assert "not a run folder" in commands.refusal(*commands.training(tmp_path, small_fields))
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
