@@ -16,7 +16,7 @@ def get_config(variant: str = "rcore") -> ConfigDict:
     config.data.update(dataset="generated", frames=8, resolution=32, jpeg_quality=98)
 
     config.model.video.pretrained = None
-    config.model.video.scratch.update(patch=8, width=48, layers=2, heads=2)
+    config.model.video.scratch.update(patch=16, width=48, layers=2, heads=2)
     config.model.video.adapters = False
     config.model.labels.kind = "table"
     config.model.head.hidden = 96

@@ -1,7 +1,8 @@
-"""A small rendered dataset in which every object has a favourite verb.
+"""A small rendered dataset that tempts a model to guess the verb from the object.
 
-The verbs come in opposite pairs, so no single frame tells which one a clip shows. Each object is
-trained with three of the six verbs, very unevenly; its other three pairs are unseen.
+The six verbs are three pairs of opposites. Each object is trained with one verb of each pair, very
+unevenly, and its three unseen pairs are the opposites: it has been seen to grow, but never to
+shrink. So a single frame is enough to get all of train right, and every unseen clip wrong.
 """
 
 import itertools
@@ -24,6 +25,8 @@ _VERSION = 1
 _SIDE = 64
 _FRAMES = 16
 _SUPERSAMPLING = 4
+_STRIPE_WIDTH = 8
+_TRACK_BRIGHTNESS = 45
 
 # The change in x, y and radius over a clip, in frame sides.
 _VERBS = {
@@ -43,8 +46,7 @@ _OBJECTS = {
     "pink nut": ((230, 110, 230), 6, 1.0),
     "cyan gear": ((110, 230, 230), 16, 0.7),
 }
-# Training clips of object i with verb i + offset.
-_TRAIN_CLIPS_BY_OFFSET = {0: 108, 2: 12, 3: 5}
+_TRAIN_CLIPS_BY_RANK = 80, 30, 15
 _CLIPS_PER_PAIR = {"val": 5, "test": 10}
 
 log = logging.getLogger(__name__)
@@ -82,11 +84,19 @@ def render(verb: str, object_: str, rng: np.random.Generator) -> UInt8[np.ndarra
     change = np.multiply(_VERBS[verb], rng.uniform(0.8, 1.2))
     patches = rng.uniform(30, 50) + rng.uniform(-12, 12, (4, 4, 3))
     background = cv2.resize(patches, (_SIDE, _SIDE))
+    background += _TRACK_BRIGHTNESS * _track(verb)[..., None]
     frames = []
     for x, y, radius in halfway + np.linspace(-0.5, 0.5, _FRAMES)[:, None] * change:
         cover = _coverage((x, y) + radius * outline)
         frames.append(background + cover * (tint - background))
     return np.rint(frames).astype(np.uint8)
+
+
+def _track(verb: str) -> Float[np.ndarray, "H W"]:
+    """Stripes along the axis of motion: like a drawer's rails, they hint at all but direction."""
+    dx, dy, _ = _VERBS[verb]
+    rows, columns = np.indices((_SIDE, _SIDE)) // _STRIPE_WIDTH % 2
+    return rows * bool(dx) + columns * bool(dy)
 
 
 def _coverage(polygon: Float[np.ndarray, "corners 2"]) -> Float[np.ndarray, "H W 1"]:
@@ -98,7 +108,10 @@ def _coverage(polygon: Float[np.ndarray, "corners 2"]) -> Float[np.ndarray, "H W
 
 def _plan() -> Iterator[tuple[str, str, str]]:
     for (i, verb), (j, object_) in itertools.product(enumerate(_VERBS), enumerate(_OBJECTS)):
-        counts = {"train": _TRAIN_CLIPS_BY_OFFSET.get((i - j) % len(_VERBS), 0)} | _CLIPS_PER_PAIR
+        # Object j's favourite is verb j. The next two pairs of opposites follow, in turn.
+        rank = (i // 2 - j // 2) % 3
+        is_trained = i % 2 == (j + rank) % 2
+        counts = {"train": _TRAIN_CLIPS_BY_RANK[rank] * is_trained} | _CLIPS_PER_PAIR
         for split, count in counts.items():
             yield from [(verb, object_, split)] * count
 
