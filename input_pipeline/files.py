@@ -1,4 +1,4 @@
-"""Writing files so that a kill at any moment leaves the old file or the new one."""
+"""Our own files. A kill at any moment of writing one leaves the old file or the new one."""
 
 import contextlib
 import json
@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from input_pipeline.errors import UserError
 
 
 @contextlib.contextmanager
@@ -28,3 +30,17 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing.") from None
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+
+
+def read_json_lines(path: Path) -> list[Any]:
+    """Nothing, if there is no such file."""
+    return list(map(json.loads, path.read_bytes().splitlines())) if path.exists() else []

@@ -31,7 +31,10 @@ def read_csv_table(path: Path) -> tables.Table:
 
 
 def read_csv(path: Path, videos: Path) -> list[Clip]:
-    table = read_csv_table(path)
+    return clips_from_table(path, read_csv_table(path), videos)
+
+
+def clips_from_table(path: Path, table: tables.Table, videos: Path) -> list[Clip]:
     clips, problems = [], []
     for row in table.rows:
         try:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import logging
 import unicodedata
 from pathlib import Path
 
@@ -15,11 +16,19 @@ from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.vocabulary import Vocabulary
 
+log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
     path: Path
     clips: tuple[Clip, ...]
+
+    def __post_init__(self) -> None:
+        if not self.clips:
+            raise UserError(f"{self.path} lists no clips.")
+        _refuse_look_alikes(self.path, "verb", {clip.verb for clip in self.clips})
+        _refuse_look_alikes(self.path, "object", {clip.object for clip in self.clips})
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
@@ -37,9 +46,17 @@ class Labels:
             remedy = (
                 f"It needs {', '.join(f'{name}_pairs.json' for name in missing)}."
                 if self.path.is_dir()
-                else "Give every row a `split` cell that says train, val or test."
+                else "Its `split` column must say train, val or test; `rcore split` makes one."
             )
             raise UserError(f"{self.path} has no {' or '.join(missing)} clips. {remedy}")
+
+    def warn_of_untrained_names(self) -> None:
+        for kind, names in zip(
+            ("verbs", "objects"), self.vocabulary.untrained_names(), strict=True
+        ):
+            if names:
+                shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+                log.warning("No training clip shows %d of the %s: %s.", len(names), kind, shown)
 
     def digest(self) -> str:
         """Changes with the clips, their order or their labels, but not when the files move."""
@@ -59,12 +76,7 @@ def read_labels(path: str | Path, videos: str | Path | None = None) -> Labels:
     if not root.is_dir():
         raise UserError(f"The video folder {root} does not exist.")
     read = label_files.read_pairs_folder if path.is_dir() else label_files.read_csv
-    clips = read(path, root.resolve())
-    if not clips:
-        raise UserError(f"{path} lists no clips.")
-    _refuse_look_alikes(path, "verb", {clip.verb for clip in clips})
-    _refuse_look_alikes(path, "object", {clip.object for clip in clips})
-    return Labels(path, tuple(clips))
+    return Labels(path, tuple(read(path, root.resolve())))
 
 
 def _refuse_look_alikes(path: Path, kind: str, names: set[str]) -> None:

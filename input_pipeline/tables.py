@@ -4,14 +4,16 @@ import csv
 import dataclasses
 import io
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from input_pipeline import files
 from input_pipeline.errors import UserError
 
 MAX_FILE_BYTES = 256 * 2**20
 _DELIMITERS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 50
+_FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +64,21 @@ def read_table(path: Path, spellings: Mapping[str, str], required: Collection[st
         f"{path} has no header row with the columns {', '.join(required)}. "
         f"Its first line is {first_line!r}."
     )
+
+
+def write_table(path: Path, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    files.write_text(path, text.getvalue())
+
+
+def write_results(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """An apostrophe keeps a spreadsheet from running a name such as `=1+1` as a formula."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+    write_table(path, ([*map(inert, row)] for row in rows))
 
 
 def _header_key(cell: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from input_pipeline.clips import Clip
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, bulleted
 
 MAX_PAIRS = 4_000_000
 
@@ -58,8 +58,23 @@ class Vocabulary:
     def pair_indices(self, clips: Sequence[Clip]) -> Int[np.ndarray, " N"]:
         verbs = {name: index for index, name in enumerate(self.verbs)}
         objects = {name: index for index, name in enumerate(self.objects)}
+        unknown = {f"verb {clip.verb!r}" for clip in clips if clip.verb not in verbs}
+        unknown |= {f"object {clip.object!r}" for clip in clips if clip.object not in objects}
+        if unknown:
+            raise UserError(
+                "These labels are outside the model's vocabulary. Spell them as in its "
+                f"vocabulary.json, or remove their clips:{bulleted(sorted(unknown))}"
+            )
         indices = [verbs[clip.verb] * len(objects) + objects[clip.object] for clip in clips]
         return np.array(indices, np.int64)
+
+    def names(self, pair: int) -> tuple[str, str]:
+        verb, object_ = divmod(pair, len(self.objects))
+        return self.verbs[verb], self.objects[object_]
+
+    def occurring(self, clips: Sequence[Clip]) -> Bool[np.ndarray, "V O"]:
+        counts = np.bincount(self.pair_indices(clips), minlength=self.train_counts.size)
+        return counts.reshape(self.shape) > 0
 
     def untrained_names(self) -> tuple[list[str], list[str]]:
         """The verbs, and the objects, that no training clip shows."""

@@ -112,7 +112,8 @@ def test_a_folder_of_pairs(tmp_path):
 def test_the_two_kinds_of_frequent_pair():
     counts = np.array([[90, 1, 1, 0], [80, 80, 80, 0], [1, 1, 0, 0], [0, 0, 0, 3]])
     vocabulary = Vocabulary(tuple("abcd"), tuple("wxyz"), counts)
-    assert np.argwhere(vocabulary.frequent_by_count).tolist() == [[0, 0], [1, 0], [1, 1], [1, 2]]
+    # Mean plus deviation is 80.3 for the counts, and 0.80 and 0.90 for the two conditionals.
+    assert np.argwhere(vocabulary.frequent_by_count).tolist() == [[0, 0]]
     assert np.argwhere(vocabulary.frequent_by_conditionals).tolist() == [[3, 3]]
     restored = Vocabulary.from_json(json.loads(json.dumps(vocabulary.to_json())))
     np.testing.assert_array_equal(restored.train_counts, counts)

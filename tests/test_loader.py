@@ -9,6 +9,7 @@ from input_pipeline import loader, records
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from input_pipeline.settings import MixingSettings
+from input_pipeline.training_set import TrainingSet
 from rcore_jax.config_files import load_config
 
 
@@ -21,8 +22,7 @@ def data(small_fields):
 def training_set(data):
     labels = read_labels(data.labels)
     prepared = records.prepare({"train": labels.split("train")}, data)["train"]
-    verbs, objects = np.divmod(labels.pair_indices("train"), 3)
-    return loader.TrainingSet(prepared, verbs, objects, 16, MixingSettings(probability=0.75))
+    return TrainingSet.of(labels, prepared, 16, MixingSettings(probability=0.75))
 
 
 def stream(training_set, steps, seed=0, workers=0, batch_size=8):
@@ -69,7 +69,7 @@ def test_mixing_needs_two_objects(training_set):
 
 
 def test_evaluation_sees_every_clip_once_in_order(training_set, data):
-    batches = list(loader.evaluation_batches(training_set.records, 10, data))
+    batches = list(loader.evaluation_batches(training_set.clips, 10, data))
     assert [len(batch) for batch in batches] == [10, 10, 4]
-    expected = [training_set.records.frames(i)[:, 1:17, 1:17] for i in range(24)]
+    expected = [training_set.clips.frames(i)[:, 1:17, 1:17] for i in range(24)]
     np.testing.assert_array_equal(np.concatenate(batches), expected)

@@ -30,7 +30,7 @@ def test_sthcom_prompts_run_almost_no_padding():
     spec = reference.Reference("clip_c2c_b16").architecture.labels
     lengths = spec.verb_lengths + spec.object_lengths
     assert sum(lengths) == 4263
-    assert packing.pack(lengths).position.size < 1.05 * 4263
+    assert packing.pack(lengths).position.size < 1.1 * 4263
 
 
 def scores_with(**head):

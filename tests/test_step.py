@@ -1,5 +1,11 @@
 """The update: ramps, the optimiser against PyTorch's, and the program that accelerators get."""
 
+import collections
+import os
+import re
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -85,7 +91,7 @@ def test_a_batch_must_divide_among_the_devices():
 
 
 def lower_full_size_step(platform, devices, **compute):
-    mesh = jax.sharding.AbstractMesh((devices,), ("batch",))
+    mesh = jax.sharding.Mesh(jax.devices()[:devices], ("batch",))
     architecture = reference.Reference("clip_c2c_b16").architecture
     model = Recogniser(architecture, Compute(jnp.bfloat16, mesh=mesh, **compute))
 
@@ -110,21 +116,26 @@ def lower_full_size_step(platform, devices, **compute):
     return traced.lower(lowering_platforms=(platform,)).as_text(), len(trainable)
 
 
-def test_the_full_size_step_lowers_for_gpus_with_fused_attention(monkeypatch):
+def check_full_size_programs():
+    """Run in a process of its own, which has two devices."""
     from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
-    monkeypatch.setattr(cudnn, "check_cudnn_version", lambda: 91200)
-    program, trainable = lower_full_size_step("cuda", 8, cudnn_attention=True)
+    cudnn.check_cudnn_version = lambda: 91200
+    program, trainable = lower_full_size_step("cuda", 2, cudnn_attention=True)
+    calls = collections.Counter(re.findall(r"custom_call @(__cudnn\S+?)\(", program))
     # Eleven blocks; the twelfth attends from the class token alone.
-    assert program.count("@__cudnn$fmhaSoftmax(") == 11
-    assert program.count("@__cudnn$fmhaSoftmaxBackward(") == 11
+    assert calls == {"__cudnn$fmhaSoftmax": 11, "__cudnn$fmhaSoftmaxBackward": 11}, calls
     assert "tensor<256x198x12x64xbf16>" in program
-    assert (
-        program.count("tf.aliasing_output") + program.count("jax.buffer_donor") == 3 * trainable + 1
+    assert len(re.findall("tf.aliasing_output|jax.buffer_donor", program)) == 3 * trainable + 1
+
+    program, _ = lower_full_size_step("tpu", 2)
+    assert "tensor<32x16x197x768xbf16>" in program
+    assert "__cudnn" not in program
+
+
+def test_the_full_size_step_lowers_for_gpus_with_fused_attention_and_for_tpus():
+    program = f"import {__name__} as this; this.check_full_size_programs()"
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run(
+        [sys.executable, "-c", program], env=environment, cwd=reference.DATA.parents[1], check=True
     )
-
-
-def test_the_full_size_step_lowers_for_tpus():
-    program, _ = lower_full_size_step("tpu", 8)
-    assert "tensor<128x16x197x768xbf16>" in program
-    assert "cudnn" not in program

@@ -99,11 +99,11 @@ def test_the_sthcom_config_trains_a_pretrained_clip(variant, small_fields, tmp_p
     trained, run = commands.final_weights(tmp_path / "run"), RunFolder(tmp_path / "run")
     assert np.abs(trained["video.block_1.adapters.temporal.up.kernel"]).max() > 0
     assert "video.block_1.mlp_in.kernel" in run.frozen_weights().keys() - trained.keys()
-    expected = run.metrics
+    expected = commands.metrics(run.path)
     shutil.rmtree(folder)
     (run.path / "metrics.json").unlink()
     commands.call(*words)
-    assert run.metrics == expected
+    assert commands.metrics(run.path) == expected
 
 
 def test_resuming_with_other_maths_is_refused(small_run, small_fields, small_set, tmp_path):

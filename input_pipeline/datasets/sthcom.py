@@ -1,5 +1,8 @@
 """Sth-com (Li et al., 2024): a compositional split of Something-Something V2."""
 
+from pathlib import Path
+
+from input_pipeline import files
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels, read_labels
 from input_pipeline.settings import DataSettings
@@ -25,3 +28,8 @@ def read(settings: DataSettings) -> Labels:
         folder = labels.clips[0].source.path.parent
         raise UserError(f"None of the videos are in {folder}.\n{_HOW_TO_GET_IT}")
     return labels
+
+
+def verb_groups() -> dict[str, list[str]]:
+    """RCORE's Temporal verbs, which need the order of frames, and its Static ones, which do not."""
+    return files.read_json(Path(__file__).with_name("sthcom_verb_groups.json"))

@@ -6,9 +6,17 @@ import sys
 from collections.abc import Sequence
 
 from input_pipeline.errors import UserError
-from rcore_jax.cli import compare, options, prepare, train
+from rcore_jax.cli import audit, compare, evaluate, options, prepare, score, split, train
 
-_COMMANDS = {"train": train, "prepare": prepare, "compare": compare}
+_COMMANDS = {
+    "audit": audit,
+    "split": split,
+    "prepare": prepare,
+    "train": train,
+    "evaluate": evaluate,
+    "score": score,
+    "compare": compare,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

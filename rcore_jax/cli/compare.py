@@ -1,19 +1,35 @@
-"""Show finished runs side by side."""
+"""Compare runs: the papers' tables, curves, spread over seeds, and paired tests."""
 
 import argparse
-from pathlib import Path
+
+from input_pipeline.errors import UserError
+from rcore_jax.cli import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        type=options.path,
+        metavar="RUN",
+        help="run folders, or the output of evaluate or score; the first is the baseline",
+    )
+    parser.add_argument(
+        "--out", type=options.path, metavar="DIR", help="for report.html and tables.{md,tex,csv}"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rcore_jax.evaluation import headline
-    from rcore_jax.training.run_folder import RunFolder
+    from rcore_jax.evaluation import comparison, results
+    from rcore_jax.report import pages, tables
 
-    width = max(len(path.name) for path in arguments.runs)
-    print(" " * width + "".join(f"{name:>8}" for name in headline.PATHS))
-    for path in arguments.runs:
-        values = [headline.look_up(RunFolder(path).metrics, key) for key in headline.PATHS.values()]
-        print(path.name.ljust(width) + "".join(f"{headline.number(value):>8}" for value in values))
+    out = arguments.out
+    if out and any((out / name).exists() for name in ("config.json", "metrics.json")):
+        raise UserError(f"{out} holds a model's own results. Choose another --out.")
+    systems = comparison.group([results.Results.read(folder) for folder in arguments.runs])
+    print(tables.summary(systems).text())
+    if paired := tables.paired_tests(systems):
+        print(f"\n{paired.title}\n{paired.text()}")
+    if out:
+        pages.write_comparison(out, systems)
+        print(f"\nSee {out / 'report.html'}")

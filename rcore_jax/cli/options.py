@@ -1,7 +1,12 @@
-"""Options that several commands share."""
+"""Options and output that several commands share."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rcore_jax.evaluation import headline
+from rcore_jax.report.verdict import verdict
 
 _OVERRIDE = "--config."
 
@@ -16,8 +21,43 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     allow_overrides(parser)
 
 
-def allow_overrides(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Set a config field with --config.SECTION.FIELD=VALUE, as in --config.seed=1."
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", type=path, required=True, metavar="DIR", help="a run, or an imported model"
+    )
+
+
+def add_labels(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--labels",
+        type=path,
+        required=required,
+        metavar="PATH",
+        help="a CSV file, or a folder of *_pairs.json",
+    )
+
+
+def add_videos(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--videos", type=path, metavar="DIR", help="where the clips are, if not beside the labels"
+    )
+
+
+def path(text: str) -> Path:
+    """Shells leave the `~` in `--out=~/x` alone."""
+    return Path(text).expanduser()
+
+
+def print_outcome(metrics: Mapping[str, Any], folder: Path) -> None:
+    provenance = metrics["provenance"]
+    epoch = f" of epoch {provenance['epoch']}" if provenance.get("epoch") else ""
+    print(f"{provenance['split']}{epoch}  {headline.line(metrics)}")
+    print(verdict(metrics).headline)
+    print(f"See {folder / 'report.html'}")
+
+
+def allow_overrides(parser: argparse.ArgumentParser, example: str = "seed=1") -> None:
+    parser.epilog = f"Set a config field with --config.FIELD=VALUE, as in --config.{example}."
     parser.set_defaults(overrides={})
 
 

@@ -9,7 +9,7 @@ from rcore_jax.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
     parser.add_argument(
-        "--workdir", type=Path, metavar="DIR", help="default: runs/CONFIG-VARIANT-seedSEED"
+        "--workdir", type=options.path, metavar="DIR", help="default: runs/CONFIG-VARIANT-seedSEED"
     )
 
 
@@ -20,9 +20,6 @@ def run(arguments: argparse.Namespace) -> None:
     default = Path("runs", f"{config_files.run_name(arguments.config)}-seed{config.seed}")
     workdir = arguments.workdir or default
 
-    from rcore_jax.evaluation import headline
     from rcore_jax.training import experiment
 
-    metrics = experiment.train(config, workdir)
-    print(f"test of epoch {metrics['provenance']['epoch']}  {headline.line(metrics)}")
-    print(f"The run is in {workdir}")
+    options.print_outcome(experiment.train(config, workdir), workdir)

@@ -22,7 +22,11 @@ def look_up(metrics: Mapping[str, Any], path: str) -> Any:
 
 
 def number(value: float | None, digits: int = 1) -> str:
-    return "n/a" if value is None else f"{value:.{digits}f}"
+    return "n/a" if value is None else f"{value:z.{digits}f}"
+
+
+def p_value(value: float | None) -> str:
+    return "n/a" if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def line(metrics: Mapping[str, Any]) -> str:

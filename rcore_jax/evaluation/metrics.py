@@ -1,54 +1,100 @@
-"""Accuracies and shortcut rates, in percent. What is undefined is None."""
+"""Everything in `metrics.json`, from the summaries of a split and of the validation split."""
 
+import dataclasses
+import functools
 from typing import Any
 
-import numpy as np
-from jaxtyping import Bool
-
 from input_pipeline.vocabulary import Vocabulary
-from rcore_jax.evaluation.summaries import Summaries
+from rcore_jax.evaluation import bootstrap, calibration, failures, support, temporal
+from rcore_jax.evaluation.calibration import Sweep
+from rcore_jax.evaluation.outcomes import Outcomes, percent
+from rcore_jax.evaluation.summaries import Summaries, World
+from rcore_jax.evaluation.temporal import OrderProbes
 
 FORMAT_VERSION = 1
-COMPONENTS = "composition", "verb", "object"
+_TOP_K = 1, 3, 5, 10
 
 
-def percent(hits: Bool[np.ndarray, " N"]) -> float | None:
-    return 100 * float(hits.mean()) if hits.size else None
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """One model on one split."""
 
+    vocabulary: Vocabulary
+    summaries: Summaries
+    probes: OrderProbes | None = None
 
-def harmonic_mean(seen: float | None, unseen: float | None) -> float | None:
-    if seen is None or unseen is None:
-        return None
-    return 2 * seen * unseen / (seen + unseen) if seen + unseen else 0.0
+    @functools.cached_property
+    def outcomes(self) -> Outcomes:
+        """In the open world and without a bias: the headline."""
+        return self._outcomes(self.summaries.open_world)
 
+    def brief(self) -> dict[str, Any]:
+        """What is worth computing after every epoch."""
+        outcomes, probes = self.outcomes, self.probes
+        return {
+            "clips": {"seen": len(outcomes.seen.truth), "unseen": len(outcomes.unseen.truth)},
+            "open_world": outcomes.accuracies(),
+            "shortcuts": outcomes.shortcuts() | {"fsp_by_chance": self._fsp_by_chance()},
+            "temporal": probes and temporal.diagnose(outcomes, probes, self.vocabulary),
+        }
 
-def open_world(summaries: Summaries, vocabulary: Vocabulary) -> dict[str, Any]:
-    """Every pair of a verb and an object may be predicted, and no bias is added."""
-    truth, predicted = summaries.truth, summaries.predicted
-    objects = len(vocabulary.objects)
-    hits = (
-        truth == predicted,
-        truth // objects == predicted // objects,
-        truth % objects == predicted % objects,
-    )
-    is_seen = vocabulary.seen.ravel()[truth]
-    seen, unseen = (_accuracies(*(hit[group] for hit in hits)) for group in (is_seen, ~is_seen))
-    errors = predicted[~is_seen & (truth != predicted)]
-    return {
-        "clips": {"seen": int(is_seen.sum()), "unseen": int((~is_seen).sum())},
-        "open_world": {
-            "seen": seen,
-            "unseen": unseen,
-            "harmonic_mean": {name: harmonic_mean(seen[name], unseen[name]) for name in COMPONENTS},
-        },
-        "shortcuts": {
-            "fsp": percent(vocabulary.seen.ravel()[errors]),
-            "fcp": percent(vocabulary.frequent_by_count.ravel()[errors]),
-        },
-    }
+    def metrics(self, validation: "Evaluation | None") -> dict[str, Any]:
+        return self.brief() | {
+            "closed_world": self._closed_world(),
+            "calibrated": self._calibrated(validation),
+            "reachability": self._reachability(),
+            "intervals": bootstrap.intervals(self.outcomes),
+            "failures": failures.commonest(self.outcomes, self.vocabulary),
+            "format_version": FORMAT_VERSION,
+        }
 
+    def _outcomes(self, world: World, bias: float = 0.0) -> Outcomes:
+        return Outcomes.of(world.predictions(bias), world.truth, self.vocabulary)
 
-def _accuracies(*hits: Bool[np.ndarray, " N"]) -> dict[str, float | None]:
-    pair, verb, object_ = map(percent, hits)
-    gap = None if pair is None or verb is None or object_ is None else pair - verb * object_ / 100
-    return {"composition": pair, "verb": verb, "object": object_, "gap": gap}
+    def _fsp_by_chance(self) -> float | None:
+        """The share of seen pairs among the wrong answers to an unseen clip."""
+        seen = self.vocabulary.seen
+        return None if seen.all() else 100 * int(seen.sum()) / (seen.size - 1)
+
+    def _closed_world(self) -> dict[str, Any]:
+        world = self.summaries.closed_world
+        area = best = grid_area = grid_best = None
+        if calibration.has_trade_off(world):
+            curve = Sweep.of(world).curve
+            area, best = curve.area, float(curve.harmonic_means.max())
+            grid_area, grid_best = calibration.paper_area_and_best(world)
+        return self._outcomes(world).accuracies() | {
+            "auc": area,
+            "best_harmonic_mean": best,
+            "rcore_grid": {"auc": grid_area, "best_harmonic_mean": grid_best},
+        }
+
+    def _calibrated(self, validation: "Evaluation | None") -> dict[str, Any]:
+        bias = grid_bias = on_validation = None
+        if validation and calibration.has_trade_off(world := validation.summaries.open_world):
+            bias, grid_bias = Sweep.of(world).best_bias, calibration.paper_bias(world)
+            on_validation = validation._biased(bias)["harmonic_mean"]
+        return self._biased(bias) | {
+            "validation_harmonic_mean": on_validation,
+            "rcore_grid": self._biased(grid_bias),
+        }
+
+    def _biased(self, bias: float | None) -> dict[str, Any]:
+        accuracies = self._outcomes(self.summaries.open_world, bias or 0.0).accuracies()
+        values = {name: group["composition"] for name, group in accuracies.items()}
+        return {"bias": bias} | (dict.fromkeys(values) if bias is None else values)
+
+    def _reachability(self) -> dict[str, Any]:
+        is_seen, unseen = self.outcomes.is_seen, self.outcomes.unseen
+        pairs = support.PairResults.of(unseen, self.vocabulary, support.MIN_CLIPS)
+        spearman, p = pairs.correlation()
+        top_k = {
+            f"{name}_top_k": {str(k): percent(self.summaries.rank[group] < k) for k in _TOP_K}
+            for name, group in (("seen", is_seen), ("unseen", ~is_seen))
+        }
+        correlation = {
+            "support_spearman": spearman,
+            "support_p": p,
+            "support_pairs": len(pairs.pair),
+        }
+        return top_k | unseen.half_right() | correlation

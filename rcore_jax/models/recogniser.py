@@ -1,6 +1,7 @@
 """A video tower, a label tower and a head, as pure functions of one flat dictionary of weights."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -63,8 +64,7 @@ class Recogniser:
             return self._bound("head", weights).probe_order(features, labels, permutation)
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        weights = jax.eval_shape(self._initial_weights, jax.random.key(0))
-        return {name: weight.shape for name, weight in weights.items()}
+        return dict(_shapes(self.architecture))
 
     def initialise(self, seed: int, given: Mapping[str, Any]) -> Weights:
         """The given weights, and fresh ones for the rest."""
@@ -109,6 +109,12 @@ class Recogniser:
         parts = {"video": video, "labels": labels, "head": head}
         tree = {part: variables.get("params", {}) for part, variables in parts.items()}
         return traverse_util.flatten_dict(tree, sep=".")
+
+
+@functools.cache
+def _shapes(architecture: Architecture) -> dict[str, tuple[int, ...]]:
+    weights = jax.eval_shape(Recogniser(architecture)._initial_weights, jax.random.key(0))
+    return {name: weight.shape for name, weight in weights.items()}
 
 
 def without(weights: Weights, names: Collection[str]) -> Weights:

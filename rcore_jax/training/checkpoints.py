@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
+import jax.numpy as jnp
+import numpy as np
 import orbax.checkpoint as ocp
 
-from rcore_jax.models.recogniser import Weights
+from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training.progress import Progress
 from rcore_jax.training.state import TrainState
 
@@ -53,17 +54,15 @@ class Checkpoints:
     def progress(self) -> Progress:
         return Progress(**self._restore(self.latest_step, "progress", ocp.args.JsonRestore()))
 
-    def trainable(self, step: int | None, like: Weights) -> Weights:
-        """`like` gives each weight's shape and sharding, so the device count may have changed."""
-        return self._restore(step, "trainable", ocp.args.StandardRestore(like))
+    def trainable(self, step: int | None, model: Recogniser) -> Weights:
+        """On the host, so that it does not matter which devices saved them."""
+        return self._restore(step, "trainable", ocp.args.StandardRestore(_blank(model)))
 
-    def state(self, like: Weights) -> TrainState:
-        step = self.latest_step
-        moments = self._restore(
-            step, "moments", ocp.args.StandardRestore({"first": like, "second": like})
-        )
-        counter = jax.device_put(jax.numpy.int32(step), next(iter(like.values())).sharding)
-        return TrainState(counter, self.trainable(step, like), moments["first"], moments["second"])
+    def state(self, model: Recogniser) -> TrainState:
+        step, blank = self.latest_step, {"first": _blank(model), "second": _blank(model)}
+        moments = self._restore(step, "moments", ocp.args.StandardRestore(blank))
+        trainable = self.trainable(step, model)
+        return TrainState(jnp.int32(step), trainable, moments["first"], moments["second"])
 
     def wait(self) -> None:
         """Raises what a background save raised."""
@@ -74,3 +73,8 @@ class Checkpoints:
 
     def _restore(self, step: int | None, item: str, args: Any) -> Any:
         return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
+
+
+def _blank(model: Recogniser) -> Weights:
+    shapes, _ = model.partition(model.shapes())
+    return {name: np.empty(shape, np.float32) for name, shape in shapes.items()}

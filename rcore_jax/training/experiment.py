@@ -5,19 +5,18 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
-from input_pipeline import datasets, loader, records
+from input_pipeline import datasets, records
 from input_pipeline.clips import SPLITS
 from input_pipeline.labels import Labels
+from input_pipeline.training_set import TrainingSet
 from rcore_jax.config import Config
-from rcore_jax.evaluation import metrics
-from rcore_jax.evaluation.summaries import summarise
-from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.training import testing
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
-from rcore_jax.training.inference import Scorer
+from rcore_jax.training.evaluator import Evaluator
 from rcore_jax.training.loop import Loop
 from rcore_jax.training.progress import Progress
 from rcore_jax.training.run_folder import RunFolder
@@ -43,86 +42,53 @@ def _train(
 ) -> dict[str, Any]:
     devices, vocabulary = Devices.all(), labels.vocabulary
     accumulation_steps = devices.accumulation_steps(config.train)
-    start = _start if checkpoints.latest_step is None else _resume
-    state, progress = start(config, labels, run, checkpoints, devices)
+    if checkpoints.latest_step is None:
+        state, progress = _start(config, labels, run), Progress()
+    else:
+        run.resume(config, labels)
+        log.info("Resuming %s from step %d", run.path, checkpoints.latest_step)
+        state, progress = checkpoints.state(Recogniser(run.architecture)), checkpoints.progress()
     run.write_history(progress.history)
     splits = records.prepare({name: labels.split(name) for name in SPLITS}, config.data)
 
     model = Recogniser(run.architecture, devices.compute(config.train))
     frozen = devices.replicate_frozen(run.frozen_weights(), model.compute)
-    scorer = Scorer(model, devices, config)
-
-    def evaluate(weights: Weights, split: str = "val") -> dict[str, Any]:
-        scores = scorer.pair_scores(weights, splits[split])
-        return metrics.open_world(summarise(scores, labels.pair_indices(split)), vocabulary)
-
+    evaluator = Evaluator(model, devices, config, vocabulary, labels, splits)
     steps_per_epoch = max(len(splits["train"]) // config.train.batch_size, 1)
     step = Step(model, config, steps_per_epoch, accumulation_steps)
     _introduce(step, labels, state, devices)
     tables = vocabulary.seen, vocabulary.frequent_by_conditionals, np.int32(config.seed)
-    verbs, objects = np.divmod(labels.pair_indices("train"), len(vocabulary.objects))
     Loop(
         step=step,
         constants=Constants(frozen, *devices.replicate(tables)),
-        training_set=loader.TrainingSet(
-            splits["train"], verbs, objects, config.data.resolution, config.cpr.mixing
+        training_set=TrainingSet.of(
+            labels, splits["train"], config.data.resolution, config.cpr.mixing
         ),
-        validate=evaluate,
+        validate=lambda weights: evaluator.evaluate(weights, "val").brief(),
         devices=devices,
         run=run,
         checkpoints=checkpoints,
-    ).run_to_end(state, progress)
+    ).run_to_end(devices.replicate(state), progress)
 
     best = progress.best
     assert best is not None
-    trainable = checkpoints.trainable(best["step"], _trainable_shapes(model, devices))
-    provenance = {
-        "split": "test",
-        "epoch": best["epoch"],
-        "step": best["step"],
-        "seed": config.seed,
-    }
-    results = evaluate(trainable | frozen, "test") | {
-        "provenance": provenance | {"labels_digest": labels.digest()},
-        "format_version": metrics.FORMAT_VERSION,
-    }
-    run.write_metrics(results)
-    return results
+    trainable = checkpoints.trainable(best["step"], model)
+    run.write_best_weights(trainable)
+    weights = devices.replicate(trainable) | frozen
+    return testing.conclude(evaluator, weights, run, best["epoch"], "test", run.path)
 
 
-def _start(
-    config: Config, labels: Labels, run: RunFolder, checkpoints: Checkpoints, devices: Devices
-) -> tuple[TrainState, Progress]:
+def _start(config: Config, labels: Labels, run: RunFolder) -> TrainState:
     architecture, given = pretrained.load(config, labels.vocabulary)
     model = Recogniser(architecture)
     trainable, frozen = model.partition(model.initialise(config.seed, given))
     run.start(config, architecture, labels, frozen)
-    return devices.replicate(TrainState.initial(trainable)), Progress()
-
-
-def _resume(
-    config: Config, labels: Labels, run: RunFolder, checkpoints: Checkpoints, devices: Devices
-) -> tuple[TrainState, Progress]:
-    run.resume(config, labels)
-    log.info("Resuming %s from step %d", run.path, checkpoints.latest_step)
-    like = _trainable_shapes(Recogniser(run.architecture), devices)
-    return checkpoints.state(like), checkpoints.progress()
-
-
-def _trainable_shapes(model: Recogniser, devices: Devices) -> Weights:
-    shapes, _ = model.partition(model.shapes())
-    return {
-        name: jax.ShapeDtypeStruct(shape, np.float32, sharding=devices.replicated)
-        for name, shape in shapes.items()
-    }
+    return TrainState.initial(trainable)
 
 
 def _warn_of_surprises(config: Config, labels: Labels) -> None:
     vocabulary = labels.vocabulary
-    for kind, names in zip(("verbs", "objects"), vocabulary.untrained_names(), strict=True):
-        if names:
-            shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
-            log.warning("No training clip shows %d of the %s: %s.", len(names), kind, shown)
+    labels.warn_of_untrained_names()
     seen = vocabulary.seen.ravel()[labels.pair_indices("val")]
     if seen.all() or not seen.any():
         absent = "unseen" if seen.all() else "seen"

@@ -12,6 +12,7 @@ import jax
 
 from input_pipeline import loader
 from input_pipeline.errors import UserError
+from input_pipeline.training_set import Batch, TrainingSet
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
@@ -28,7 +29,7 @@ _BATCHES_ON_DEVICE = 2
 class Loop:
     step: Step
     constants: Constants
-    training_set: loader.TrainingSet
+    training_set: TrainingSet
     validate: Callable[[Weights], dict[str, Any]]
     devices: Devices
     run: RunFolder
@@ -62,7 +63,7 @@ class Loop:
                     self.checkpoints.save(state, progress)
         self.checkpoints.wait()
 
-    def _batches(self, steps: range) -> grain.DatasetIterator[loader.Batch]:
+    def _batches(self, steps: range) -> grain.DatasetIterator[Batch]:
         config = self.step.config
         batches = loader.training_batches(
             self.training_set,

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import safetensors.numpy
 
 from input_pipeline import files
 from input_pipeline.errors import UserError, bulleted
@@ -17,6 +16,10 @@ from input_pipeline.labels import Labels
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.config import Config
 from rcore_jax.models.architecture import Architecture
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.training.progress import Progress
+from rcore_jax.weights.files import read_safetensors, write_safetensors
+from rcore_jax.weights.keys import Tensors
 
 FORMAT = "rcore-jax run"
 FORMAT_VERSION = 1
@@ -47,7 +50,9 @@ class RunFolder:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        manifest = self._read_json("config.json")
+        if not (self.path / "config.json").is_file():
+            raise UserError(f"{self.path} is not a run or model folder: it has no config.json.")
+        manifest = files.read_json(self.path / "config.json")
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise UserError(
                 f"{self.path} is not a run folder: its config.json is something else's."
@@ -69,16 +74,30 @@ class RunFolder:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_json(self._read_json("vocabulary.json"))
+        return Vocabulary.from_json(files.read_json(self.path / "vocabulary.json"))
 
-    @property
-    def metrics(self) -> dict[str, Any]:
-        if self.manifest and not (self.path / "metrics.json").exists():
-            raise UserError(f"The run in {self.path} has not finished. Run its command again.")
-        return self._read_json("metrics.json")
+    def history(self) -> list[dict[str, Any]]:
+        return files.read_json_lines(self.path / "history.jsonl")
 
-    def frozen_weights(self) -> dict[str, Any]:
-        return safetensors.numpy.load_file(self.path / "frozen.safetensors")
+    def frozen_weights(self) -> Tensors:
+        return read_safetensors(self.path / "frozen.safetensors")
+
+    def best_weights(self) -> tuple[Tensors, int | None]:
+        """The trainable weights, and the epoch they are from: so far, if the run is unfinished."""
+        if (self.path / "trainable.safetensors").exists():
+            best = Progress(history=self.history()).best
+            return read_safetensors(self.path / "trainable.safetensors"), best and best["epoch"]
+
+        from rcore_jax.training.checkpoints import Checkpoints
+
+        with contextlib.closing(Checkpoints(self.checkpoints, read_only=True)) as checkpoints:
+            best = None if checkpoints.latest_step is None else checkpoints.progress().best
+            if best is None:
+                raise UserError(f"The run in {self.path} has not finished an epoch yet.")
+            return checkpoints.trainable(best["step"], Recogniser(self.architecture)), best["epoch"]
+
+    def write_best_weights(self, trainable: Tensors) -> None:
+        write_safetensors(self.path / "trainable.safetensors", trainable)
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -103,12 +122,15 @@ class RunFolder:
             lock.release()
 
     def start(
-        self, config: Config, architecture: Architecture, labels: Labels, frozen: dict[str, Any]
+        self, config: Config, architecture: Architecture, labels: Labels, frozen: Tensors
     ) -> None:
-        with files.atomic(self.path / "frozen.safetensors") as scratch:
-            safetensors.numpy.save_file(frozen, scratch)
+        if (self.path / "trainable.safetensors").exists():
+            raise UserError(
+                f"{self.path} holds a finished model, and no checkpoint to resume from. "
+                "Choose another --workdir."
+            )
+        write_safetensors(self.path / "frozen.safetensors", frozen)
         files.write_json(self.path / "vocabulary.json", labels.vocabulary.to_json())
-        (self.path / "metrics.json").unlink(missing_ok=True)
         self._write_manifest(config, architecture.model_dump(), labels)
 
     def resume(self, config: Config, labels: Labels) -> None:
@@ -133,9 +155,6 @@ class RunFolder:
             self.path / "history.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows)
         )
 
-    def write_metrics(self, metrics: dict[str, Any]) -> None:
-        files.write_json(self.path / "metrics.json", metrics)
-
     def _write_manifest(self, config: Config, architecture: dict[str, Any], labels: Labels) -> None:
         fields = config.model_dump()
         for name in "labels", "videos":
@@ -150,11 +169,3 @@ class RunFolder:
             "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         }
         files.write_json(self.path / "config.json", manifest)
-
-    def _read_json(self, name: str) -> Any:
-        try:
-            return json.loads((self.path / name).read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            raise UserError(f"{self.path} is not a run folder: it has no {name}.") from None
-        except ValueError as error:
-            raise UserError(f"{self.path / name} is damaged: {error}") from None

@@ -10,7 +10,7 @@ import jax
 import optax
 from jaxtyping import Array, Bool, Float, Int, Key, UInt8
 
-from input_pipeline.loader import Batch
+from input_pipeline.training_set import Batch
 from rcore_jax import losses
 from rcore_jax.config import Config
 from rcore_jax.models.recogniser import Recogniser, Weights

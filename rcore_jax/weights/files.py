@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import json
 import pickle
 import re
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
+from input_pipeline import files
 from input_pipeline.errors import UserError
 from rcore_jax.weights.keys import Tensors
 
@@ -29,24 +29,20 @@ class ModelFolder:
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
-        return self.read_json("config.json")
+        return files.read_json(self.path / "config.json")
 
     @functools.cached_property
     def tensors(self) -> Tensors:
         """Under PyTorch's names and in its layouts, whichever format holds them."""
         index = f"{self.weights_file}.index.json"
-        files = {self.weights_file}
+        shards = {self.weights_file}
         if not (self.path / self.weights_file).exists():
-            files = set(self.read_json(index)["weight_map"].values())
+            shards = set(files.read_json(self.path / index)["weight_map"].values())
         tensors = {}
-        for file in sorted(files):
+        for file in sorted(shards):
             with reading(self.path / file):
                 tensors.update(_READERS[self.weights_file](self.path / file))
         return tensors
-
-    def read_json(self, file: str) -> dict[str, Any]:
-        with reading(self.path / file):
-            return json.loads((self.path / file).read_bytes())
 
 
 def open_model(name: str) -> ModelFolder:
@@ -82,6 +78,18 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} is missing.") from None
     except (EOFError, RuntimeError, ValueError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is damaged or incomplete: {error}") from None
+
+
+def read_safetensors(path: Path) -> Tensors:
+    with reading(path):
+        return safetensors.numpy.load_file(path)
+
+
+def write_safetensors(path: Path, tensors: Tensors) -> None:
+    # safetensors writes an array's memory as it lies, which is wrong for a transposed view.
+    in_order = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    with files.atomic(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(in_order))
 
 
 def load_torch_file(path: Path) -> Any:

@@ -1,0 +1,35 @@
+"""Compute every metric, and a report, for a trained or imported model."""
+
+import argparse
+
+from rcore_jax.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("--split", choices=("val", "test"), default="test")
+    options.add_labels(parser, required=False)
+    options.add_videos(parser)
+    parser.add_argument(
+        "--out", type=options.path, metavar="DIR", help="default: MODEL/evaluation-SPLIT"
+    )
+    parser.add_argument(
+        "--save_scores", action="store_true", help="also write SPLIT_scores.npy, [N, V, O]"
+    )
+    options.allow_overrides(parser, "data.cache=DIR")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rcore_jax.training import testing
+
+    overrides = dict(arguments.overrides)
+    if labels := arguments.labels or overrides.get("data.labels"):
+        # Other labels do not inherit the folder that the run's own videos were in.
+        overrides = {"data.videos": None} | overrides | {"data.labels": str(labels)}
+    if arguments.videos:
+        overrides["data.videos"] = str(arguments.videos)
+    out = arguments.out or arguments.model / f"evaluation-{arguments.split}"
+    metrics = testing.evaluate(
+        arguments.model, arguments.split, out, overrides, arguments.save_scores
+    )
+    options.print_outcome(metrics, out)

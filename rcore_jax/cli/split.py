@@ -1,0 +1,93 @@
+"""Add a compositional train/val/test split to a table of clips."""
+
+import argparse
+import logging
+from typing import TYPE_CHECKING
+
+from input_pipeline.errors import UserError, bulleted
+from rcore_jax.cli import options
+
+if TYPE_CHECKING:
+    from input_pipeline.labels import Labels
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels", type=options.path, required=True, metavar="FILE", help="a CSV file"
+    )
+    parser.add_argument(
+        "--out",
+        type=options.path,
+        required=True,
+        metavar="FILE",
+        help="the same table, with a split column",
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--hold_out",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("VERB", "OBJECT"),
+        help="a pair to keep out of train; may be repeated",
+    )
+    parser.add_argument(
+        "--unseen_share",
+        type=_share,
+        metavar="SHARE",
+        help="of all clips, in random held-out pairs (default: 0.2, or 0 with --hold_out)",
+    )
+    parser.add_argument(
+        "--seen_share",
+        type=_share,
+        default=0.2,
+        metavar="SHARE",
+        help="of all clips, for the seen pairs of val and test (default: 0.2)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from input_pipeline import splitting
+
+    source, out = arguments.labels, arguments.out
+    if not source.is_file():
+        raise UserError(f"There is no CSV file at {source}.")
+    if out.resolve() == source.resolve():
+        raise UserError(
+            "--out is the table itself. Give another name, so that the original is kept."
+        )
+    unseen_share = arguments.unseen_share
+    if unseen_share is None:
+        unseen_share = 0.0 if arguments.hold_out else 0.2
+    labels = splitting.split_table(
+        source,
+        out,
+        seed=arguments.seed,
+        hold_out=arguments.hold_out,
+        unseen_share=unseen_share,
+        seen_share=arguments.seen_share,
+    )
+    _describe(labels)
+    print(f"Wrote {out}")
+    if out.resolve().parent != source.resolve().parent:
+        log.warning("Its paths are unchanged, so train with --config.data.videos=%s", source.parent)
+
+
+def _describe(labels: "Labels") -> None:
+    vocabulary = labels.vocabulary
+    print(f"train: {len(labels.split('train')):,} clips of {vocabulary.seen.sum():,} pairs")
+    for split in "val", "test":
+        is_seen = vocabulary.seen.ravel()[labels.pair_indices(split)]
+        print(f"{split}: {is_seen.sum():,} seen and {(~is_seen).sum():,} unseen clips")
+        if is_seen.all() or not is_seen.any():
+            log.warning("%s needs both kinds for an H.M. Add clips, or try another --seed.", split)
+    (held_out,) = (vocabulary.occurring(labels.clips) & ~vocabulary.seen).ravel().nonzero()
+    print(f"Held out:{bulleted(' · '.join(vocabulary.names(pair)) for pair in held_out)}")
+
+
+def _share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a share from 0 up to 1, such as 0.2")
+    return float(text)

@@ -1,0 +1,97 @@
+"""Results grouped into systems, one seed each, and paired tests between systems."""
+
+import collections
+import dataclasses
+import json
+import re
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from input_pipeline.errors import UserError
+from rcore_jax.evaluation import headline
+from rcore_jax.evaluation.results import Results
+
+_SEED_SUFFIX = re.compile(r"(^|[-_. ])(seed[-_=]?|s)\d+$|^\d+$", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    name: str
+    runs: list[Results]
+
+    def values(self, path: str) -> list[float | None]:
+        return [headline.look_up(run.metrics, path) for run in self.runs]
+
+    def mean_and_spread(self, path: str) -> tuple[float | None, float | None]:
+        """The sample standard deviation, over the seeds for which the metric is defined."""
+        values = [value for value in self.values(path) if value is not None]
+        mean = statistics.fmean(values) if values else None
+        return mean, statistics.stdev(values) if len(values) > 1 else None
+
+
+def group(results: Sequence[Results]) -> list[System]:
+    """Runs that differ only in their seed are one system. Other scores are grouped by name."""
+    results = list({result.folder.resolve(): result for result in results}.values())
+    for result in results:
+        if result.clips_digest != results[0].clips_digest:
+            raise UserError(
+                f"{results[0].folder} and {result.folder} were evaluated on different clips or "
+                "labels, so their numbers cannot be compared. Compare each set on its own."
+            )
+    groups = collections.defaultdict(list)
+    for result in results:
+        groups[
+            json.dumps(result.settings, sort_keys=True) if result.settings else _stem(result)
+        ].append(result)
+    systems: list[System] = []
+    for runs in groups.values():
+        name = _stem(runs[0])
+        if sum(_stem(other[0]) == name for other in groups.values()) > 1:
+            name = str(runs[0].folder)
+        systems.append(System(name, runs))
+    return systems
+
+
+def paired_test(system: System, baseline: System) -> dict[str, Any]:
+    """Two questions: would other seeds agree on H.M., and would other unseen clips?"""
+    path = headline.PATHS["H.M."]
+    ours, theirs = (
+        dict(zip(map(_seed, s.runs), s.values(path), strict=True)) for s in (system, baseline)
+    )
+    by_seed = np.array(
+        [a - b for seed, a in ours.items() if a is not None and (b := theirs.get(seed)) is not None]
+    )
+    by_clip = np.subtract(
+        *(np.mean([run.unseen_hits() for run in s.runs], axis=0) for s in (system, baseline))
+    )
+    better, worse = int((by_clip > 1e-9).sum()), int((by_clip < -1e-9).sum())
+    can_test_seeds = by_seed.size > 1 and np.ptp(by_seed) > 1e-9
+    return {
+        "seeds": by_seed.size,
+        "harmonic_mean": float(by_seed.mean()) if by_seed.size else None,
+        "harmonic_mean_p": float(scipy.stats.ttest_1samp(by_seed, 0).pvalue)
+        if can_test_seeds
+        else None,
+        "unseen": 100 * float(by_clip.mean()) if by_clip.size else None,
+        "better": better,
+        "worse": worse,
+        "unseen_p": scipy.stats.binomtest(better, better + worse).pvalue
+        if better + worse
+        else None,
+    }
+
+
+def _stem(result: Results) -> str:
+    folder = result.folder.resolve()
+    return _SEED_SUFFIX.sub("", folder.name) or folder.parent.name
+
+
+def _seed(result: Results) -> int | None:
+    if "seed" in result.metrics["provenance"]:
+        return result.metrics["provenance"]["seed"]
+    suffix = _SEED_SUFFIX.search(result.folder.resolve().name)
+    return int(re.sub(r"\D", "", suffix[0])) if suffix else None

@@ -1,0 +1,101 @@
+"""What an evaluation leaves in a folder: `metrics.json` and `predictions.csv`."""
+
+import csv
+import dataclasses
+import hashlib
+import importlib.metadata
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Bool
+
+from input_pipeline import files, tables
+from input_pipeline.clips import Clip
+from input_pipeline.errors import UserError
+from rcore_jax.evaluation.metrics import FORMAT_VERSION, Evaluation
+
+_COLUMNS = "id", "verb", "object", "seen", "predicted_verb", "predicted_object", "correct"
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    folder: Path
+    metrics: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (folder / "metrics.json").is_file():
+            raise UserError(
+                f"{folder} has no metrics.json. Give a finished run, or the --out folder of "
+                "`rcore evaluate` or `rcore score`."
+            )
+        metrics = files.read_json(folder / "metrics.json")
+        if not isinstance(metrics, dict) or not {"provenance", "format_version"} <= metrics.keys():
+            raise UserError(f"{folder / 'metrics.json'} was not written by rcore-jax.")
+        if metrics["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{folder} was written by a newer rcore-jax. Upgrade to read it.")
+        return cls(folder, metrics)
+
+    @classmethod
+    def write(
+        cls,
+        folder: Path,
+        evaluation: Evaluation,
+        metrics: dict[str, Any],
+        clips: Sequence[Clip],
+    ) -> Self:
+        outcomes, names = evaluation.outcomes, evaluation.vocabulary.names
+        each = zip(clips, outcomes.is_seen, outcomes.predicted, outcomes.right, strict=True)
+        rows = [
+            (clip.id, clip.verb, clip.object, int(seen), *names(predicted), int(right))
+            for clip, seen, predicted, right in each
+        ]
+        folder.mkdir(parents=True, exist_ok=True)
+        tables.write_results(folder / "predictions.csv", [_COLUMNS, *rows])
+        files.write_json(folder / "metrics.json", metrics)
+        return cls(folder, metrics)
+
+    @property
+    def clips_digest(self) -> str:
+        return self.metrics["provenance"]["clips_digest"]
+
+    @property
+    def settings(self) -> dict[str, Any] | None:
+        """The config fields that made the model, but for the seed. None for others' scores."""
+        return self.metrics["provenance"].get("settings")
+
+    def history(self) -> list[dict[str, Any]]:
+        return files.read_json_lines(self.folder / "history.jsonl")
+
+    def unseen_hits(self) -> Bool[np.ndarray, " N"]:
+        with (self.folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+            return np.array(
+                [row["correct"] == "1" for row in csv.DictReader(file) if row["seen"] == "0"]
+            )
+
+
+def metrics_with_provenance(
+    evaluation: Evaluation,
+    validation: Evaluation | None,
+    clips: Sequence[Clip],
+    origin: dict[str, Any],
+) -> dict[str, Any]:
+    """Two results can be compared if their digests agree."""
+    seen = evaluation.outcomes.is_seen.tolist()
+    rows = [(clip.id, clip.verb, clip.object, s) for clip, s in zip(clips, seen, strict=True)]
+    provenance = {
+        "split": clips[0].split,
+        "clips_digest": hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16],
+        "rcore_jax": importlib.metadata.version("rcore-jax"),
+    }
+    return evaluation.metrics(validation) | {"provenance": provenance | origin}
+
+
+def refuse_to_overwrite_a_run(folder: Path) -> None:
+    if (folder / "config.json").exists():
+        raise UserError(
+            f"{folder} holds a model, whose own results would be lost. Choose another --out."
+        )

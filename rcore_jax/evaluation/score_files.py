@@ -1,0 +1,79 @@
+"""Anyone's score matrix, checked against the labels and read a block of rows at a time."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.labels import Labels
+from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.summaries import summarise
+
+_SCORES_PER_BLOCK = 2**21
+
+
+def evaluate(scores: ArrayLike | os.PathLike[str], labels: Labels, split: str) -> Evaluation:
+    """`scores` is an array, or a `.npy` file, which is mapped rather than loaded."""
+    labels.require_splits("train", split)
+    if isinstance(scores, str | os.PathLike):
+        source, matrix = str(scores), _map(Path(scores).expanduser())
+    else:
+        source, matrix = f"The {split} array", np.asarray(scores)
+    _check_form(matrix, labels, split, source)
+    vocabulary = labels.vocabulary
+    truth, occurring = labels.pair_indices(split), vocabulary.occurring(labels.clips)
+    return Evaluation(
+        vocabulary, summarise(_blocks(matrix), truth, vocabulary.seen, occurring, source)
+    )
+
+
+def _map(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except FileNotFoundError:
+        raise UserError(f"There are no scores at {path}.") from None
+    except (EOFError, ValueError) as error:
+        raise UserError(
+            f"{path} is not a whole .npy array of numbers ({error}). Write it with numpy.save."
+        ) from None
+
+
+def _blocks(matrix: np.ndarray) -> Iterator[Float[np.ndarray, "B ..."]]:
+    rows = max(_SCORES_PER_BLOCK // matrix[0].size, 1)
+    dtype = np.promote_types(matrix.dtype, np.float32)
+    for start in range(0, len(matrix), rows):
+        yield np.ascontiguousarray(matrix[start : start + rows], dtype)
+
+
+def _check_form(matrix: np.ndarray, labels: Labels, split: str, source: str) -> None:
+    if not np.can_cast(matrix.dtype, np.float64):
+        raise UserError(f"{source} holds {matrix.dtype}, but scores must be real numbers.")
+    clips, (verbs, objects) = len(labels.split(split)), labels.vocabulary.shape
+    if matrix.shape not in ((clips, verbs, objects), (clips, verbs * objects)):
+        raise UserError(
+            f"{source} has shape {list(matrix.shape)}, but {labels.path} has {clips} {split} "
+            f"clips, {verbs} verbs and {objects} objects, which needs [{clips}, {verbs}, {objects}]"
+            f" or [{clips}, {verbs * objects}].{_likely_cause(matrix.shape, labels, split)}"
+        )
+
+
+def _likely_cause(shape: tuple[int, ...], labels: Labels, split: str) -> str:
+    verbs, objects = labels.vocabulary.shape
+    for other in "train", "val", "test":
+        if shape[:1] == (len(labels.split(other)),) != (len(labels.split(split)),):
+            return f" Are these the scores of {other}?"
+    if shape[1:] == (objects, verbs) != (verbs, objects):
+        return " Verbs come before objects: swap the last two axes."
+    new_verbs, new_objects = labels.vocabulary.untrained_names()
+    if (new_verbs or new_objects) and np.prod(shape[1:]) < verbs * objects:
+        names = bulleted(map(repr, new_verbs + new_objects))
+        return (
+            f" These labels never occur in train, so may be outside the model's vocabulary:{names}"
+        )
+    if shape[1:] and np.prod(shape[1:]) < verbs * objects:
+        return " Give every pair a column, with -inf where the model has no score."
+    return ""

@@ -1,0 +1,56 @@
+"""Does an unseen pair's accuracy follow how often training showed its verb and its object?"""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from input_pipeline.vocabulary import Vocabulary
+from rcore_jax.evaluation.outcomes import Outcomes
+
+MIN_CLIPS = 10
+_PERMUTATIONS = 19_999
+
+
+def support(vocabulary: Vocabulary) -> Int[np.ndarray, "V O"]:
+    """Training clips of the verb, times training clips of the object."""
+    counts = vocabulary.train_counts
+    return np.outer(counts.sum(axis=1), counts.sum(axis=0))
+
+
+@dataclasses.dataclass(frozen=True)
+class PairResults:
+    """One entry per pair that has clips."""
+
+    pair: Int[np.ndarray, " pairs"]
+    clips: Int[np.ndarray, " pairs"]
+    accuracy: Float[np.ndarray, " pairs"]
+    support: Int[np.ndarray, " pairs"]
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, vocabulary: Vocabulary, min_clips: int = 1) -> Self:
+        pairs, group, clips = np.unique(outcomes.truth, return_inverse=True, return_counts=True)
+        accuracy = 100 * np.bincount(group, outcomes.right) / clips
+        kept = clips >= min_clips
+        return cls(
+            pairs[kept], clips[kept], accuracy[kept], support(vocabulary).ravel()[pairs[kept]]
+        )
+
+    def correlation(self) -> tuple[float, float] | tuple[None, None]:
+        """Spearman's ρ and its two-sided permutation p, unless there is nothing to rank."""
+        import scipy.stats
+
+        if len(self.pair) < 3 or not np.ptp(self.accuracy) or not np.ptp(self.support):
+            return None, None
+        x, y = (scipy.stats.zscore(scipy.stats.rankdata(v)) for v in (self.support, self.accuracy))
+        test = scipy.stats.permutation_test(
+            (x,),
+            lambda shuffled, axis: np.abs(shuffled @ y) / len(y),
+            permutation_type="pairings",
+            alternative="greater",
+            n_resamples=_PERMUTATIONS,
+            batch=500,
+            rng=0,
+        )
+        return float(np.clip(x @ y / len(y), -1, 1)), float(test.pvalue)

@@ -1,0 +1,41 @@
+"""Does a model use the order of frames? Its accuracy when that order is taken away."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from input_pipeline.datasets import sthcom
+from input_pipeline.vocabulary import Vocabulary
+from rcore_jax.evaluation.outcomes import Outcomes
+
+
+@dataclasses.dataclass(frozen=True)
+class OrderProbes:
+    """Predicted pairs for reordered frames. A head with no verb encoder has no cosine."""
+
+    shuffled: Int[np.ndarray, " N"]
+    reversed: Int[np.ndarray, " N"]
+    reverse_cosine: Float[np.ndarray, " N"] | None
+
+
+def diagnose(original: Outcomes, probes: OrderProbes, vocabulary: Vocabulary) -> dict[str, Any]:
+    orders = {
+        "original": original,
+        "shuffled": Outcomes.of(probes.shuffled, original.truth, vocabulary),
+        "reversed": Outcomes.of(probes.reversed, original.truth, vocabulary),
+    }
+    verbs = original.truth // len(vocabulary.objects)
+    groups = {}
+    for group, names in sthcom.verb_groups().items():
+        in_group = np.array([name in names for name in vocabulary.verbs])[verbs]
+        if in_group.any():
+            groups[group] = {order: o.where(in_group).accuracies() for order, o in orders.items()}
+    cosine = None if probes.reverse_cosine is None else float(probes.reverse_cosine.mean())
+    return {
+        "reverse_cosine": cosine,
+        "shuffled": orders["shuffled"].accuracies(),
+        "reversed": orders["reversed"].accuracies(),
+        "verb_groups": groups or None,
+    }

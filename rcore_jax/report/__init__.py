@@ -1,0 +1,1 @@
+"""Pages and tables for people. Nothing here computes a metric."""

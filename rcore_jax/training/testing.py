@@ -1,0 +1,86 @@
+"""A trained model's full evaluation: at the end of its run, or later on any clips."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipeline import datasets, files, records
+from input_pipeline.errors import UserError
+from rcore_jax import config_files
+from rcore_jax.config import FREE_ON_RESUME
+from rcore_jax.evaluation import results
+from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.report import pages
+from rcore_jax.training.devices import Devices
+from rcore_jax.training.evaluator import Evaluator
+from rcore_jax.training.run_folder import RunFolder
+
+
+def evaluate(
+    folder: Path, split: str, out: Path, overrides: Mapping[str, Any], save_scores: bool
+) -> dict[str, Any]:
+    run = RunFolder(folder)
+    config = config_files.override(run.config.model_dump(), overrides)
+    if fixed := sorted(overrides.keys() - FREE_ON_RESUME):
+        raise UserError(f"{', '.join(fixed)} cannot change: it is part of the trained model.")
+    results.refuse_to_overwrite_a_run(out)
+    labels, vocabulary = datasets.read(config.data), run.vocabulary
+    labels.require_splits(split)
+    vocabulary.pair_indices(labels.clips)
+    trainable, epoch = run.best_weights()
+    splits = {name: clips for name in (split, "val") if (clips := labels.split(name))}
+
+    devices = Devices.all()
+    model = Recogniser(run.architecture, devices.compute(config.train))
+    weights = devices.replicate(trainable) | devices.replicate_frozen(
+        run.frozen_weights(), model.compute
+    )
+    evaluator = Evaluator(
+        model, devices, config, vocabulary, labels, records.prepare(splits, config.data)
+    )
+    return conclude(evaluator, weights, run, epoch, split, out, save_scores)
+
+
+def conclude(
+    evaluator: Evaluator,
+    weights: Weights,
+    run: RunFolder,
+    epoch: int | None,
+    split: str,
+    out: Path,
+    save_scores: bool = False,
+) -> dict[str, Any]:
+    """Writes `metrics.json`, `predictions.csv` and `report.html`. The bias is tuned on val."""
+    out.mkdir(parents=True, exist_ok=True)
+    evaluations = {
+        name: _evaluate(
+            evaluator, weights, name, out / f"{name}_scores.npy" if save_scores else None
+        )
+        for name in dict.fromkeys(("val", split))
+        if name in evaluator.records
+    }
+    config, labels, history = evaluator.config, evaluator.labels, run.history()
+    settings = config.maths()
+    origin = {"epoch": epoch, "seed": settings.pop("seed"), "settings": settings}
+    evaluation, clips = evaluations[split], labels.split(split)
+    metrics = results.metrics_with_provenance(evaluation, evaluations.get("val"), clips, origin)
+    written = results.Results.write(out, evaluation, metrics, clips)
+    mixing = config.cpr.mixing if history else None
+    pages.write_report(written, evaluation, labels, run.path.resolve().name, history, mixing)
+    return metrics
+
+
+def _evaluate(
+    evaluator: Evaluator, weights: Weights, split: str, scores_file: Path | None
+) -> Evaluation:
+    if scores_file is None:
+        return evaluator.evaluate(weights, split)
+    shape = len(evaluator.records[split]), *evaluator.vocabulary.shape
+    with files.atomic(scores_file) as scratch:
+        scores = np.lib.format.open_memmap(scratch, "w+", np.float32, shape)
+        evaluation = evaluator.evaluate(weights, split, scores)
+        scores.flush()
+    return evaluation
