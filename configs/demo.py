@@ -21,8 +21,8 @@ def get_config(variant: str = "rcore") -> ConfigDict:
     config.model.labels.kind = "table"
     config.model.head.hidden = 96
 
-    config.train.update(epochs=26, batch_size=32, device_batch_size=32)
+    config.train.update(epochs=45, batch_size=32, device_batch_size=32)
     config.train.update(warmup_epochs=2, learning_rate=2e-3)
-    config.cpr.margin_loss.update(start_epoch=10, end_epoch=10)
-    config.torc.update(start_epoch=3, end_epoch=6)
+    config.cpr.margin_loss.update(start_epoch=5, end_epoch=5)
+    config.torc.update(start_epoch=1, end_epoch=3)
     return apply_variant(config, variant)

@@ -62,7 +62,7 @@ class Evaluator:
         orders = np.random.default_rng(0).random((clips + size, data.frames)).argsort(axis=1)
         labels = self._embed_labels(weights)
         batches = loader.evaluation_batches(self.records[split], size, data).__iter__()
-        in_flight = []
+        in_flight: list[tuple[int, Any]] = []
 
         def finished() -> tuple[slice, Any]:
             start, outputs = in_flight.pop(0)

@@ -86,7 +86,7 @@ class RunFolder:
         """The trainable weights, and the epoch they are from: so far, if the run is unfinished."""
         if (self.path / "trainable.safetensors").exists():
             best = Progress(history=self.history()).best
-            return read_safetensors(self.path / "trainable.safetensors"), best and best["epoch"]
+            return read_safetensors(self.path / "trainable.safetensors"), best["epoch"] if best else None
 
         from rcore_jax.training.checkpoints import Checkpoints
 
