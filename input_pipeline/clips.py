@@ -1,18 +1,28 @@
 """What a clip is: where its frames are, and what happens in them."""
 
 import dataclasses
+import math
 from pathlib import Path
+
+from input_pipeline.errors import UserError
 
 SPLITS = ("train", "val", "test")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Source:
-    """A video file, or the part of it from `start` up to `end`, in seconds."""
+    """A folder of frames, a video file, or its part from `start` up to `end`, in seconds."""
 
     path: Path
     start: float | None = None
     end: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
+            raise UserError(
+                f"{self.path.name}: a segment from {self.start or 0:g} s to {self.end} s is empty, "
+                "or begins before the video."
+            )
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

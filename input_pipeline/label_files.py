@@ -10,8 +10,7 @@ from typing import Any
 from input_pipeline import tables
 from input_pipeline.clips import SPLITS, Clip, Source
 from input_pipeline.errors import UserError, bulleted
-
-VIDEO_SUFFIXES = frozenset({".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"})
+from input_pipeline.sources import VIDEO_SUFFIXES
 
 _COLUMNS = {
     name: name for name in ("path", "verb", "object", "split", "id", "start", "end", "recording")
@@ -89,8 +88,6 @@ def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
     if cells["split"] and split is None:
         raise UserError(f"the split is {cells['split']!r}. Write train, val or test.")
     start, end = (parse_seconds(cells[edge]) if cells[edge] else None for edge in ("start", "end"))
-    if end is not None and end <= (start or 0):
-        raise UserError(f"it ends at {end:g} s, which is not after its start.")
     relative = cells["path"].replace("\\", "/")
     span = "" if start is None and end is None else f"@{start or 0}-{end or ''}"
     return Clip(

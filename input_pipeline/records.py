@@ -50,7 +50,7 @@ class Records:
 def prepare(splits: dict[str, list[Clip]], settings: DataSettings) -> dict[str, Records]:
     """Writes the shards that are not there yet. Names every clip that cannot be read."""
     every_clip = [clip for clips in splits.values() for clip in clips]
-    if missing := [clip for clip in every_clip if not clip.source.path.is_file()]:
+    if missing := [clip for clip in every_clip if not clip.source.path.exists()]:
         raise UserError(
             f"{len(missing)} of {len(every_clip)} clips have no video file. Check their paths, "
             f"and data.videos:{bulleted(f'{clip.id}: {clip.source.path}' for clip in missing)}"
@@ -79,8 +79,14 @@ def _key(clips: Sequence[Clip], settings: DataSettings) -> str:
         json.dumps([layout, settings.frames, settings.short_side, settings.jpeg_quality]).encode()
     )
     for clip in clips:
-        source, status = clip.source, clip.source.path.stat()
-        file = str(source.path), status.st_size, status.st_mtime_ns, source.start, source.end
+        source = clip.source
+        paths = sorted(source.path.iterdir()) if source.path.is_dir() else [source.path]
+        states = [
+            (path.name, (s := path.stat()).st_size, s.st_mtime_ns)
+            for path in paths
+            if path.exists()
+        ]
+        file = str(source.path), states, source.start, source.end
         digest.update(json.dumps([clip.id, clip.verb, clip.object, clip.split, file]).encode())
     return digest.hexdigest()[:20]
 

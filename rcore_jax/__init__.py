@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from input_pipeline.errors import UserError
     from rcore_jax.config_files import load_config
     from rcore_jax.diagnosis import score
+    from rcore_jax.predictor import Prediction, Predictor
     from rcore_jax.training.experiment import train
 
-__all__ = ["UserError", "load_config", "score", "train"]
+__all__ = ["Prediction", "Predictor", "UserError", "load_config", "score", "train"]
 
 _MODULES = {
+    "Prediction": "rcore_jax.predictor",
+    "Predictor": "rcore_jax.predictor",
     "UserError": "input_pipeline.errors",
     "load_config": "rcore_jax.config_files",
     "score": "rcore_jax.diagnosis",

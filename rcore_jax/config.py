@@ -45,6 +45,7 @@ class HeadSettings(Settings):
 
 
 class ModelSettings(Settings):
+    start_from: str | None = None
     video: VideoTowerSettings = VideoTowerSettings()
     labels: LabelTowerSettings = LabelTowerSettings()
     head: HeadSettings = HeadSettings()

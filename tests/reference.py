@@ -82,7 +82,7 @@ class Reference:
 
     @functools.cached_property
     def key_table(self):
-        return authors.table(self.architecture, set(Recogniser(self.architecture).shapes()))
+        return authors.table(self.architecture)
 
     @functools.cached_property
     def weights(self):

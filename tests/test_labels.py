@@ -67,7 +67,7 @@ def test_other_ways_of_saving_it(tmp_path, form):
         ("close", "", "line 3: the verb is empty"),
         ("close", "Open", "'Open' and 'open'"),
         ("val,", "holdout,", "line 3: the split is 'holdout'"),
-        ("62.5", "0.25", "line 2: it ends at 0.25 s"),
+        ("62.5", "0.25", "line 2: 1.mp4: a segment from 0.5 s to 0.25 s is empty"),
         ("62.5", "soon", "line 2: 'soon' is not a time"),
         ("62.5", '"1,250"', "could be 1.250 or 1250 seconds"),
         ("62.5", "62,5", "line 2: 8 cells under 7 headers"),

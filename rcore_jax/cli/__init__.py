@@ -6,7 +6,19 @@ import sys
 from collections.abc import Sequence
 
 from input_pipeline.errors import UserError
-from rcore_jax.cli import audit, compare, evaluate, options, prepare, score, split, train
+from rcore_jax.cli import (
+    audit,
+    compare,
+    evaluate,
+    export,
+    import_,
+    options,
+    predict,
+    prepare,
+    score,
+    split,
+    train,
+)
 
 _COMMANDS = {
     "audit": audit,
@@ -16,6 +28,9 @@ _COMMANDS = {
     "evaluate": evaluate,
     "score": score,
     "compare": compare,
+    "predict": predict,
+    "export": export,
+    "import": import_,
 }
 
 

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rcore_jax.training import testing
+    from rcore_jax.training.run_folder import RunFolder
 
     overrides = dict(arguments.overrides)
     if labels := arguments.labels or overrides.get("data.labels"):
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
         overrides = {"data.videos": None} | overrides | {"data.labels": str(labels)}
     if arguments.videos:
         overrides["data.videos"] = str(arguments.videos)
-    out = arguments.out or arguments.model / f"evaluation-{arguments.split}"
+    out = arguments.out or RunFolder(arguments.model).evaluation(arguments.split)
     metrics = testing.evaluate(
         arguments.model, arguments.split, out, overrides, arguments.save_scores
     )

@@ -87,6 +87,8 @@ def paired_test(system: System, baseline: System) -> dict[str, Any]:
 
 def _stem(result: Results) -> str:
     folder = result.folder.resolve()
+    if folder.name.startswith("evaluation-"):
+        folder = folder.parent
     return _SEED_SUFFIX.sub("", folder.name) or folder.parent.name
 
 

@@ -48,7 +48,7 @@ class VitSpec(Settings):
 
 
 class TextSpec(Settings):
-    """A prompt's length counts its start and end tokens."""
+    """A prompt's length counts its start and end tokens. `pretrained` has the full token table."""
 
     kind: Literal["text"] = "text"
     transformer: TransformerSpec
@@ -56,6 +56,7 @@ class TextSpec(Settings):
     projection: int
     verb_lengths: tuple[int, ...]
     object_lengths: tuple[int, ...]
+    pretrained: str | None = None
 
 
 class TableSpec(Settings):

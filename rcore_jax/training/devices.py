@@ -24,6 +24,12 @@ class Devices:
     def all(cls) -> Self:
         return cls(jax.make_mesh((jax.device_count(),), (BATCH_AXIS,), (AxisType.Auto,)))
 
+    @classmethod
+    def first(cls) -> Self:
+        return cls(
+            jax.make_mesh((1,), (BATCH_AXIS,), (AxisType.Auto,), devices=jax.local_devices()[:1])
+        )
+
     @property
     def count(self) -> int:
         return self.mesh.size

@@ -13,7 +13,7 @@ from input_pipeline.labels import Labels
 from input_pipeline.training_set import TrainingSet
 from rcore_jax.config import Config
 from rcore_jax.models.recogniser import Recogniser
-from rcore_jax.training import testing
+from rcore_jax.training import testing, transfer
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.evaluator import Evaluator
@@ -79,7 +79,12 @@ def _train(
 
 
 def _start(config: Config, labels: Labels, run: RunFolder) -> TrainState:
-    architecture, given = pretrained.load(config, labels.vocabulary)
+    if config.model.start_from:
+        architecture, given = transfer.start_from(
+            config.model.start_from, config, labels.vocabulary
+        )
+    else:
+        architecture, given = pretrained.load(config, labels.vocabulary)
     model = Recogniser(architecture)
     trainable, frozen = model.partition(model.initialise(config.seed, given))
     run.start(config, architecture, labels, frozen)

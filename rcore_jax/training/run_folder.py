@@ -15,8 +15,12 @@ from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import Labels
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.config import Config
+from rcore_jax.evaluation import headline
+from rcore_jax.evaluation.results import Results
 from rcore_jax.models.architecture import Architecture
-from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.models.compute import Compute
+from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.training.devices import Devices
 from rcore_jax.training.progress import Progress
 from rcore_jax.weights.files import read_safetensors, write_safetensors
 from rcore_jax.weights.keys import Tensors
@@ -86,7 +90,9 @@ class RunFolder:
         """The trainable weights, and the epoch they are from: so far, if the run is unfinished."""
         if (self.path / "trainable.safetensors").exists():
             best = Progress(history=self.history()).best
-            return read_safetensors(self.path / "trainable.safetensors"), best["epoch"] if best else None
+            return read_safetensors(self.path / "trainable.safetensors"), best[
+                "epoch"
+            ] if best else None
 
         from rcore_jax.training.checkpoints import Checkpoints
 
@@ -95,6 +101,36 @@ class RunFolder:
             if best is None:
                 raise UserError(f"The run in {self.path} has not finished an epoch yet.")
             return checkpoints.trainable(best["step"], Recogniser(self.architecture)), best["epoch"]
+
+    def weights_on(self, devices: Devices, compute: Compute) -> Weights:
+        trainable, _ = self.best_weights()
+        return devices.replicate(trainable) | devices.replicate_frozen(
+            self.frozen_weights(), compute
+        )
+
+    def metrics(self) -> dict[str, Any] | None:
+        """The run's own or, as for an imported model, those that `rcore evaluate` left in it."""
+        for folder in self.path, self.evaluation("test"), self.evaluation("val"):
+            if (folder / "metrics.json").exists():
+                return Results.read(folder).metrics
+        return None
+
+    def evaluation(self, split: str) -> Path:
+        return self.path / f"evaluation-{split}"
+
+    def unseen_bias(self) -> float | None:
+        return headline.look_up(self.metrics() or {}, "calibrated.bias")
+
+    def imported_extras(self) -> Tensors:
+        """Tensors of an imported checkpoint that only an export needs."""
+        return (
+            read_safetensors(self.path / "extras.safetensors")
+            if "imported" in self.manifest
+            else {}
+        )
+
+    def write_imported_extras(self, extras: Tensors) -> None:
+        write_safetensors(self.path / "extras.safetensors", extras)
 
     def write_best_weights(self, trainable: Tensors) -> None:
         write_safetensors(self.path / "trainable.safetensors", trainable)
@@ -122,7 +158,12 @@ class RunFolder:
             lock.release()
 
     def start(
-        self, config: Config, architecture: Architecture, labels: Labels, frozen: Tensors
+        self,
+        config: Config,
+        architecture: Architecture,
+        labels: Labels,
+        frozen: Tensors,
+        **origin: str,
     ) -> None:
         if (self.path / "trainable.safetensors").exists():
             raise UserError(
@@ -131,7 +172,7 @@ class RunFolder:
             )
         write_safetensors(self.path / "frozen.safetensors", frozen)
         files.write_json(self.path / "vocabulary.json", labels.vocabulary.to_json())
-        self._write_manifest(config, architecture.model_dump(), labels)
+        self._write_manifest(config, architecture.model_dump(), labels, **origin)
 
     def resume(self, config: Config, labels: Labels) -> None:
         """Refuses to go on with other maths, and notes where the data is now."""
@@ -155,7 +196,9 @@ class RunFolder:
             self.path / "history.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows)
         )
 
-    def _write_manifest(self, config: Config, architecture: dict[str, Any], labels: Labels) -> None:
+    def _write_manifest(
+        self, config: Config, architecture: dict[str, Any], labels: Labels, **origin: str
+    ) -> None:
         fields = config.model_dump()
         for name in "labels", "videos":
             if location := fields["data"][name]:
@@ -168,4 +211,4 @@ class RunFolder:
             "labels_digest": labels.digest(),
             "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         }
-        files.write_json(self.path / "config.json", manifest)
+        files.write_json(self.path / "config.json", manifest | origin)

@@ -65,6 +65,8 @@ def conclude(
     config, labels, history = evaluator.config, evaluator.labels, run.history()
     settings = config.maths()
     origin = {"epoch": epoch, "seed": settings.pop("seed"), "settings": settings}
+    if imported := run.manifest.get("imported"):
+        origin = {"settings": {"imported": imported, "data.frames": config.data.frames}}
     evaluation, clips = evaluations[split], labels.split(split)
     metrics = results.metrics_with_provenance(evaluation, evaluations.get("val"), clips, origin)
     written = results.Results.write(out, evaluation, metrics, clips)

@@ -1,6 +1,7 @@
 """The names and layouts of the tensors in the RCORE authors' checkpoints."""
 
 from rcore_jax.models.architecture import Architecture
+from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.weights import keys
 from rcore_jax.weights.keys import CONV_1D, CONV_2D, LINEAR, Key
 
@@ -19,8 +20,12 @@ _ENCODERS = {
 PROMPT_LEARNERS = {"verb": "prompt_learner_verb", "object": "prompt_learner_obj"}
 
 
-def table(architecture: Architecture, names: set[str]) -> list[Key]:
-    """The keys of these weights of ours. Prompt tokens have none: they are stored in pieces."""
+def table(architecture: Architecture) -> list[Key]:
+    """A key for each of the model's weights but the prompts' tokens, which are stored in pieces.
+
+    LayerScale and label tables are not in the authors' models. Their names are ours.
+    """
+    names = Recogniser(architecture).shapes()
     every_key = _video(architecture) + _labels(architecture) + _head()
     return [key for key in every_key if key.ours in names]
 
@@ -34,6 +39,8 @@ def _block(ours: str, theirs: str) -> list[Key]:
         *keys.norm(f"{ours}.mlp_norm", f"{theirs}.ln_2"),
         *keys.layer(f"{ours}.mlp_in", f"{theirs}.mlp.c_fc"),
         *keys.layer(f"{ours}.mlp_out", f"{theirs}.mlp.c_proj"),
+        *keys.tensor(f"{ours}.attention_scale.scale", f"{theirs}.ls_1"),
+        *keys.tensor(f"{ours}.mlp_scale.scale", f"{theirs}.ls_2"),
     ]
     for adapter, name in _ADAPTERS.items():
         rows += keys.layer(f"{ours}.adapters.{adapter}.down", f"{theirs}.{name}.D_fc1")
@@ -58,7 +65,9 @@ def _video(architecture: Architecture) -> list[Key]:
 
 def _labels(architecture: Architecture) -> list[Key]:
     if architecture.labels.kind == "table":
-        return []
+        return keys.tensor("labels.verbs", "verb_table") + keys.tensor(
+            "labels.objects", "object_table"
+        )
     rows = [
         *keys.norm("labels.encoder.final_norm", "ln_final"),
         *keys.tensor("labels.encoder.projection.kernel", "text_projection"),

@@ -7,6 +7,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import flax.serialization
@@ -85,30 +86,39 @@ def read_safetensors(path: Path) -> Tensors:
         return safetensors.numpy.load_file(path)
 
 
-def write_safetensors(path: Path, tensors: Tensors) -> None:
+def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:
     # safetensors writes an array's memory as it lies, which is wrong for a transposed view.
     in_order = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     with files.atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(in_order))
+        scratch.write_bytes(safetensors.numpy.save(in_order, metadata))
 
 
-def load_torch_file(path: Path) -> Any:
-    """Tensors and plain containers only: nothing in the file is ever run."""
+def import_torch(purpose: str) -> ModuleType:
     try:
-        import torch
+        return importlib.import_module("torch")
     except ImportError:
-        raise UserError(f"Reading {path} needs PyTorch: pip install torch") from None
+        raise UserError(f"{purpose} needs PyTorch: pip install torch") from None
+
+
+def read_torch_state(path: Path) -> Tensors:
+    """A state dict, bare or under `state_dict`. Nothing in the file is ever run."""
+    torch = import_torch(f"Reading {path}")
+    # Training scripts save their best metric beside the weights, often as a NumPy number.
+    scalar = np.float64(0).__reduce__()[0]
+    numbers = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
+    numbers += [type(np.dtype(kind)) for kind in (np.float32, np.float64, np.int64)]
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
+        with torch.serialization.safe_globals(numbers):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, IndexError, KeyError):
         raise UserError(
             f"{path} is not a PyTorch file of plain tensors, and loading anything else could run "
             "code. Save the tensors alone, or as safetensors."
         ) from None
-
-
-def _read_torch(path: Path) -> Tensors:
-    return {name: tensor.float().numpy() for name, tensor in load_torch_file(path).items()}
+    state = content.get("state_dict", content) if isinstance(content, dict) else content
+    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
+        raise UserError(f'{path} holds no state dict, either alone or under "state_dict".')
+    return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
 
 
 def _read_flax(path: Path) -> Tensors:
@@ -127,5 +137,5 @@ def _read_flax(path: Path) -> Tensors:
 _READERS: dict[str, Callable[[Path], Tensors]] = {
     "model.safetensors": safetensors.numpy.load_file,
     "flax_model.msgpack": _read_flax,
-    "pytorch_model.bin": _read_torch,
+    "pytorch_model.bin": read_torch_state,
 }

@@ -32,6 +32,13 @@ class Key:
         parts = [part.transpose(self.axes) if self.axes else part for part in parts]
         return np.ascontiguousarray(np.concatenate(parts, axis=-1), np.float32)
 
+    def to_theirs(self, weight: np.ndarray) -> Tensors:
+        parts = np.split(np.asarray(weight), len(self.theirs), axis=-1)
+        return {
+            name: part.transpose(self._inverse_axes(part.ndim))[(None,) * self.leading]
+            for name, part in zip(self.theirs, parts, strict=True)
+        }
+
     def _inverse_axes(self, rank: int) -> list[int]:
         return np.argsort(self.axes or range(rank)).tolist()
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -30,7 +31,7 @@ def load(config: Config, vocabulary: Vocabulary) -> tuple[Architecture, Tensors]
     video_folder = open_model(model.video.pretrained) if model.video.pretrained else None
     native = _family(video_folder).spec(video_folder.config) if video_folder else _scratch(config)
     architecture = Architecture(
-        video=_configured(native, model.video, resolution),
+        video=configured(native, model.video, resolution),
         labels=TableSpec(verbs=len(vocabulary.verbs), objects=len(vocabulary.objects)),
         head=model.head,
     )
@@ -42,7 +43,7 @@ def load(config: Config, vocabulary: Vocabulary) -> tuple[Architecture, Tensors]
                 f"{name or 'A tower trained from scratch'} has no text encoder. Set "
                 "model.labels.kind=table, or model.labels.pretrained to a CLIP model."
             )
-        architecture, weights = _load_text(open_model(name), architecture, vocabulary)
+        architecture, weights = load_text(open_model(name), architecture, vocabulary)
     if video_folder:
         weights |= _load_video(video_folder, architecture, native.grid)
     return architecture, weights
@@ -82,7 +83,7 @@ def _scratch(config: Config) -> VitSpec:
     return VitSpec(transformer=transformer, resolution=config.data.resolution, patch=sizes.patch)
 
 
-def _configured(native: VitSpec, settings: VideoTowerSettings, resolution: int) -> VitSpec:
+def configured(native: VitSpec, settings: VideoTowerSettings, resolution: int) -> VitSpec:
     layers, patch, first = native.transformer.layers, native.patch, settings.first_adapted_layer
     if resolution % patch:
         raise UserError(
@@ -94,7 +95,8 @@ def _configured(native: VitSpec, settings: VideoTowerSettings, resolution: int) 
             f"model.video.first_adapted_layer is {first}, but the tower's layers are "
             f"0 to {layers - 1}."
         )
-    first = layers // 2 if first is None else first
+    if first is None:
+        first = layers // 2 if native.first_adapted_layer is None else native.first_adapted_layer
     return native.model_copy(
         update={
             "resolution": resolution,
@@ -116,7 +118,7 @@ def _load_video(folder: ModelFolder, architecture: Architecture, native_grid: in
     return weights
 
 
-def _load_text(
+def load_text(
     folder: ModelFolder, architecture: Architecture, vocabulary: Vocabulary
 ) -> tuple[Architecture, Tensors]:
     config = families.clip_text_config(folder.config)
@@ -125,6 +127,9 @@ def _load_text(
     verb_ids, object_ids = ids[: len(vocabulary.verbs)], ids[len(vocabulary.verbs) :]
     spec = TextSpec(
         transformer=families.transformer_spec(config),
+        pretrained=str(folder.path.resolve())
+        if Path(folder.name).expanduser().is_dir()
+        else folder.name,
         positions=positions,
         projection=config["projection_dim"],
         verb_lengths=tuple(map(len, verb_ids)),

@@ -38,22 +38,30 @@ def tokenize(folder: Path, names: Sequence[str], positions: int) -> list[list[in
     return ids
 
 
-def prompt_weights(
-    kind: str,
-    ids: Sequence[Sequence[int]],
-    token_table: Float[np.ndarray, "tokens D"],
-    position_table: Float[np.ndarray, "positions D"],
-) -> Tensors:
-    """The untrained prompts of the verbs or of the objects. Padding is token 0."""
-    length = text.stored_length(tuple(map(len, ids)), len(position_table))
+def embed(
+    ids: Sequence[Sequence[int]], token_table: Float[np.ndarray, "tokens D"], positions: int
+) -> Float[np.ndarray, "C length D"]:
+    """Padding is token 0."""
+    length = text.stored_length(tuple(map(len, ids)), positions)
     padded = np.array([[*prompt, *[0] * (length - len(prompt))] for prompt in ids])
     if padded.max() >= len(token_table):
         raise UserError(
             f"The tokenizer gives token {padded.max()}, but the text tower has {len(token_table)}. "
             "Use the tokenizer that came with the weights."
         )
+    return token_table[padded]
+
+
+def prompt_weights(
+    kind: str,
+    ids: Sequence[Sequence[int]],
+    token_table: Float[np.ndarray, "tokens D"],
+    position_table: Float[np.ndarray, "positions D"],
+) -> Tensors:
+    """The untrained prompts of the verbs or of the objects."""
+    tokens = embed(ids, token_table, len(position_table))
     return {
-        f"labels.{kind}_prompts.tokens": token_table[padded],
-        f"labels.{kind}_prompts.context": token_table[padded[0, 1 : 1 + text.CONTEXT_TOKENS]],
+        f"labels.{kind}_prompts.tokens": tokens,
+        f"labels.{kind}_prompts.context": tokens[0, 1 : 1 + text.CONTEXT_TOKENS].copy(),
         f"labels.{kind}_prompts.positions": position_table.copy(),
     }

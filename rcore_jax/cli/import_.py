@@ -1,0 +1,44 @@
+"""Make a model folder from a checkpoint in the authors' layout."""
+
+import argparse
+
+from rcore_jax.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "checkpoint",
+        type=options.path,
+        metavar="CHECKPOINT",
+        help=".safetensors, or .pt (needs torch)",
+    )
+    options.add_labels(parser)
+    parser.add_argument("--out", type=options.path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--tokenizer",
+        type=options.path,
+        metavar="DIR",
+        help="CLIP's, to check the labels' names against the checkpoint's classes",
+    )
+    parser.add_argument("--frames", type=int, help="per clip, which no tensor shows (default: 16)")
+    options.add_videos(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rcore_jax.exchange.importing import import_checkpoint
+
+    run = import_checkpoint(
+        arguments.checkpoint,
+        arguments.labels,
+        arguments.out,
+        tokenizer=arguments.tokenizer,
+        frames=arguments.frames,
+        videos=arguments.videos,
+    )
+    video, (verbs, objects) = run.architecture.video, run.vocabulary.shape
+    print(
+        f"{video.transformer.layers} blocks of width {video.transformer.width}, first adapted: "
+        f"{video.first_adapted_layer}; {run.config.data.frames} frames of "
+        f"{video.resolution} pixels; {verbs} verbs × {objects} objects."
+    )
+    print(f"The model is in {arguments.out}")

@@ -1,0 +1,85 @@
+"""Name the verb and the object in videos."""
+
+import argparse
+import dataclasses
+import json
+import re
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from input_pipeline.errors import UserError
+from rcore_jax.cli import options
+
+if TYPE_CHECKING:
+    from rcore_jax.predictor import Predictor
+
+_SEGMENT = re.compile(r"(.+)@([\d:.,]*)-([\d:.,]*)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument(
+        "videos",
+        nargs="+",
+        metavar="VIDEO",
+        help="a file, a segment (long.mp4@12.5-1:03), a folder of frames, or a folder of these",
+    )
+    parser.add_argument("--top_k", type=_positive, default=5, metavar="K")
+    parser.add_argument(
+        "--calibrated", action="store_true", help="add the bias tuned on val to unseen pairs"
+    )
+    parser.add_argument("--json", action="store_true", help="print a list, for programs")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rcore_jax.predictor import Predictor
+
+    predictor = Predictor(arguments.model, calibrated=arguments.calibrated)
+    answers = []
+    for name in _expand(arguments.videos):
+        answers.append(answer := _answer(predictor, name, arguments.top_k))
+        if "error" in answer:
+            print(f"error: {answer['error']}", file=sys.stderr)
+        elif not arguments.json:
+            print(_table(answer), flush=True)
+    if arguments.json:
+        print(json.dumps(answers, indent=2))
+    if failed := sum("error" in answer for answer in answers):
+        raise UserError(f"{failed} of {len(answers)} clips could not be read.")
+
+
+def _expand(names: list[str]) -> Iterator[str]:
+    from input_pipeline.sources import clips_under
+
+    for name in names:
+        path = options.path(name)
+        yield from [str(clip) for clip in clips_under(path)] or [name] if path.is_dir() else [name]
+
+
+def _answer(predictor: "Predictor", name: str, top_k: int) -> dict[str, Any]:
+    from input_pipeline.label_files import parse_seconds
+
+    segment = None if options.path(name).exists() else _SEGMENT.fullmatch(name)
+    path, *edges = segment.groups() if segment else (name, "", "")
+    try:
+        start, end = (parse_seconds(edge) if edge else None for edge in edges)
+        predictions = predictor.predict(path, top_k, start=start, end=end)
+    except UserError as error:
+        return {"path": name, "predictions": [], "error": str(error)}
+    return {"path": name, "predictions": list(map(dataclasses.asdict, predictions))}
+
+
+def _table(answer: dict[str, Any]) -> str:
+    rows = (
+        f"  {row['probability']:6.1%}  {'seen' if row['seen'] else 'unseen':6}  "
+        f"{row['verb']} · {row['object']}"
+        for row in answer["predictions"]
+    )
+    return "\n".join([answer["path"], *rows])
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)

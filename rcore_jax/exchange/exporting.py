@@ -1,0 +1,99 @@
+"""A model folder as a folder that PyTorch users can take away."""
+
+import importlib.metadata
+import importlib.resources
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from input_pipeline import files
+from input_pipeline.errors import UserError
+from rcore_jax.evaluation import headline
+from rcore_jax.exchange import layout
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.report.verdict import verdict
+from rcore_jax.training.run_folder import RunFolder
+from rcore_jax.weights import authors
+from rcore_jax.weights.files import import_torch, write_safetensors
+from rcore_jax.weights.keys import Tensors
+
+FORMAT_VERSION = 1
+METADATA_KEY = "rcore_jax"
+
+
+def export(folder: Path, out: Path, best_pt: bool = False) -> None:
+    run = RunFolder(folder)
+    architecture, (trainable, _) = run.architecture, run.best_weights()
+    _refuse_to_overwrite(out)
+    torch = import_torch("Writing best.pt") if best_pt else None
+    state = (
+        layout.to_state_dict(trainable | run.frozen_weights(), architecture) | run.imported_extras()
+    )
+    description = _describe(run, trainable)
+
+    out.mkdir(parents=True, exist_ok=True)
+    files.write_json(out / "model.json", description)
+    # In the file too, so that it can be imported again without its folder.
+    header = {
+        name: description[name]
+        for name in ("format_version", "architecture", "preprocessing", "verbs", "objects")
+    }
+    write_safetensors(
+        out / "model.safetensors", state, {"format": "pt", METADATA_KEY: json.dumps(header)}
+    )
+    package = importlib.resources.files(__package__)
+    files.write_text(out / "rcore_torch.py", (package / "rcore_torch.py").read_text("utf-8"))
+    card = jinja2.Template(
+        (package / "model_card.md").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
+    )
+    files.write_text(out / "README.md", card.render(_card(run, description)))
+    (out / "best.pt").unlink(missing_ok=True)
+    if torch:
+        with files.atomic(out / "best.pt") as scratch:
+            # Their checkpoints come from DistributedDataParallel, which adds the prefix.
+            tensors = {
+                f"module.{name}": torch.tensor(value).contiguous() for name, value in state.items()
+            }
+            torch.save({"state_dict": tensors}, scratch)
+
+
+def _refuse_to_overwrite(out: Path) -> None:
+    if out.exists() and any(out.iterdir()) and not (out / "rcore_torch.py").exists():
+        raise UserError(f"{out} holds files that are not an earlier export. Choose another --out.")
+
+
+def _describe(run: RunFolder, trainable: Tensors) -> dict[str, Any]:
+    architecture, data = run.architecture, run.config.data
+    return {
+        "format_version": FORMAT_VERSION,
+        "rcore_jax": importlib.metadata.version("rcore-jax"),
+        "preprocessing": {
+            "frames": data.frames,
+            "short_side": data.short_side,
+            "resolution": data.resolution,
+        },
+        "unseen_bias": run.unseen_bias(),
+        "architecture": architecture.model_dump(),
+        **run.vocabulary.to_json(),
+        "trainable": [
+            key.theirs[0] for key in authors.table(architecture) if key.ours in trainable
+        ],
+    }
+
+
+def _card(run: RunFolder, description: dict[str, Any]) -> dict[str, Any]:
+    metrics, architecture = run.metrics(), run.architecture
+    return description | {
+        "config": run.config,
+        "imported": run.manifest.get("imported"),
+        "weights": sum(map(math.prod, Recogniser(architecture).shapes().values())),
+        "metrics": metrics,
+        "verdict": metrics and verdict(metrics),
+        "headline": {
+            name: headline.number(headline.look_up(metrics or {}, path))
+            for name, path in headline.PATHS.items()
+        },
+    }

@@ -1,0 +1,155 @@
+"""A checkpoint in the authors' layout as a model folder."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.labels import Labels, read_labels
+from input_pipeline.vocabulary import Vocabulary
+from rcore_jax import config_files
+from rcore_jax.config import HeadSettings
+from rcore_jax.exchange import exporting, layout, prompt_buffers
+from rcore_jax.models.architecture import Architecture, TextSpec, TransformerSpec, VitSpec
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.training.run_folder import RunFolder
+from rcore_jax.weights import files
+from rcore_jax.weights.keys import Shape, Tensors
+
+_HEAD_WIDTH = 64
+_PAPER_FRAMES, _PAPER_STOCHASTIC_DEPTH = 16, 0.2
+
+
+def import_checkpoint(
+    checkpoint: Path,
+    labels_path: Path,
+    out: Path,
+    *,
+    tokenizer: Path | None = None,
+    frames: int | None = None,
+    videos: Path | None = None,
+) -> RunFolder:
+    if out.exists() and any(out.iterdir()):
+        raise UserError(f"{out} is not empty. Choose another --out.")
+    labels = read_labels(labels_path, videos)
+    labels.require_splits("train")
+    state, ours = _read(checkpoint)
+    if ours:
+        _refuse_other_names(ours, labels)
+        architecture = Architecture.model_validate(ours["architecture"])
+    else:
+        architecture = _read_sizes(state, labels.vocabulary, tokenizer, checkpoint)
+    weights, extras = layout.from_state_dict(state, architecture, str(checkpoint))
+    if frames is None:
+        frames = ours["preprocessing"]["frames"] if ours else _PAPER_FRAMES
+    fields = {
+        "data": {"labels": str(labels_path), "videos": videos and str(videos)},
+        "model": {
+            "head": architecture.head.model_dump(),
+            "labels": {"kind": architecture.labels.kind},
+        },
+        "torc": {"weight": 0},
+    }
+    config = config_files.override(
+        fields, {"data.frames": frames, "data.resolution": architecture.video.resolution}
+    )
+    trainable, frozen = Recogniser(architecture).partition(weights)
+    run = RunFolder(out)
+    with run.claimed():
+        run.start(config, architecture, labels, frozen, imported=str(checkpoint.resolve()))
+        run.write_imported_extras(extras)
+        run.write_best_weights(trainable)
+    return run
+
+
+def _read(path: Path) -> tuple[Tensors, dict[str, Any] | None]:
+    """The state dict, and the header that an export of ours has."""
+    ours = None
+    with files.reading(path):
+        if path.suffix.lower() == ".safetensors":
+            state = files.read_safetensors(path)
+            with safetensors.safe_open(path, "np") as file:
+                ours = json.loads((file.metadata() or {}).get(exporting.METADATA_KEY, "null"))
+        else:
+            state = files.read_torch_state(path)
+    if ours and ours["format_version"] > exporting.FORMAT_VERSION:
+        raise UserError(f"{path} was exported by a newer rcore-jax. Upgrade to read it.")
+    wrappers = re.compile(r"^(module\.|_orig_mod\.)+")
+    return {wrappers.sub("", name): tensor for name, tensor in state.items()}, ours
+
+
+def _refuse_other_names(header: Mapping[str, Any], labels: Labels) -> None:
+    differences = []
+    for kind in "verbs", "objects":
+        theirs, given = set(header[kind]), set(getattr(labels.vocabulary, kind))
+        differences += [
+            f"{name!r} is not among the model's {kind}" for name in sorted(given - theirs)
+        ]
+        differences += [
+            f"{name!r} is not among the labels' {kind}" for name in sorted(theirs - given)
+        ]
+    if differences:
+        raise UserError(f"{labels.path} is not this model's vocabulary:{bulleted(differences)}")
+
+
+def _read_sizes(
+    state: Tensors, vocabulary: Vocabulary, tokenizer: Path | None, source: Path
+) -> Architecture:
+    def shape(name: str, rank: int) -> Shape:
+        if name not in state or state[name].ndim != rank:
+            raise UserError(
+                f"{source} has no {rank}-dimensional tensor {name}, so it is not a whole "
+                f"checkpoint of RCORE or C2C with CLIP. It begins with:{bulleted(state, 5)}"
+            )
+        return state[name].shape
+
+    def layers(prefix: str, suffix: str = "") -> list[int]:
+        matches = (re.match(rf"{re.escape(prefix)}\.(\d+)\..*{suffix}", name) for name in state)
+        return [int(match[1]) for match in matches if match]
+
+    def transformer(prefix: str) -> TransformerSpec:
+        hidden, width = shape(f"{prefix}.0.mlp.c_fc.weight", 2)
+        if width % _HEAD_WIDTH:
+            raise UserError(
+                f"{prefix} in {source} is {width} wide, but CLIP's heads are {_HEAD_WIDTH} each."
+            )
+        return TransformerSpec(
+            width=width,
+            layers=max(layers(prefix)) + 1,
+            heads=width // _HEAD_WIDTH,
+            mlp_width=hidden,
+            activation="quick_gelu",
+            epsilon=1e-5,
+        )
+
+    blocks, patch = (
+        "video_encoder.transformer.resblocks",
+        shape("video_encoder.conv1.weight", 4)[-1],
+    )
+    positions = shape("prompt_learner_verb.positional_embedding", 3)[1]
+    lengths = prompt_buffers.complete(state, vocabulary, tokenizer, positions, source)
+    return Architecture(
+        video=VitSpec(
+            transformer=transformer(blocks),
+            resolution=patch * math.isqrt(shape("video_encoder.positional_embedding", 2)[0] - 1),
+            patch=patch,
+            patch_bias=False,
+            pre_norm=True,
+            projection=shape("video_encoder.proj", 2)[1],
+            first_adapted_layer=min(layers(blocks, "Adapter"), default=None),
+            stochastic_depth=_PAPER_STOCHASTIC_DEPTH,
+        ),
+        labels=TextSpec(
+            transformer=transformer("text_encoder.resblocks"),
+            positions=positions,
+            projection=shape("text_projection", 2)[1],
+            verb_lengths=lengths["verb"],
+            object_lengths=lengths["object"],
+        ),
+        head=HeadSettings(hidden=shape("c2c_OE1.mod.0.weight", 2)[0]),
+    )

@@ -1,0 +1,68 @@
+"""Our weights as the authors' state dict, and back."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rcore_jax.models import text
+from rcore_jax.models.architecture import Architecture, TextSpec
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.weights import authors, keys
+from rcore_jax.weights.keys import Key, Tensors
+
+_CLIP_LOGIT_SCALE = np.log(100, dtype=np.float32)
+_SUFFIX_START = 1 + text.CONTEXT_TOKENS
+
+
+def buffer_names(kind: str) -> tuple[str, str]:
+    """Each class's start token, and all its tokens after the context."""
+    learner = authors.PROMPT_LEARNERS[kind]
+    return f"{learner}.token_prefix", f"{learner}.token_suffix"
+
+
+def to_state_dict(weights: Tensors, architecture: Architecture) -> Tensors:
+    state: Tensors = {}
+    for key in authors.table(architecture):
+        state |= key.to_theirs(weights[key.ours])
+    if isinstance(architecture.labels, TextSpec):
+        state["logit_scale"] = np.asarray(_CLIP_LOGIT_SCALE)
+        for kind in authors.PROMPT_LEARNERS:
+            state |= buffers(
+                kind, weights[f"labels.{kind}_prompts.tokens"], architecture.labels.positions
+            )
+    return state
+
+
+def buffers(kind: str, tokens: np.ndarray, positions: int) -> Tensors:
+    """The last stored token of each class is its padding."""
+    padded = tokens[:, np.minimum(np.arange(positions), tokens.shape[1] - 1)]
+    return dict(zip(buffer_names(kind), (padded[:, :1], padded[:, _SUFFIX_START:]), strict=True))
+
+
+def from_state_dict(
+    state: Mapping[str, np.ndarray], architecture: Architecture, source: str
+) -> tuple[Tensors, Tensors]:
+    """Our weights, and the tensors that an export needs to give this state dict back whole."""
+    table, shapes, spec = (
+        authors.table(architecture),
+        Recogniser(architecture).shapes(),
+        architecture.labels,
+    )
+    if not isinstance(spec, TextSpec):
+        return keys.convert(state, table, shapes, source), {}
+    state = {"logit_scale": np.asarray(_CLIP_LOGIT_SCALE), **state}
+    kept = {"logit_scale": np.asarray(state.pop("logit_scale"), np.float32)}
+    for kind in authors.PROMPT_LEARNERS:
+        classes, _, width = shapes[f"labels.{kind}_prompts.tokens"]
+        for name, length in zip(
+            buffer_names(kind), (1, spec.positions - _SUFFIX_START), strict=True
+        ):
+            table.append(Key(name, (name,)))
+            shapes[name] = classes, length, width
+    weights = keys.convert(state, table, shapes, source)
+    for kind in authors.PROMPT_LEARNERS:
+        prefix, suffix = (kept.setdefault(name, weights.pop(name)) for name in buffer_names(kind))
+        name = f"labels.{kind}_prompts.tokens"
+        context = np.zeros_like(suffix[:, : text.CONTEXT_TOKENS])
+        weights[name] = np.concatenate([prefix, context, suffix], axis=1)[:, : shapes[name][1]]
+    return weights, kept
