@@ -27,9 +27,12 @@ class Source:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Clip:
+    """`place` is where the labels list it, such as `line 12`."""
+
     id: str
     verb: str
     object: str
     source: Source
     split: str | None
     recording: str | None = None
+    place: str = dataclasses.field(default="", compare=False)

@@ -54,10 +54,17 @@ def read_pairs_folder(folder: Path, videos: Path) -> list[Clip]:
         )
     paths = _videos_by_id(videos)
     return [
-        Clip(id_, verb, object_, Source(paths.get(id_) or videos / id_), split)
+        Clip(
+            id_,
+            verb,
+            object_,
+            Source(paths.get(id_) or videos / id_),
+            split,
+            place=f"{file.name}, entry {number}",
+        )
         for split, file in files.items()
         if file.exists()
-        for id_, verb, object_ in _pairs_entries(file)
+        for number, (id_, verb, object_) in enumerate(_pairs_entries(file), 1)
     ]
 
 
@@ -89,6 +96,8 @@ def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
         raise UserError(f"the split is {cells['split']!r}. Write train, val or test.")
     start, end = (parse_seconds(cells[edge]) if cells[edge] else None for edge in ("start", "end"))
     relative = cells["path"].replace("\\", "/")
+    if re.match("[A-Za-z]:/", relative):
+        relative = _below(videos, relative)
     span = "" if start is None and end is None else f"@{start or 0}-{end or ''}"
     return Clip(
         id=cells["id"] or relative + span,
@@ -97,15 +106,21 @@ def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
         source=Source(videos / os.path.expanduser(relative), start, end),
         split=split,
         recording=cells["recording"] or None,
+        place=f"line {row.line}",
     )
 
 
+def _below(videos: Path, windows_path: str) -> str:
+    """The longest tail of another machine's path, such as `C:/Me/clips/1.mp4`, that is here."""
+    parts = windows_path.split("/")
+    tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
+    return next((tail for tail in tails if os.path.exists(videos / tail)), windows_path)
+
+
 def _videos_by_id(videos: Path) -> dict[str, Path]:
-    return {
-        path.stem: path
-        for path in sorted(videos.iterdir())
-        if path.suffix.lower() in VIDEO_SUFFIXES
-    }
+    """A clip with no video file is looked for as a folder of frames."""
+    paths = sorted(videos.iterdir())
+    return {path.stem: path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES}
 
 
 def _pairs_entries(file: Path) -> list[tuple[str, str, str]]:

@@ -1,12 +1,15 @@
 """A labelled set of clips, read from a CSV file or a folder of `*_pairs.json`."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
 import json
 import logging
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from jaxtyping import Int
@@ -21,14 +24,17 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
+    """`skipped` holds the clips that were left out of `clips`, each with the reason."""
+
     path: Path
     clips: tuple[Clip, ...]
+    skipped: tuple[tuple[Clip, str], ...] = ()
 
     def __post_init__(self) -> None:
         if not self.clips:
             raise UserError(f"{self.path} lists no clips.")
-        _refuse_look_alikes(self.path, "verb", {clip.verb for clip in self.clips})
-        _refuse_look_alikes(self.path, "object", {clip.object for clip in self.clips})
+        _refuse_look_alikes(self.path, "verb", self.clips)
+        _refuse_look_alikes(self.path, "object", self.clips)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
@@ -43,6 +49,8 @@ class Labels:
     def require_splits(self, *names: str) -> None:
         present = {clip.split for clip in self.clips}
         if missing := [name for name in names if name not in present]:
+            if self.skipped:
+                raise UserError(f"None of the {' or '.join(missing)} clips can be read.")
             remedy = (
                 f"It needs {', '.join(f'{name}_pairs.json' for name in missing)}."
                 if self.path.is_dir()
@@ -50,7 +58,24 @@ class Labels:
             )
             raise UserError(f"{self.path} has no {' or '.join(missing)} clips. {remedy}")
 
-    def warn_of_untrained_names(self) -> None:
+    def without(self, skipped: Sequence[tuple[Clip, str]]) -> Self:
+        gone = {clip for clip, _ in skipped}
+        clips = tuple(clip for clip in self.clips if clip not in gone)
+        return dataclasses.replace(self, clips=clips, skipped=tuple(skipped))
+
+    def duplicate_ids(self) -> dict[str, list[str]]:
+        """Each id that several rows share, with their places."""
+        places = collections.defaultdict(list)
+        for clip in self.clips:
+            places[clip.id].append(clip.place)
+        return {id_: found for id_, found in places.items() if len(found) > 1}
+
+    def warn_of_oddities(self) -> None:
+        if duplicates := self.duplicate_ids():
+            lines = (f"{id_}: {'; '.join(places[:5])}" for id_, places in duplicates.items())
+            log.warning(
+                "%d clips are listed more than once:%s", len(duplicates), bulleted(lines, 5)
+            )
         for kind, names in zip(
             ("verbs", "objects"), self.vocabulary.untrained_names(), strict=True
         ):
@@ -79,11 +104,12 @@ def read_labels(path: str | Path, videos: str | Path | None = None) -> Labels:
     return Labels(path, tuple(read(path, root.resolve())))
 
 
-def _refuse_look_alikes(path: Path, kind: str, names: set[str]) -> None:
-    groups: dict[str, list[str]] = {}
-    for name in sorted(names):
-        groups.setdefault(unicodedata.normalize("NFKC", name).casefold(), []).append(name)
-    if clashes := [" and ".join(map(repr, group)) for group in groups.values() if len(group) > 1]:
+def _refuse_look_alikes(path: Path, kind: str, clips: Sequence[Clip]) -> None:
+    first_places = {getattr(clip, kind): clip.place for clip in reversed(clips)}
+    groups = collections.defaultdict(list)
+    for name, place in sorted(first_places.items()):
+        groups[unicodedata.normalize("NFKC", name).casefold()].append(f"{name!r} ({place})")
+    if clashes := [" and ".join(group) for group in groups.values() if len(group) > 1]:
         raise UserError(
             f"{path} spells the same {kind} in several ways. Keep one of each:{bulleted(clashes)}"
         )

@@ -1,9 +1,12 @@
 """Grain pipelines from records to uint8 batches."""
 
+import contextlib
 import multiprocessing
 import os
+import shutil
 import signal
 import threading
+from collections.abc import Iterator
 
 import cv2
 import grain
@@ -11,9 +14,12 @@ import numpy as np
 from jaxtyping import UInt8
 
 from input_pipeline import transforms
+from input_pipeline.errors import UserError
 from input_pipeline.records import Records
 from input_pipeline.settings import DataSettings
 from input_pipeline.training_set import Batch, TrainingSet
+
+_SHARED_MEMORY = "/dev/shm"
 
 
 def training_batches(
@@ -36,6 +42,35 @@ def training_batches(
     return batches.mp_prefetch(options, worker_init_fn=_settle_worker)
 
 
+def check_shared_memory(settings: DataSettings, batch_size: int) -> None:
+    """Workers hand batches over through shared memory, and die without a word if it fills."""
+    workers = settings.worker_count
+    needed = (2 * workers + 3) * batch_size * settings.frames * settings.resolution**2 * 3
+    if (
+        workers
+        and os.path.isdir(_SHARED_MEMORY)
+        and (free := shutil.disk_usage(_SHARED_MEMORY).free) < needed
+    ):
+        raise UserError(
+            f"{workers} loader workers need {needed / 1e6:,.0f} MB of {_SHARED_MEMORY}, which has "
+            f"{free / 1e6:,.0f} MB free. Enlarge it (in Docker: --shm-size), or lower "
+            "data.workers. With 0 workers it is not used."
+        )
+
+
+@contextlib.contextmanager
+def explained_worker_deaths() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "Worker process was terminated" not in str(error):
+            raise
+        raise UserError(
+            f"A loader worker died, most likely for lack of memory or of room in {_SHARED_MEMORY}. "
+            "Run the command again to resume, with a lower data.workers."
+        ) from None
+
+
 def evaluation_batches(
     records: Records, batch_size: int, settings: DataSettings
 ) -> grain.IterDataset[UInt8[np.ndarray, "B T R R 3"]]:
@@ -52,7 +87,8 @@ def evaluation_batches(
 def _settle_worker(worker: int, workers: int) -> None:
     cv2.setNumThreads(0)
     # The trainer decides when to stop, and its workers must not outlive it even if it is killed.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -20,6 +20,7 @@ class DataSettings(Settings):
     frames: int = Field(16, ge=1, le=256)
     resolution: int = Field(224, ge=16, le=1024)
     jpeg_quality: int = Field(90, ge=1, le=100)
+    skip_unreadable: bool = False
     workers: int | None = Field(None, ge=0)
 
     @property

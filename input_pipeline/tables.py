@@ -10,7 +10,7 @@ from pathlib import Path
 from input_pipeline import files
 from input_pipeline.errors import UserError
 
-MAX_FILE_BYTES = 256 * 2**20
+MAX_FILE_BYTES = 128 * 2**20
 _DELIMITERS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 50
 _FORMULA_STARTS = tuple("=+-@\t\r")

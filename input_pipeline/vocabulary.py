@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
 
+MAX_NAMES = 20_000
 MAX_PAIRS = 4_000_000
 
 
@@ -26,10 +27,11 @@ class Vocabulary:
     def from_clips(cls, clips: Sequence[Clip]) -> Self:
         verbs = tuple(sorted({clip.verb for clip in clips}))
         objects = tuple(sorted({clip.object for clip in clips}))
-        if len(verbs) * len(objects) > MAX_PAIRS:
+        if len(verbs) * len(objects) > MAX_PAIRS or max(len(verbs), len(objects)) > MAX_NAMES:
             raise UserError(
-                f"{len(verbs):,} verbs and {len(objects):,} objects make more than "
-                f"{MAX_PAIRS:,} pairs, the limit. Do the columns hold class names, or free text?"
+                f"{len(verbs):,} verbs and {len(objects):,} objects are past the limits: "
+                f"{MAX_NAMES:,} of each, and {MAX_PAIRS:,} pairs. "
+                "Do the columns hold class names, or free text?"
             )
         vocabulary = cls(verbs, objects, np.zeros((len(verbs), len(objects)), np.int64))
         trained = vocabulary.pair_indices([clip for clip in clips if clip.split == "train"])

@@ -119,6 +119,7 @@ FREE_ON_RESUME = frozenset(
     {
         "data.cache",
         "data.labels",
+        "data.skip_unreadable",
         "data.videos",
         "data.workers",
         "train.checkpoint_every_steps",
@@ -148,11 +149,14 @@ def default_config() -> ConfigDict:
     return ConfigDict(Config().model_dump(), type_safe=False).lock()
 
 
-def apply_variant(config: ConfigDict, variant: str) -> ConfigDict:
-    """Turns an RCORE config into one of the paper's baselines, or the released recipe."""
-    if variant not in _VARIANTS:
-        raise UserError(f"There is no variant {variant!r}. Choose from {', '.join(_VARIANTS)}.")
-    config.update_from_flattened_dict(_VARIANTS[variant])
+def apply_variant(
+    config: ConfigDict, variant: str, more: Mapping[str, Mapping[str, Any]] | None = None
+) -> ConfigDict:
+    """Turns an RCORE config into one of the paper's baselines, or another named set of changes."""
+    variants = {**_VARIANTS, **(more or {})}
+    if variant not in variants:
+        raise UserError(f"There is no variant {variant!r}. Choose from {', '.join(variants)}.")
+    config.update_from_flattened_dict(variants[variant])
     return config
 
 

@@ -34,9 +34,9 @@ def score(
     labelled = read_labels(labels, videos)
     validation = None if val is None else score_files.evaluate(val, labelled, "val")
     evaluation, clips = score_files.evaluate(test, labelled, "test"), labelled.split("test")
-    labelled.warn_of_untrained_names()
+    labelled.warn_of_oddities()
     origin = {"scores": str(test) if isinstance(test, str | os.PathLike) else None}
-    metrics = results.metrics_with_provenance(evaluation, validation, clips, origin)
+    metrics = results.metrics_with_provenance(evaluation, validation, labelled, "test", origin)
     if folder:
         from rcore_jax.report import pages
 

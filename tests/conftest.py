@@ -4,18 +4,40 @@ from pathlib import Path
 import hypothesis
 import numpy as np
 import pytest
+from filelock import FileLock
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """Fills a named folder once, however many processes the tests run in."""
+    root = tmp_path_factory.getbasetemp()
+    root = root if worker_id == "master" else root.parent
+
+    def once(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                (root / name).mkdir(exist_ok=True)
+                fill(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return once
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _share_compilations(tmp_path_factory):
-    """Commands that tests start compile the same few programs over and over."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compilations"))
+def _share_compilations(once):
+    """Tests, and the commands that they start, compile the same few programs over and over."""
+    import jax
+
+    cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = str(once("compilations", lambda _: None))
+    jax.config.update("jax_compilation_cache_dir", cache)
 
 
 @pytest.fixture(scope="session")
@@ -28,11 +50,14 @@ def assets():
 
 
 @pytest.fixture(scope="session")
-def small_set(tmp_path_factory):
+def small_set(once):
     """The CSV of 3 verbs × 3 objects: 24 train, 9 val and 18 test clips, with 3 unseen pairs."""
+    return once("small_set", write_small_set) / "labels.csv"
+
+
+def write_small_set(folder):
     from input_pipeline.datasets import generated
 
-    folder = tmp_path_factory.mktemp("small_set")
     rows = ["path,verb,object,split"]
     for i, verb in enumerate(["move left", "move right", "grow"]):
         for j, object_ in enumerate(["red ball", "green box", "blue cone"]):
@@ -43,7 +68,6 @@ def small_set(tmp_path_factory):
                 generated.write_video(folder / name, frames)
                 rows.append(f"{name},{verb},{object_},{split}")
     (folder / "labels.csv").write_text("\n".join(rows))
-    return folder / "labels.csv"
 
 
 @pytest.fixture(scope="session")
@@ -72,10 +96,20 @@ def small_fields(small_set):
 
 
 @pytest.fixture(scope="session")
-def small_run(small_fields, tmp_path_factory):
+def small_run(small_fields, once):
     """A finished run, made by the real command. Copy it before changing it."""
     from tests import commands
 
-    workdir = tmp_path_factory.mktemp("small_run")
-    commands.succeed(*commands.training(workdir, small_fields))
-    return workdir
+    return once("small_run", lambda run: commands.succeed(*commands.training(run, small_fields)))
+
+
+@pytest.fixture(scope="session")
+def clip_run(small_fields, once):
+    """The same for the Sth-com config, on a small seeded CLIP."""
+    from tests import commands, model_folders
+
+    clip = once("clip", model_folders.write_clip)
+    fields = small_fields | {"model.video.pretrained": clip, "train.learning_rate": 0.01}
+    return once(
+        "clip_run", lambda run: commands.call(*commands.training(run, fields, "sthcom:released"))
+    )

@@ -20,9 +20,9 @@ def write_tokenizer(folder):
     (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *merges]))
 
 
-def seeded(model_class, config):
+def seeded(model_class, config, seed=0):
     """Noise on every weight, since biases of 0 and scales of 1 hide mistakes."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     model = model_class(config).eval()
     with torch.no_grad():
         for weight in model.parameters():
@@ -30,14 +30,14 @@ def seeded(model_class, config):
     return model
 
 
-def write_clip(folder, dtype=torch.float32, **saving):
+def write_clip(folder, dtype=torch.float32, seed=0, **saving):
     sizes = SIZES | {"intermediate_size": 48}
     config = transformers.CLIPConfig(
         text_config=sizes | {"vocab_size": 128, "bos_token_id": 0, "eos_token_id": 2},
         vision_config=sizes | PICTURES,
         projection_dim=24,
     )
-    seeded(transformers.CLIPModel, config).to(dtype).save_pretrained(folder, **saving)
+    seeded(transformers.CLIPModel, config, seed).to(dtype).save_pretrained(folder, **saving)
     write_tokenizer(folder)
     return folder
 

@@ -19,11 +19,30 @@ def indices(frames):
     return ((frames[:, height // 2, centres, 1] > 127) @ (1 << np.arange(BITS))).tolist()
 
 
-def write(path, count, codec="libx264", rate=12, pix_fmt="yuv420p", size=(48, 96), options=None):
+def write(
+    path,
+    count,
+    codec="libx264",
+    rate=12,
+    pix_fmt="yuv420p",
+    size=(48, 96),
+    options=None,
+    ticks=None,
+    draw=picture,
+    rotation=0,
+    **context,
+):
+    """`ticks` gives each frame's timestamp, and `context` sets fields of the encoder."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(rate), options=options)
         (stream.height, stream.width), stream.pix_fmt = size, pix_fmt
+        for name, value in context.items():
+            setattr(stream.codec_context, name, value)
+        if rotation:
+            stream.set_display_rotation(rotation)
         for index in range(count):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(index, *size))))
+            frame = av.VideoFrame.from_ndarray(draw(index, *size))
+            frame.pts, frame.time_base = ticks[index] if ticks else index, 1 / Fraction(rate)
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path

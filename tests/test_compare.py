@@ -28,7 +28,7 @@ def folders(tmp_path_factory):
         for seed in range(3):
             scores = base + help_ * truth + np.random.default_rng(seed).normal(0, 0.02, base.shape)
             evaluation, clips = evaluate(scores, LABELS, "test"), LABELS.split("test")
-            metrics = metrics_with_provenance(evaluation, None, clips, {})
+            metrics = metrics_with_provenance(evaluation, None, LABELS, "test", {})
             Results.write(root / f"{name}-seed{seed}", evaluation, metrics, clips)
     return [root / f"{name}-seed{seed}" for name in ("base", AWKWARD) for seed in range(3)]
 

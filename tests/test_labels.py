@@ -65,7 +65,7 @@ def test_other_ways_of_saving_it(tmp_path, form):
         ("object", "thing", "no header row with the columns path, verb, object"),
         ("start", "noun", "'object' and 'noun' both mean 'object'"),
         ("close", "", "line 3: the verb is empty"),
-        ("close", "Open", "'Open' and 'open'"),
+        ("close", "Open", "'Open' .line 3. and 'open' .line 2."),
         ("val,", "holdout,", "line 3: the split is 'holdout'"),
         ("62.5", "0.25", "line 2: 1.mp4: a segment from 0.5 s to 0.25 s is empty"),
         ("62.5", "soon", "line 2: 'soon' is not a time"),
@@ -124,3 +124,10 @@ def test_ek100_com_has_the_papers_thresholds(assets):
     assert vocabulary.shape == (81, 216)
     assert vocabulary.threshold(vocabulary.object_given_verb) == pytest.approx(0.23, abs=0.005)
     assert vocabulary.threshold(vocabulary.verb_given_object) == pytest.approx(0.40, abs=0.005)
+
+
+def test_paths_from_a_windows_machine_are_found_by_their_tails(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/1.mp4").touch()
+    clip, *_ = read(tmp_path, CLEAN.replace("a/", "C:\\Users\\me\\a\\")).clips
+    assert clip.source.path == tmp_path / "a/1.mp4"

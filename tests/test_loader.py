@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from input_pipeline import loader, records
+from input_pipeline import loader, preparation
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from input_pipeline.settings import MixingSettings
@@ -21,7 +21,7 @@ def data(small_fields):
 @pytest.fixture(scope="module")
 def training_set(data):
     labels = read_labels(data.labels)
-    prepared = records.prepare({"train": labels.split("train")}, data)["train"]
+    prepared = preparation.prepare(labels, ["train"], data)[1]["train"]
     return TrainingSet.of(labels, prepared, 16, MixingSettings(probability=0.75))
 
 

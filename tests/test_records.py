@@ -1,15 +1,17 @@
 """Preparation: what it writes, and when it writes again."""
 
 import os
+import tracemalloc
 
 import cv2
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from input_pipeline import records, video
+from input_pipeline import preparation, video
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
 from input_pipeline.settings import DataSettings
 from tests import numbered_videos
 
@@ -17,7 +19,7 @@ from tests import numbered_videos
 @pytest.fixture
 def clips(tmp_path, monkeypatch):
     """Clip i has 2i + 1 frames, so its middle frame shows i. Shards hold two clips."""
-    monkeypatch.setattr(records, "CLIPS_PER_SHARD", 2)
+    monkeypatch.setattr(preparation, "CLIPS_PER_SHARD", 2)
     paths = [numbered_videos.write(tmp_path / f"{i}.mp4", 2 * i + 1) for i in range(5)]
     return [Clip(f"0{i}", "open", "café", Source(path), "train") for i, path in enumerate(paths)]
 
@@ -27,7 +29,9 @@ def prepare(clips, **fields):
     settings = DataSettings(
         **{"cache": cache, "frames": 1, "resolution": 28, "workers": 2} | fields
     )
-    return records.prepare({"train": clips}, settings)["train"]
+    return preparation.prepare(
+        Labels(clips[0].source.path.parent, tuple(clips)), ["train"], settings
+    )[1]["train"]
 
 
 def shown(prepared):
@@ -75,11 +79,38 @@ def test_stale_records_are_never_read(clips):
     assert shown(prepare(clips[::-1])) == [4, 3, 2, 1, 9]
 
 
-def test_every_bad_clip_is_named(clips):
+def test_every_bad_clip_is_named_and_none_is_replaced(clips):
     clips[0].source.path.write_bytes(b"")
-    clips[4].source.path.write_text("not a video")
-    with pytest.raises(UserError, match=r"(?s)2 of 5 clips.*0\.mp4.*4\.mp4"):
+    clips[1].source.path.unlink()
+    clips[3].source.path.write_text("not a video")
+    with pytest.raises(
+        UserError, match=r"(?s)3 of 5 clips.*0\.mp4.*1\.mp4.*3\.mp4.*skip_unreadable"
+    ):
         prepare(clips)
-    clips[2].source.path.unlink()
-    with pytest.raises(UserError, match=r"2\.mp4"):
-        prepare(clips)
+    prepared = prepare(clips, skip_unreadable=True)
+    assert shown(prepared) == [2, 4]
+    source = tfds.builder_from_directory(prepared.folder).as_data_source(split="train")
+    assert [example["id"] for example in source] == [b"02", b"04"]
+
+
+def test_a_clip_that_failed_by_chance_is_tried_again(clips, monkeypatch):
+    def unplugged(source, *sizes):
+        raise UserError("Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(video, "read_frames", unplugged)
+        with pytest.raises(UserError, match="5 of 5"):
+            prepare(clips)
+    assert shown(prepare(clips)) == [0, 1, 2, 3, 4]
+
+
+def test_memory_does_not_grow_with_the_number_of_clips(clips):
+    def peak(count):
+        tracemalloc.start()
+        prepare(clips[4:] * count, frames=16, resolution=224, workers=0)
+        _, highest = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return highest
+
+    prepare(clips)
+    assert peak(40) < 1.1 * peak(4)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rcore_jax
-from input_pipeline import records, transforms
+from input_pipeline import preparation, transforms
 from input_pipeline.labels import read_labels
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.training.run_folder import RunFolder
@@ -97,9 +97,7 @@ def test_evaluate_repeats_the_runs_test_and_agrees_with_score(evaluated, small_r
 def test_the_reversed_probe_is_the_model_on_reversed_clips(evaluated, small_run, small_set):
     run = RunFolder(small_run)
     model, (weights, _) = Recogniser(run.architecture), run.best_weights()
-    prepared = records.prepare({"test": read_labels(small_set).split("test")}, run.config.data)[
-        "test"
-    ]
+    prepared = preparation.prepare(read_labels(small_set), ["test"], run.config.data)[1]["test"]
     clips = np.stack([transforms.centre_crop(prepared.frames(i), 16) for i in range(18)])
 
     @jax.jit

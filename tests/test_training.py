@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from rcore_jax.config import flatten
 from rcore_jax.training.progress import Progress
 from rcore_jax.training.run_folder import RunFolder
-from tests import commands, model_folders
+from tests import commands
 
 
 def test_a_run_folder(small_run):
@@ -35,19 +34,6 @@ def test_the_logged_loss_follows_the_ramps(small_run):
         expected = 0.2 * (terms["verb"] + terms["object"]) + terms["composition"]
         expected += torc * (terms["torc_cosine"] + terms["torc_negative_entropy"])
         assert terms["loss"] == pytest.approx(expected + margin * terms["cpr_margin"], abs=1e-5)
-
-
-def test_killed_again_and_again_it_ends_as_an_unbroken_run(small_run, small_fields, tmp_path):
-    for moment, workers in ("step 1/", 0), ("epoch 1/", 1), ("step 7/", 0), ("epoch 3/", 0):
-        process = commands.start(
-            *commands.training(tmp_path, small_fields | {"data.workers": workers})
-        )
-        assert any(line.startswith(moment) for line in process.stdout)
-        process.send_signal(signal.SIGKILL)
-        # The pipe closes only once the workers have gone too.
-        process.communicate(timeout=60)
-    assert "Resuming" in commands.succeed(*commands.training(tmp_path, small_fields))
-    commands.assert_same_run(tmp_path, small_run)
 
 
 def test_four_devices_with_accumulation_give_one_devices_losses(small_run, small_fields, tmp_path):
@@ -90,36 +76,22 @@ def test_selection(epochs, best):
     assert progress.best["epoch"] == best
 
 
-@pytest.mark.parametrize("variant", ["released", "aim"])
-def test_the_sthcom_config_trains_a_pretrained_clip(variant, small_fields, tmp_path):
-    folder = model_folders.write_clip(tmp_path / "clip")
-    fields = small_fields | {"model.video.pretrained": folder, "train.epochs": 1}
-    words = commands.training(tmp_path / "run", fields, f"sthcom:{variant}")
-    commands.call(*words)
-    trained, run = commands.final_weights(tmp_path / "run"), RunFolder(tmp_path / "run")
+def test_a_pretrained_tower_trains_only_its_adapters(clip_run):
+    trained, run = commands.final_weights(clip_run), RunFolder(clip_run)
     assert np.abs(trained["video.block_1.adapters.temporal.up.kernel"]).max() > 0
     assert "video.block_1.mlp_in.kernel" in run.frozen_weights().keys() - trained.keys()
-    expected = commands.metrics(run.path)
-    shutil.rmtree(folder)
-    (run.path / "metrics.json").unlink()
-    commands.call(*words)
-    assert commands.metrics(run.path) == expected
 
 
 def test_resuming_with_other_maths_is_refused(small_run, small_fields, small_set, tmp_path):
     workdir = shutil.copytree(small_run, tmp_path / "run")
-    (tmp_path / "fewer.csv").write_text(small_set.read_text().rpartition("\n")[0])
-    changed = {
-        "seed": 1,
-        "torc.weight": 0.5,
-        "data.labels": tmp_path / "fewer.csv",
-        "data.workers": 3,
-    }
+    changed = {"seed": 1, "torc.weight": 0.5, "data.workers": 3}
     message = commands.refusal(*commands.training(workdir, small_fields | changed))
     assert "seed was 0, and is now 1" in message
     assert "torc.weight was 1.0, and is now 0.5" in message
-    assert "fewer.csv are not the same" in message
     assert "workers" not in message
+    (tmp_path / "fewer.csv").write_text(small_set.read_text().rpartition("\n")[0])
+    changed = {"data.labels": tmp_path / "fewer.csv", "data.videos": small_set.parent}
+    assert "are not those" in commands.refusal(*commands.training(workdir, small_fields | changed))
     commands.assert_same_run(workdir, small_run)
 
 

@@ -48,7 +48,7 @@ def test_unreadable_files_are_named(tmp_path):
     (tmp_path / "text.mp4").write_text("not a video")
     with pytest.raises(UserError, match=r"text\.mp4: cannot be decoded"):
         read(tmp_path / "text.mp4")
-    with pytest.raises(UserError, match="has no frames from 9 s on"):
+    with pytest.raises(UserError, match=r"is 1\.00 s long, but the segment starts at 9 s"):
         read(numbered_videos.write(tmp_path / "short.mp4", 12), start=9, end=10)
 
 

@@ -26,7 +26,7 @@ _SIDE = 64
 _FRAMES = 16
 _SUPERSAMPLING = 4
 _STRIPE_WIDTH = 8
-_TRACK_BRIGHTNESS = 45
+_TRACK_BRIGHTNESS = 28
 
 # The change in x, y and radius over a clip, in frame sides.
 _VERBS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rcore_jax.evaluation import headline
-from rcore_jax.report.verdict import verdict
+from rcore_jax.report.verdict import skipped_notice, verdict
 
 _OVERRIDE = "--config."
 
@@ -53,6 +53,8 @@ def print_outcome(metrics: Mapping[str, Any], folder: Path) -> None:
     epoch = f" of epoch {provenance['epoch']}" if provenance.get("epoch") else ""
     print(f"{provenance['split']}{epoch}  {headline.line(metrics)}")
     print(verdict(metrics).headline)
+    if notice := skipped_notice(metrics):
+        print(notice)
     print(f"See {folder / 'report.html'}")
 
 

@@ -10,12 +10,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from input_pipeline import datasets, records
+    from input_pipeline import datasets, preparation
     from input_pipeline.clips import SPLITS
     from rcore_jax.config_files import load_config
 
     data = load_config(arguments.config, arguments.overrides).data
     labels = datasets.read(data)
     labels.require_splits(*SPLITS)
-    for name, split in records.prepare({name: labels.split(name) for name in SPLITS}, data).items():
-        print(f"{name}: {len(split):,} clips in {split.folder}")
+    labels.warn_of_oddities()
+    _, splits = preparation.prepare(labels, SPLITS, data)
+    for name, records in splits.items():
+        print(f"{name}: {len(records):,} clips in {records.folder}")

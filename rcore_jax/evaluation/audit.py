@@ -61,6 +61,7 @@ def audit(labels: Labels) -> dict[str, Any]:
         "bottleneck": None if verbs == objects else "verb" if verbs > objects else "object",
         "held_out_pairs": held_out,
         "leaks": _leaks(labels),
+        "duplicate_ids": labels.duplicate_ids(),
     }
 
 

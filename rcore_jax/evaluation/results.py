@@ -15,6 +15,7 @@ from jaxtyping import Bool
 from input_pipeline import files, tables
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
 from rcore_jax.evaluation.metrics import FORMAT_VERSION, Evaluation
 
 _COLUMNS = "id", "verb", "object", "seen", "predicted_verb", "predicted_object", "correct"
@@ -80,14 +81,18 @@ class Results:
 def metrics_with_provenance(
     evaluation: Evaluation,
     validation: Evaluation | None,
-    clips: Sequence[Clip],
+    labels: Labels,
+    split: str,
     origin: dict[str, Any],
 ) -> dict[str, Any]:
     """Two results can be compared if their digests agree."""
-    seen = evaluation.outcomes.is_seen.tolist()
+    clips, seen = labels.split(split), evaluation.outcomes.is_seen.tolist()
     rows = [(clip.id, clip.verb, clip.object, s) for clip, s in zip(clips, seen, strict=True)]
     provenance = {
-        "split": clips[0].split,
+        "split": split,
+        "skipped_clips": [
+            {"id": c.id, "split": c.split, "reason": why} for c, why in labels.skipped
+        ],
         "clips_digest": hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16],
         "rcore_jax": importlib.metadata.version("rcore-jax"),
     }

@@ -14,7 +14,7 @@ from input_pipeline.errors import UserError
 from rcore_jax.evaluation import headline
 from rcore_jax.exchange import layout
 from rcore_jax.models.recogniser import Recogniser
-from rcore_jax.report.verdict import verdict
+from rcore_jax.report.verdict import skipped_notice, verdict
 from rcore_jax.training.run_folder import RunFolder
 from rcore_jax.weights import authors
 from rcore_jax.weights.files import import_torch, write_safetensors
@@ -91,6 +91,7 @@ def _card(run: RunFolder, description: dict[str, Any]) -> dict[str, Any]:
         "imported": run.manifest.get("imported"),
         "weights": sum(map(math.prod, Recogniser(architecture).shapes().values())),
         "metrics": metrics,
+        "skipped": metrics and skipped_notice(metrics),
         "verdict": metrics and verdict(metrics),
         "headline": {
             name: headline.number(headline.look_up(metrics or {}, path))

@@ -69,6 +69,9 @@ class Recogniser:
     def initialise(self, seed: int, given: Mapping[str, Any]) -> Weights:
         """The given weights, and fresh ones for the rest."""
 
+        if self.shapes().keys() <= given.keys():
+            return dict(given)
+
         def fresh(key: Key[Array, ""]) -> Weights:
             return without(self._initial_weights(key), given)
 

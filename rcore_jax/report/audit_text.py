@@ -47,6 +47,9 @@ def _leaks(found: Mapping[str, Any]) -> Iterator[str]:
     for kind in "verbs", "objects":
         if names := leaks[f"{kind}_not_in_train"]:
             yield f"LEAK: {len(names):,} {kind} never in train:{bulleted(names, _SHOWN)}"
+    if duplicates := found["duplicate_ids"]:
+        lines = (f"{id_}: {'; '.join(places[:5])}" for id_, places in duplicates.items())
+        yield f"{len(duplicates):,} clips are listed more than once:{bulleted(lines, _SHOWN)}"
     if found["is_split"] and not any(leaks.values()):
         yield "No leaks: no clip or recording in two splits, and every verb and object in train."
 

@@ -17,7 +17,7 @@ from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.evaluation.results import Results
 from rcore_jax.evaluation.support import PairResults
 from rcore_jax.report import charts, grids, strips, tables
-from rcore_jax.report.verdict import verdict
+from rcore_jax.report.verdict import skipped_notice, verdict
 
 
 def write_report(
@@ -76,5 +76,6 @@ def _render(folder: Path, template: str, **content: Any) -> None:
     environment.filters.update(
         number=headline.number, p_value=headline.p_value, count="{:,}".format
     )
+    environment.filters.update(skipped_notice=skipped_notice)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     files.write_text(folder / "report.html", environment.get_template(template).render(content))

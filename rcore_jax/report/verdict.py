@@ -1,5 +1,6 @@
 """What the numbers mean, in a few plain sentences."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,12 @@ _COLLAPSES = {
 class Verdict:
     headline: str
     details: list[str]
+
+
+def skipped_notice(metrics: Mapping[str, Any]) -> str | None:
+    splits = collections.Counter(clip["split"] for clip in metrics["provenance"]["skipped_clips"])
+    counts = ", ".join(f"{count:,} in {split}" for split, count in splits.items())
+    return f"Unreadable clips were left out: {counts}. metrics.json lists them." if splits else None
 
 
 def verdict(metrics: Mapping[str, Any]) -> Verdict:

@@ -1,7 +1,8 @@
 """Orbax checkpoints of a run: the latest, to resume from, and the best, to use."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 
+from input_pipeline.errors import UserError
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training.progress import Progress
 from rcore_jax.training.state import TrainState
@@ -49,7 +51,8 @@ class Checkpoints:
             moments=ocp.args.StandardSave(moments),
             progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
         )
-        self._manager.save(progress.step, args=items, force=True)
+        with self._saving():
+            self._manager.save(progress.step, args=items, force=True)
 
     def progress(self) -> Progress:
         return Progress(**self._restore(self.latest_step, "progress", ocp.args.JsonRestore()))
@@ -66,10 +69,22 @@ class Checkpoints:
 
     def wait(self) -> None:
         """Raises what a background save raised."""
-        self._manager.wait_until_finished()
+        with self._saving():
+            self._manager.wait_until_finished()
 
     def close(self) -> None:
-        self._manager.close()
+        with self._saving():
+            self._manager.close()
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"Cannot save a checkpoint in {self._manager.directory}: {str(error)[:300]}\n"
+                "The earlier ones are intact. Check the disk's free space, and run this again."
+            ) from None
 
     def _restore(self, step: int | None, item: str, args: Any) -> Any:
         return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline import datasets, records
+from input_pipeline import datasets, loader, preparation
 from input_pipeline.clips import SPLITS
 from input_pipeline.labels import Labels
+from input_pipeline.records import Records
 from input_pipeline.training_set import TrainingSet
 from rcore_jax.config import Config
 from rcore_jax.models.recogniser import Recogniser
-from rcore_jax.training import testing, transfer
+from rcore_jax.training import faults, testing, transfer
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.evaluator import Evaluator
@@ -33,24 +34,32 @@ def train(config: Config, workdir: str | Path) -> dict[str, Any]:
     labels.require_splits(*SPLITS)
     _warn_of_surprises(config, labels)
     run = RunFolder(Path(workdir).expanduser().resolve())
-    with run.claimed(), contextlib.closing(Checkpoints(run.checkpoints)) as checkpoints:
+    with (
+        run.claimed(),
+        contextlib.closing(Checkpoints(run.checkpoints)) as checkpoints,
+        faults.explained_memory_errors(config),
+    ):
         return _train(config, labels, run, checkpoints)
 
 
 def _train(
     config: Config, labels: Labels, run: RunFolder, checkpoints: Checkpoints
 ) -> dict[str, Any]:
-    devices, vocabulary = Devices.all(), labels.vocabulary
+    devices = Devices.all()
     accumulation_steps = devices.accumulation_steps(config.train)
+    loader.check_shared_memory(config.data, config.train.batch_size)
     if checkpoints.latest_step is None:
-        state, progress = _start(config, labels, run), Progress()
+        labels, splits, state = _start(config, labels, run)
+        progress = Progress()
     else:
+        run.refuse_other_maths(config)
+        labels, splits = preparation.prepare(labels, SPLITS, config.data)
         run.resume(config, labels)
         log.info("Resuming %s from step %d", run.path, checkpoints.latest_step)
         state, progress = checkpoints.state(Recogniser(run.architecture)), checkpoints.progress()
     run.write_history(progress.history)
-    splits = records.prepare({name: labels.split(name) for name in SPLITS}, config.data)
 
+    vocabulary = labels.vocabulary
     model = Recogniser(run.architecture, devices.compute(config.train))
     frozen = devices.replicate_frozen(run.frozen_weights(), model.compute)
     evaluator = Evaluator(model, devices, config, vocabulary, labels, splits)
@@ -78,22 +87,24 @@ def _train(
     return testing.conclude(evaluator, weights, run, best["epoch"], "test", run.path)
 
 
-def _start(config: Config, labels: Labels, run: RunFolder) -> TrainState:
-    if config.model.start_from:
-        architecture, given = transfer.start_from(
-            config.model.start_from, config, labels.vocabulary
-        )
-    else:
-        architecture, given = pretrained.load(config, labels.vocabulary)
+def _start(
+    config: Config, labels: Labels, run: RunFolder
+) -> tuple[Labels, dict[str, Records], TrainState]:
+    load = transfer.start_from if config.model.start_from else pretrained.load
+    # A model that does not load is refused before the long preparation.
+    architecture, given = load(config, labels.vocabulary)
+    labels, splits = preparation.prepare(labels, SPLITS, config.data)
+    if labels.skipped:
+        architecture, given = load(config, labels.vocabulary)
     model = Recogniser(architecture)
     trainable, frozen = model.partition(model.initialise(config.seed, given))
     run.start(config, architecture, labels, frozen)
-    return TrainState.initial(trainable)
+    return labels, splits, TrainState.initial(trainable)
 
 
 def _warn_of_surprises(config: Config, labels: Labels) -> None:
     vocabulary = labels.vocabulary
-    labels.warn_of_untrained_names()
+    labels.warn_of_oddities()
     seen = vocabulary.seen.ravel()[labels.pair_indices("val")]
     if seen.all() or not seen.any():
         absent = "unseen" if seen.all() else "seen"

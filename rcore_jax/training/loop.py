@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import logging
 import math
+import signal
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +16,7 @@ from input_pipeline import loader
 from input_pipeline.errors import UserError
 from input_pipeline.training_set import Batch, TrainingSet
 from rcore_jax.models.recogniser import Weights
+from rcore_jax.training import faults
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.monitor import Monitor
@@ -23,6 +26,8 @@ from rcore_jax.training.state import TrainState
 from rcore_jax.training.step import Constants, Scalars, Step
 
 _BATCHES_ON_DEVICE = 2
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,13 +50,19 @@ class Loop:
             self.run.events, steps.start, per_epoch, settings.epochs, settings.batch_size
         )
         unread: list[Scalars] = []
-        with contextlib.closing(monitor), contextlib.closing(self._batches(steps)) as batches:
+        with (
+            faults.deferred_stops() as stops,
+            loader.explained_worker_deaths(),
+            contextlib.closing(monitor),
+            contextlib.closing(self._batches(steps)) as batches,
+        ):
             for done, batch in enumerate(batches, steps.start + 1):
                 state, scalars = update(state, self.constants, batch)
                 unread.append(scalars)
                 logs = done % settings.log_every_steps == 0 or done == steps.start + 1
                 ends_epoch = done % per_epoch == 0
-                saves = ends_epoch or done % settings.checkpoint_every_steps == 0
+                stops_now = bool(stops)
+                saves = ends_epoch or stops_now or done % settings.checkpoint_every_steps == 0
                 # Between these moments the host runs ahead of the devices, and never waits.
                 if logs or saves:
                     latest = _read(unread, progress)
@@ -61,7 +72,12 @@ class Loop:
                     self._end_epoch(state, progress, monitor)
                 if saves:
                     self.checkpoints.save(state, progress)
-        self.checkpoints.wait()
+                if stops_now:
+                    break
+            self.checkpoints.wait()
+        if stops:
+            log.info("Stopped, and saved step %d. Run the same command to go on.", progress.step)
+            raise KeyboardInterrupt if stops[0] == signal.SIGINT else SystemExit(128 + stops[0])
 
     def _batches(self, steps: range) -> grain.DatasetIterator[Batch]:
         config = self.step.config
@@ -89,7 +105,7 @@ def _read(unread: list[Scalars], progress: Progress) -> dict[str, float]:
         scalars = {name: float(value) for name, value in fetched.items()}
         if not all(map(math.isfinite, scalars.values())):
             raise UserError(
-                f"The loss or its gradient is not finite at step {progress.step + 1}. The "
+                f"The loss or the weights are not finite at step {progress.step + 1}. The "
                 "checkpoints are from before that. Lower train.learning_rate in a new run, or "
                 "resume with train.precision=float32."
             )

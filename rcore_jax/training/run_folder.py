@@ -174,20 +174,23 @@ class RunFolder:
         files.write_json(self.path / "vocabulary.json", labels.vocabulary.to_json())
         self._write_manifest(config, architecture.model_dump(), labels, **origin)
 
-    def resume(self, config: Config, labels: Labels) -> None:
-        """Refuses to go on with other maths, and notes where the data is now."""
+    def refuse_other_maths(self, config: Config) -> None:
         before, now = self.config.maths(), config.maths()
-        changes = [
-            f"{name} was {before[name]!r}, and is now {now[name]!r}"
-            for name in now
-            if before[name] != now[name]
-        ]
-        if labels.digest() != self.manifest["labels_digest"]:
-            changes.append(f"data.labels: the clips or labels in {labels.path} are not the same")
-        if changes:
+        changed = [name for name in now if before[name] != now[name]]
+        if changes := [
+            f"{name} was {before[name]!r}, and is now {now[name]!r}" for name in changed
+        ]:
             raise UserError(
                 f"{self.path} holds a run with other settings. Restore them to resume it, or "
                 f"choose another --workdir:{bulleted(changes)}"
+            )
+
+    def resume(self, config: Config, labels: Labels) -> None:
+        """Notes where the data is now, if it is the same data."""
+        if labels.digest() != self.manifest["labels_digest"]:
+            raise UserError(
+                f"data.labels: the usable clips of {labels.path}, or their labels, are not those "
+                f"that the run in {self.path} began with. Restore them, or use another --workdir."
             )
         self._write_manifest(config, self.manifest["architecture"], labels)
 

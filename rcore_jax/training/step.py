@@ -63,9 +63,10 @@ class Step:
         factor = optimiser.rate_factor(state.step / self.steps_per_epoch, settings)
         scalars["gradient_norm"] = optax.tree.norm(gradients)
         scalars["learning_rate"] = factor * settings.learning_rate
-        return optimiser.apply_gradients(
-            state, gradients, factor, self.model.role, settings
-        ), scalars
+        state = optimiser.apply_gradients(state, gradients, factor, self.model.role, settings)
+        # Lets the loop see that a state is spoilt before it saves it.
+        scalars["weight_norm"] = optax.tree.norm(state.trainable)
+        return state, scalars
 
     def gradients(
         self, trainable: Weights, constants: Constants, examples: Examples, epoch: Int[Array, ""]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline import datasets, files, records
+from input_pipeline import datasets, files, preparation
 from input_pipeline.errors import UserError
 from rcore_jax import config_files
 from rcore_jax.config import FREE_ON_RESUME
@@ -14,6 +14,7 @@ from rcore_jax.evaluation import results
 from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.report import pages
+from rcore_jax.training import faults
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.evaluator import Evaluator
 from rcore_jax.training.run_folder import RunFolder
@@ -31,17 +32,17 @@ def evaluate(
     labels.require_splits(split)
     vocabulary.pair_indices(labels.clips)
     trainable, epoch = run.best_weights()
-    splits = {name: clips for name in (split, "val") if (clips := labels.split(name))}
+    splits = [name for name in dict.fromkeys((split, "val")) if labels.split(name)]
+    labels, records = preparation.prepare(labels, splits, config.data)
 
     devices = Devices.all()
     model = Recogniser(run.architecture, devices.compute(config.train))
     weights = devices.replicate(trainable) | devices.replicate_frozen(
         run.frozen_weights(), model.compute
     )
-    evaluator = Evaluator(
-        model, devices, config, vocabulary, labels, records.prepare(splits, config.data)
-    )
-    return conclude(evaluator, weights, run, epoch, split, out, save_scores)
+    evaluator = Evaluator(model, devices, config, vocabulary, labels, records)
+    with faults.explained_memory_errors(config):
+        return conclude(evaluator, weights, run, epoch, split, out, save_scores)
 
 
 def conclude(
@@ -68,7 +69,9 @@ def conclude(
     if imported := run.manifest.get("imported"):
         origin = {"settings": {"imported": imported, "data.frames": config.data.frames}}
     evaluation, clips = evaluations[split], labels.split(split)
-    metrics = results.metrics_with_provenance(evaluation, evaluations.get("val"), clips, origin)
+    metrics = results.metrics_with_provenance(
+        evaluation, evaluations.get("val"), labels, split, origin
+    )
     written = results.Results.write(out, evaluation, metrics, clips)
     mixing = config.cpr.mixing if history else None
     pages.write_report(written, evaluation, labels, run.path.resolve().name, history, mixing)

@@ -26,9 +26,9 @@ _KINDS = "verb", "object"
 log = logging.getLogger(__name__)
 
 
-def start_from(folder: str, config: Config, vocabulary: Vocabulary) -> tuple[Architecture, Weights]:
+def start_from(config: Config, vocabulary: Vocabulary) -> tuple[Architecture, Weights]:
     """The towers are the model's own. Every weight that still fits is kept."""
-    run = RunFolder(Path(folder).expanduser())
+    run = RunFolder(Path(str(config.model.start_from)).expanduser())
     source, known = run.architecture, run.vocabulary
     weights = run.best_weights()[0] | run.frozen_weights()
     architecture = Architecture(

@@ -1,0 +1,41 @@
+"""Your own clips: DINOv2-S with AIM adapters, and one learned vector for each name.
+
+    rcore train --config=custom --config.data.labels=clips.csv
+
+Names may be in any language, since nothing reads them. Besides `c2c`, `aim` and `released`:
+
+    small    6 frames of 84 pixels for 8 epochs: minutes on a CPU, for a few hundred clips
+    clip     CLIP ViT-B/16 at 224 pixels with learned prompts, as in the paper: for English names
+
+These settings scale the paper's recipe down. They have not been tuned on any dataset.
+"""
+
+from ml_collections import ConfigDict
+
+from rcore_jax.config import apply_variant, default_config
+
+_OWN_VARIANTS: dict[str, dict[str, object]] = {
+    "small": {
+        "data.frames": 6,
+        "data.resolution": 84,
+        "train.epochs": 8,
+        "train.batch_size": 8,
+        "train.warmup_epochs": 1,
+        "torc.start_epoch": 1,
+        "torc.end_epoch": 3,
+        "cpr.margin_loss.start_epoch": 3,
+        "cpr.margin_loss.end_epoch": 3,
+    },
+    "clip": {"model.video.pretrained": "openai/clip-vit-base-patch16", "model.labels.kind": "text"},
+}
+
+
+def get_config(variant: str = "rcore") -> ConfigDict:
+    config = default_config()
+    config.data.update(frames=8, resolution=224)
+    config.model.video.pretrained = "facebook/dinov2-small"
+    config.model.labels.kind = "table"
+    config.train.update(epochs=20, batch_size=16, warmup_epochs=2, log_every_steps=10)
+    config.torc.update(start_epoch=2, end_epoch=5)
+    config.cpr.margin_loss.update(start_epoch=7, end_epoch=7)
+    return apply_variant(config, variant, _OWN_VARIANTS)

@@ -1,0 +1,147 @@
+"""The frames of a video file, or of a segment of it, in order."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from input_pipeline.clips import Source
+from input_pipeline.errors import UserError
+
+MAX_PIXELS = 8192 * 8192
+MAX_ASPECT = 32
+MAX_OVERRUN_SECONDS = 1.0
+_TIME_TOLERANCE = 1e-6
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_ASPECT * min(width, height) > 0:
+        raise UserError(
+            f"{path}: frames of {width} × {height} are past the limits: {MAX_PIXELS:,} pixels, "
+            f"and sides of {MAX_ASPECT} to 1."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """Times count from the video's first frame. A segment holds the frames that begin in it."""
+
+    source: Source
+    container: InputContainer
+    stream: av.VideoStream
+
+    @property
+    def pixel_aspect(self) -> float:
+        return float(self.stream.sample_aspect_ratio or 1)
+
+    def count_packets(self) -> int:
+        """Nearly always the number of frames, at a fraction of the cost. Headers often are not."""
+        self._seek(self._start)
+        count = 0
+        for packet in self.container.demux(self.stream):
+            if packet.dts is not None and self._seconds(packet.dts) >= self._end:
+                break
+            inside = packet.pts is None or self._start <= self._seconds(packet.pts) < self._end
+            count += bool(packet.size and inside and not packet.is_discard)
+        return count
+
+    def frames(self) -> Iterator[av.VideoFrame]:
+        if self.source.start is None and self.source.end is None:
+            yield from self._decode()
+            return
+        previous = None
+        for frame in self._decode_from_start():
+            if self._time(frame) >= self._end:
+                break
+            if self._time(frame) >= self._start:
+                yield frame
+            previous = frame
+        else:
+            self._refuse_overrun(previous)
+        # A segment that falls between two frames shows the earlier one.
+        if previous is not None and self._time(previous) < self._start:
+            yield previous
+
+    @property
+    def _start(self) -> float:
+        return self.source.start - _TIME_TOLERANCE if self.source.start else -math.inf
+
+    @property
+    def _end(self) -> float:
+        return math.inf if self.source.end is None else self.source.end - _TIME_TOLERANCE
+
+    @property
+    def _tick(self) -> Fraction:
+        return self.stream.time_base or Fraction(1)
+
+    def _seconds(self, ticks: int) -> float:
+        return float((ticks - (self.stream.start_time or 0)) * self._tick)
+
+    def _time(self, frame: av.VideoFrame) -> float:
+        if frame.pts is None:
+            raise UserError(f"{self.source.path}: has no timestamps, so it takes no start or end.")
+        return self._seconds(frame.pts)
+
+    def _seek(self, seconds: float) -> None:
+        if math.isfinite(seconds):
+            ticks = (self.stream.start_time or 0) + math.floor(seconds / self._tick)
+            self.container.seek(ticks, stream=self.stream)
+
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        for packet in self.container.demux(self.stream):
+            if packet.is_corrupt:
+                raise UserError(f"{self.source.path}: is damaged or cut short.")
+            for frame in self.stream.decode(packet):
+                check_size(self.source.path, frame.width, frame.height)
+                yield frame
+
+    def _decode_from_start(self) -> Iterator[av.VideoFrame]:
+        """Open GOPs, and files with no index, can resume later than asked: then go further back."""
+        lead = 0.0
+        while True:
+            self._seek(self._start - lead)
+            frames = self._decode()
+            first = list(itertools.islice(frames, 1))
+            if lead > self._start + 1 or (
+                first and self._time(first[0]) <= self._start + 2 * _TIME_TOLERANCE
+            ):
+                return itertools.chain(first, frames)
+            lead = 2 * lead + 1
+
+    def _refuse_overrun(self, last: av.VideoFrame | None) -> None:
+        length = (
+            0.0 if last is None else self._time(last) + float((last.duration or 1) * self._tick)
+        )
+        start, end = self.source.start or 0, self.source.end or 0
+        if start >= length - _TIME_TOLERANCE or end > length + MAX_OVERRUN_SECONDS:
+            edge = (
+                f"ends at {end:g}" if start < length - _TIME_TOLERANCE else f"starts at {start:g}"
+            )
+            raise UserError(
+                f"{self.source.path}: is {length:.2f} s long, but the segment {edge} s."
+            )
+
+
+@contextlib.contextmanager
+def opened(source: Source) -> Iterator[Decoder]:
+    """Good for one pass. Only local files are ever opened, even if this one names others."""
+    options = {"protocol_whitelist": "file"}
+    try:
+        with av.open(
+            str(source.path.absolute()), container_options=options, metadata_errors="ignore"
+        ) as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                raise UserError(f"{source.path}: has no video stream that can be decoded.")
+            check_size(source.path, stream.width, stream.height)
+            # Clips are decoded side by side, and a decoder's own threads can hang on an early stop.
+            stream.codec_context.thread_count = 1
+            yield Decoder(source, container, stream)
+    except av.FFmpegError as error:
+        raise UserError(f"{source.path}: cannot be decoded ({error.strerror}).") from None
