@@ -152,11 +152,12 @@ def default_config() -> ConfigDict:
 def apply_variant(
     config: ConfigDict, variant: str, more: Mapping[str, Mapping[str, Any]] | None = None
 ) -> ConfigDict:
-    """Turns an RCORE config into one of the paper's baselines, or another named set of changes."""
+    """Applies named sets of changes, such as `c2c` or `small,c2c`: the paper's, and `more`."""
     variants = {**_VARIANTS, **(more or {})}
-    if variant not in variants:
-        raise UserError(f"There is no variant {variant!r}. Choose from {', '.join(variants)}.")
-    config.update_from_flattened_dict(variants[variant])
+    for name in variant.split(","):
+        if name not in variants:
+            raise UserError(f"There is no variant {name!r}. Choose from {', '.join(variants)}.")
+        config.update_from_flattened_dict(variants[name])
     return config
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.resources
+import os
 import re
 import runpy
 import traceback
@@ -16,9 +17,9 @@ from input_pipeline.errors import UserError, bulleted
 from rcore_jax.config import Config, default_config, flatten
 
 
-def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
+def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Loads `demo`, `demo:c2c` or `my/experiment.py`, then sets fields such as `train.epochs`."""
-    path, variant = _locate(name)
+    path, variant = _locate(str(name))
     try:
         get_config = runpy.run_path(str(path)).get("get_config")
         config = get_config and (get_config(variant) if variant else get_config())
@@ -38,6 +39,7 @@ def override(fields: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     for name, value in (flatten(fields) | dict(overrides)).items():
         if name not in known:
             raise UserError(f"There is no config field {name}.{_suggestion(name, list(known))}")
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
         config.update_from_flattened_dict({name: None if value in ("None", "null", "") else value})
     try:
         return Config.model_validate(config.to_dict())
@@ -49,11 +51,11 @@ def override(fields: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
 
 def run_name(name: str) -> str:
     path, variant = _locate(name)
-    return f"{path.stem}-{variant or 'rcore'}"
+    return f"{path.stem}-{variant or 'rcore'}".replace(",", "-")
 
 
 def _locate(name: str) -> tuple[Path, str | None]:
-    match = re.fullmatch(r"(.*):(\w+)", name)
+    match = re.fullmatch(r"(.*):([\w,]+)", name)
     location, variant = match.groups() if match else (name, None)
     shipped = {
         file.name.removesuffix(".py"): Path(str(file))

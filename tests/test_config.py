@@ -34,6 +34,7 @@ def test_variants():
     off = {"cpr.mixing.probability": 0, "cpr.margin_loss.weight": 0, "torc.weight": 0}
     assert differences("sthcom:c2c") == off
     assert differences("sthcom:aim") == off | {"model.head.kind": "aim"}
+    assert differences("sthcom:released,c2c") == differences("sthcom:released") | off
     assert differences("sthcom:released") == {
         "cpr.mixing.mode": "box",
         "cpr.hard_negatives": "own_object",

@@ -25,7 +25,7 @@ def evaluate(
 ) -> dict[str, Any]:
     run = RunFolder(folder)
     config = config_files.override(run.config.model_dump(), overrides)
-    if fixed := sorted(overrides.keys() - FREE_ON_RESUME):
+    if fixed := sorted(overrides.keys() - FREE_ON_RESUME - {"data.jpeg_quality"}):
         raise UserError(f"{', '.join(fixed)} cannot change: it is part of the trained model.")
     results.refuse_to_overwrite_a_run(out)
     labels, vocabulary = datasets.read(config.data), run.vocabulary
