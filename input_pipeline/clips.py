@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError
@@ -36,3 +37,17 @@ class Clip:
     split: str | None
     recording: str | None = None
     place: str = dataclasses.field(default="", compare=False)
+
+
+def shared_footage(clips: Sequence[Clip]) -> list[int]:
+    """A number per clip, the same for clips whose frames overlap, directly or through others."""
+    order = sorted(
+        range(len(clips)), key=lambda i: (str(clips[i].source.path), clips[i].source.start or 0)
+    )
+    numbers, number, path, reach = [0] * len(clips), 0, None, 0.0
+    for index in order:
+        source = clips[index].source
+        if source.path != path or (source.start or 0) >= reach:
+            number, path, reach = index, source.path, 0.0
+        numbers[index], reach = number, max(reach, source.end or math.inf)
+    return numbers

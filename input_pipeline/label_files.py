@@ -12,9 +12,24 @@ from input_pipeline.clips import SPLITS, Clip, Source
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.sources import VIDEO_SUFFIXES
 
-_COLUMNS = {
-    name: name for name in ("path", "verb", "object", "split", "id", "start", "end", "recording")
-} | {"noun": "object", "start_time": "start", "end_time": "end", "stop": "end"}
+_TIME_COLUMNS = {
+    "start": "start",
+    "begin": "start",
+    "end": "end",
+    "stop": "end",
+    "duration": "duration",
+}
+_COLUMNS = (
+    {name: name for name in ("path", "verb", "object", "split", "id", "recording")}
+    | {"noun": "object"}
+    | {
+        f"{word}{kind}{unit}": column
+        for word, column in _TIME_COLUMNS.items()
+        for kind in ("", "_time", "time", "_timestamp")
+        for unit in ("", "_s", "_sec", "_seconds")
+    }
+)
+_COLUMN_NAMES = frozenset(_COLUMNS.values())
 _SPLITS = {name: name for name in SPLITS} | {
     "training": "train",
     "valid": "val",
@@ -26,7 +41,19 @@ _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)")
 
 
 def read_csv_table(path: Path) -> tables.Table:
-    return tables.read_table(path, _COLUMNS, required=("path", "verb", "object"))
+    table = tables.read_table(path, _COLUMNS, required=("path", "verb", "object"))
+    for index, header in enumerate(table.header):
+        edge = _TIME_COLUMNS.get(tables.header_key(header).partition("_")[0])
+        if (
+            edge in ("start", "end")
+            and edge not in table.columns
+            and index not in table.columns.values()
+        ):
+            raise UserError(
+                f"{path} has a column {header!r}, but none called {edge!r}. Give segments in "
+                "seconds, as `start` and `end`; or rename that column if clips are whole files."
+            )
+    return table
 
 
 def read_csv(path: Path, videos: Path) -> list[Clip]:
@@ -87,7 +114,7 @@ def clean_name(name: str) -> str:
 
 
 def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
-    cells = {column: table.cell(row, column) for column in _COLUMNS.values()}
+    cells = {column: table.cell(row, column) for column in _COLUMN_NAMES}
     for column in ("path", "verb", "object", "split"):
         if column in table.columns and not cells[column]:
             raise UserError(f"the {column} is empty.")
@@ -95,6 +122,8 @@ def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
     if cells["split"] and split is None:
         raise UserError(f"the split is {cells['split']!r}. Write train, val or test.")
     start, end = (parse_seconds(cells[edge]) if cells[edge] else None for edge in ("start", "end"))
+    if start is not None and end is None and cells["duration"]:
+        end = start + parse_seconds(cells["duration"])
     relative = cells["path"].replace("\\", "/")
     if re.match("[A-Za-z]:/", relative):
         relative = _below(videos, relative)

@@ -61,7 +61,7 @@ class Labels:
     def without(self, skipped: Sequence[tuple[Clip, str]]) -> Self:
         gone = {clip for clip, _ in skipped}
         clips = tuple(clip for clip in self.clips if clip not in gone)
-        return dataclasses.replace(self, clips=clips, skipped=tuple(skipped))
+        return dataclasses.replace(self, clips=clips, skipped=(*self.skipped, *skipped))
 
     def duplicate_ids(self) -> dict[str, list[str]]:
         """Each id that several rows share, with their places."""
@@ -71,6 +71,13 @@ class Labels:
         return {id_: found for id_, found in places.items() if len(found) > 1}
 
     def warn_of_oddities(self) -> None:
+        pairs = collections.defaultdict(set)
+        for clip in self.clips:
+            pairs[clip.source].add((clip.verb, clip.object))
+        if torn := [str(source.path) for source, found in pairs.items() if len(found) > 1]:
+            log.warning(
+                "The same footage has several labels. Are times missing?%s", bulleted(torn, 5)
+            )
         if duplicates := self.duplicate_ids():
             lines = (f"{id_}: {'; '.join(places[:5])}" for id_, places in duplicates.items())
             log.warning(

@@ -47,6 +47,8 @@ class _Shard:
             for i, outcome in enumerate(outcomes)
             if isinstance(outcome, UserError)
         ]
+        # New notes must never stand beside an old shard.
+        self.path.unlink(missing_ok=True)
         files.write_json(self.notes, failed)
         records.write_shard(
             self.path, [outcome for outcome in outcomes if isinstance(outcome, bytes)]

@@ -5,6 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+# Each worker holds two whole batches in shared memory.
+_MOST_WORKERS_BY_DEFAULT = 32
+
 
 class Settings(BaseModel):
     """A frozen, validated group of fields."""
@@ -32,7 +35,7 @@ class DataSettings(Settings):
         """Unless set, every core but the one that drives the devices."""
         if self.workers is not None:
             return self.workers
-        return _usable_cores() - 1
+        return min(_usable_cores() - 1, _MOST_WORKERS_BY_DEFAULT)
 
     @property
     def thread_count(self) -> int:

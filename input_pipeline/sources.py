@@ -1,39 +1,34 @@
 """Which files on disk are clips: videos, and folders of frames."""
 
 import collections
+import os
 import re
 from pathlib import Path
 
 from input_pipeline.errors import UserError
 
 VIDEO_SUFFIXES = frozenset(
-    {
-        ".3gp",
-        ".avi",
-        ".gif",
-        ".m4v",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".webm",
-        ".wmv",
-    }
+    f".{suffix}"
+    for suffix in "3gp avi flv gif m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv".split()  # noqa: SIM905
 )
 _FRAME_NAME = re.compile(r"(.*?)(\d+)(\D*\.(?:bmp|jpe?g|png|tiff?|webp))", re.IGNORECASE)
 
 
-def clips_under(folder: Path) -> list[Path]:
-    """The videos at any depth. A folder with frames, and no clips inside it, is one clip."""
-    clips = []
-    for path in _visible(folder):
-        if path.is_dir() and not path.is_symlink():
-            clips += clips_under(path)
+def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """Videos and folders of frames, at any depth. A folder that cannot be listed counts as one."""
+    try:
+        paths, sequences = _visible(folder), _sequences(folder)
+    except OSError:
+        return [folder]
+    above, clips = (*above, folder.resolve()), []
+    for path in paths:
+        if os.path.isdir(path) and path.resolve() not in above:
+            clips += clips_under(path, above)
         elif path.suffix.lower() in VIDEO_SUFFIXES:
             clips.append(path)
-    return clips or ([folder] if _sequences(folder) else [])
+    # A preview among frames leaves them a clip; a thumbnail beside each video does not make one.
+    is_frames = sequences and len(sequences[0]) > 2 * len(clips)
+    return [folder, *clips] if is_frames else clips
 
 
 def frame_files(folder: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from scipy.cluster.hierarchy import DisjointSet
 
 from input_pipeline import label_files, tables
-from input_pipeline.clips import Clip
+from input_pipeline.clips import Clip, shared_footage
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.label_files import clean_name
 from input_pipeline.labels import Labels, read_labels
@@ -123,8 +123,8 @@ def split_clips(
 def _groups(clips: Sequence[Clip]) -> list[_Group]:
     """Joins the clips that share a recording, an id or their footage, however indirectly."""
     joined, first_with = DisjointSet(range(len(clips))), dict[object, int]()
-    for index, clip in enumerate(clips):
-        for key in clip.source, ("id", clip.id), ("recording", clip.recording or index):
+    for index, (clip, footage) in enumerate(zip(clips, shared_footage(clips), strict=True)):
+        for key in footage, ("id", clip.id), ("recording", clip.recording or index):
             joined.merge(index, first_with.setdefault(key, index))
     groups: dict[int, _Group] = collections.defaultdict(_Group)
     for index, clip in enumerate(clips):

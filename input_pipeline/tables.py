@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def read_table(path: Path, spellings: Mapping[str, str], required: Collection[st
     for delimiter in _DELIMITERS:
         rows = _filled_rows(path, text, delimiter)
         for header in itertools.islice(rows, _MAX_ROWS_ABOVE_HEADER):
-            names = [spellings.get(_header_key(cell)) for cell in header.cells]
+            names = [spellings.get(header_key(cell)) for cell in header.cells]
             if set(required) <= set(names):
                 columns = _column_indices(path, header, names)
                 body = [_fitted(path, row, header) for row in rows if row.cells != header.cells]
@@ -81,15 +82,19 @@ def write_results(path: Path, rows: Iterable[Sequence[object]]) -> None:
     write_table(path, ([*map(inert, row)] for row in rows))
 
 
-def _header_key(cell: str) -> str:
-    return "_".join(cell.casefold().replace("-", " ").split())
+def header_key(cell: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", cell.casefold()))
 
 
 def _filled_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    # A last, empty line shows whether a quote is still open when the file ends.
+    lines = [*io.StringIO(text), ""]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
+            if cells and reader.line_num == len(lines):
+                raise UserError(f"{path}, line {line}: a quote is opened and never closed.")
             if any(cell.strip() for cell in cells):
                 yield Row(line, cells)
             line = reader.line_num + 1
@@ -117,7 +122,4 @@ def _fitted(path: Path, row: Row, header: Row) -> Row:
             f"{path}, line {row.line}: {len(row.cells)} cells under {width} headers. "
             "Put quotes around a cell that holds the separator."
         )
-    # An unclosed quote swallows the rest of the file into one cell, without a parsing error.
-    if (len(row.cells) < width and "\n" in row.cells[-1]) or row.cells[-1].endswith("\n"):
-        raise UserError(f"{path}, line {row.line}: a quote is opened and never closed.")
     return Row(row.line, (row.cells + [""] * width)[:width])

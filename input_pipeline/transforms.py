@@ -48,7 +48,11 @@ def resize(
     image: UInt8[np.ndarray, "H W 3"], height: int, width: int
 ) -> UInt8[np.ndarray, "height width 3"]:
     # Pillow's bilinear filter widens when it shrinks a picture. OpenCV's does not, and aliases.
-    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+    picture = Image.fromarray(image)
+    # Width first: left to choose, Pillow orders the two passes differently in different versions.
+    for size in (width, picture.height), (width, height):
+        picture = picture.resize(size, Image.Resampling.BILINEAR)
+    return np.asarray(picture)
 
 
 def centre_crop(

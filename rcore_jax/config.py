@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings, MixingSettings, Settings
 
+PAPER_CLIP = "openai/clip-vit-base-patch16"
+
 
 class ScratchSettings(Settings):
     patch: int = Field(16, ge=1)
@@ -24,7 +26,7 @@ class ScratchSettings(Settings):
 
 
 class VideoTowerSettings(Settings):
-    pretrained: str | None = "openai/clip-vit-base-patch16"
+    pretrained: str | None = PAPER_CLIP
     scratch: ScratchSettings = ScratchSettings()
     frozen: bool = True
     adapters: bool = True

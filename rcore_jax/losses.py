@@ -95,5 +95,5 @@ def _margin_loss(
     return jnp.where(targets.mix_weight > 0, violations.sum(axis=(1, 2), where=negatives), 0.0)
 
 
-def _pick(values: Float[Array, "B C *rest"], index: Int[Array, " B"]) -> Float[Array, "B *rest"]:
+def _pick(values: Float[Array, "B C *rest"], index: Int[Array, " B"]) -> Float[Array, " B *rest"]:
     return jax.vmap(lambda row, position: row[position])(values, index)

@@ -78,7 +78,7 @@ class Predictor:
         frames, short_side = self._data.frames, self._data.short_side
         if isinstance(clip, str | os.PathLike):
             sampled = video.read_frames(
-                Source(Path(clip).expanduser(), start, end), frames, short_side
+                Source(Path(os.path.expanduser(clip)), start, end), frames, short_side
             )
         elif start is None and end is None:
             sampled = video.sample_array(np.asarray(clip), frames, short_side)

@@ -213,7 +213,10 @@ def test_real_awkward_files_against_decoding_everything(assets):
             np.testing.assert_array_equal(
                 frame, transforms.resize(full, *frame.shape[:2]), str(path)
             )
-    full, limited = (
-        frames_of(assets / f"clips/decoding/bt601_{r}_range.mp4") for r in ("full", "limited")
-    )
-    assert np.abs(full.astype(int) - limited).mean() < 3
+    for name in "bt601_full_range.mp4", "bt601_limited_range.mp4", "nasa_13013_rotated.mp4":
+        path = assets / "clips/decoding" / name
+        shown = cv2.VideoCapture(str(path)).read()[1][..., ::-1]
+        first = frames_of(path, 0, 0.001, frames=1)[0]
+        assert np.abs(first.astype(int) - transforms.resize(shown, *first.shape[:2])).mean() < 1, (
+            name
+        )

@@ -94,3 +94,12 @@ def test_refusals(folders, small_run, tmp_path):
     assert "different clips" in commands.refusal("compare", folders[0], small_run)
     assert "has no metrics.json" in commands.refusal("compare", tmp_path)
     assert "Choose another --out" in commands.refusal("compare", *folders, f"--out={folders[0]}")
+
+
+def test_only_distinct_seeds_are_averaged(folders, small_run, tmp_path):
+    names = "a/diagnosis", "b/diagnosis", "vit-s16", "vit-s32", "c/seed0", "c/seed1"
+    copies = [shutil.copytree(folders[0], tmp_path / name) for name in names]
+    systems = comparison.group([Results.read(folder) for folder in copies])
+    assert [len(system.runs) for system in systems] == [1, 1, 1, 1, 2]
+    again = shutil.copytree(small_run, tmp_path / "again")
+    assert len(comparison.group([Results.read(small_run), Results.read(again)])) == 2

@@ -121,3 +121,13 @@ def test_resizing_is_pillows_to_the_last_bit(height, width, new_height, new_widt
         rcore_torch.resize(torch.tensor(image), 1, new_width), 0, new_height
     )
     np.testing.assert_array_equal(resized, transforms.resize(image, new_height, new_width))
+
+
+def test_a_project_that_copied_the_module_is_not_an_earlier_export(small_run, tmp_path):
+    for name in "rcore_torch.py", "README.md":
+        (tmp_path / name).write_text("mine")
+    assert "Choose another --out" in commands.refusal(
+        "export", f"--model={small_run}", f"--out={tmp_path}"
+    )
+    for _ in range(2):
+        commands.call("export", f"--model={small_run}", f"--out={tmp_path / 'out'}")

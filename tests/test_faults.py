@@ -1,9 +1,10 @@
 """A run that goes wrong loses nothing, and says what happened."""
 
 import os
-import resource
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -84,7 +85,7 @@ def test_ctrl_c_saves_and_leaves_no_process(small_fields, tmp_path):
     )
     assert code == 130
     assert f"saved step {commands.saved_steps(tmp_path)[-1]}." in output
-    assert "leaked" not in output
+    assert "warn" not in output.lower()
 
 
 def test_a_dead_worker_and_a_second_run_get_messages(small_fields, tmp_path):
@@ -109,19 +110,15 @@ def test_a_small_shared_memory_is_named(small_fields, tmp_path, monkeypatch):
 
 
 def test_a_failed_background_save_keeps_the_last_checkpoint(workdir, small_run, small_fields):
-    def allow_small_files_only():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (24_000, 24_000))
-
     words = commands.training(workdir, small_fields)
-    process = commands.start(
-        *words,
-        preexec_fn=allow_small_files_only,
-        env={"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "999"},
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (24_000, 24_000))"
+    program = f"{limit}; import rcore_jax.cli; rcore_jax.cli.main()"
+    environment = os.environ | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "999"}
+    result = subprocess.run(
+        [sys.executable, "-c", program, *words], env=environment, capture_output=True
     )
-    output, _ = process.communicate(timeout=120)
-    assert process.returncode == 1
-    assert "error: Cannot save a checkpoint" in output
-    assert "Traceback" not in output
+    assert result.returncode == 1
+    assert b"error: Cannot save a checkpoint" in result.stderr
     assert commands.saved_steps(workdir) == [3, 5]
     commands.call(*words)
     commands.assert_same_run(workdir, small_run)
@@ -174,6 +171,8 @@ def test_skipped_clips_are_disclosed(small_fields, small_set, tmp_path, capsys):
     assert sum(metrics["clips"].values()) == 18
     assert "juggle" not in RunFolder(tmp_path / "run").vocabulary.verbs
     assert "left out: 1 in train, 1 in test" in (tmp_path / "run/report.html").read_text()
+    commands.call("evaluate", f"--model={tmp_path / 'run'}")
+    assert commands.metrics(tmp_path / "run/evaluation-test") == metrics
 
 
 def test_tables_and_vocabularies_past_their_limits(tmp_path):

@@ -26,6 +26,10 @@ SAVED_AS = {
     "semicolons, decimal commas": lambda text: text.replace(",", ";").replace(".5", ",5"),
     "spaces": lambda text: text.replace(",", " , "),
     "headers": lambda text: text.replace("path,verb,object", " Path ,VERB,Noun"),
+    "time headers": lambda text: text.replace("start,end", "Start (s),stop_timestamp"),
+    "durations": lambda text: (
+        text.replace("end", "duration").replace("62.5", "62").replace("1,2", "1,1")
+    ),
     "title": lambda text: "Kitchen clips, March\n,,,\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n\n,,,,,,\n"),
     "repeated header": lambda text: text + text.splitlines()[0],
@@ -71,6 +75,8 @@ def test_other_ways_of_saving_it(tmp_path, form):
         ("62.5", "soon", "line 2: 'soon' is not a time"),
         ("62.5", '"1,250"', "could be 1.250 or 1250 seconds"),
         ("62.5", "62,5", "line 2: 8 cells under 7 headers"),
+        ("val,,\n", 'val,,"\n', "line 3: a quote is opened and never closed"),
+        ("start", "Start frame", "a column 'Start frame', but none called 'start'"),
         ("NA", '"NA', "line 3: a quote is opened and never closed"),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from input_pipeline import preparation, video
+from input_pipeline import preparation, records, video
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
@@ -100,6 +100,10 @@ def test_a_clip_that_failed_by_chance_is_tried_again(clips, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(video, "read_frames", unplugged)
         with pytest.raises(UserError, match="5 of 5"):
+            prepare(clips)
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "write_shard", unplugged)
+        with pytest.raises(UserError, match="Input/output"):
             prepare(clips)
     assert shown(prepare(clips)) == [0, 1, 2, 3, 4]
 

@@ -107,3 +107,17 @@ def test_refusals_say_why(table):
     assert "no training clip would have the object 'door'" in commands.refusal(*words, *every_verb)
     assert "the table itself" in commands.refusal(*words, f"--out={table}")
     assert not table.with_name("out.csv").exists()
+    split(table, "out.csv")
+    assert "--overwrite" in commands.refusal(*words)
+
+
+def test_overlapping_segments_stay_together():
+    grid = itertools.product(range(12), "ab", "XY")
+    spans = [(5.0 * i - 2 * (i % 2), 5.0 * i + 5) for i in range(48)]
+    clips = [
+        Clip(str(span), verb, noun, Source(Path("long.mp4"), *span), None)
+        for span, (_, verb, noun) in zip(spans, sorted(grid, key=lambda row: row[1:]), strict=True)
+    ]
+    splits = split_clips(clips, seed=0, hold_out=[], unseen_share=0.3, seen_share=0.3)
+    assert splits[::2] == splits[1::2]
+    assert len(set(splits[:12])) > 1 or len(set(splits[12:24])) > 1

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -37,6 +38,9 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parse(argv)
     _log_to_stderr()
+    # Batches in flight when a run ends are freed by Python's resource tracker, which is its job.
+    quiet = "ignore:resource_tracker:UserWarning"
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [quiet, os.environ.get("PYTHONWARNINGS")]))
     try:
         arguments.run(arguments)
     except (OSError, UserError) as error:

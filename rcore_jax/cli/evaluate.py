@@ -2,6 +2,7 @@
 
 import argparse
 
+from input_pipeline.errors import UserError
 from rcore_jax.cli import options
 
 
@@ -23,13 +24,18 @@ def run(arguments: argparse.Namespace) -> None:
     from rcore_jax.training import testing
     from rcore_jax.training.run_folder import RunFolder
 
-    overrides = dict(arguments.overrides)
+    model, overrides = RunFolder(arguments.model), dict(arguments.overrides)
+    own_labels = options.path(model.config.data.labels or "")
     if labels := arguments.labels or overrides.get("data.labels"):
+        if arguments.out is None and options.path(str(labels)).resolve() != own_labels:
+            raise UserError(
+                "Give --out for other labels, so that the model's own results are kept."
+            )
         # Other labels do not inherit the folder that the run's own videos were in.
         overrides = {"data.videos": None} | overrides | {"data.labels": str(labels)}
     if arguments.videos:
         overrides["data.videos"] = str(arguments.videos)
-    out = arguments.out or RunFolder(arguments.model).evaluation(arguments.split)
+    out = arguments.out or model.evaluation(arguments.split)
     metrics = testing.evaluate(
         arguments.model, arguments.split, out, overrides, arguments.save_scores
     )

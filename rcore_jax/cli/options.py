@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import argparse
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def add_videos(parser: argparse.ArgumentParser) -> None:
 
 def path(text: str) -> Path:
     """Shells leave the `~` in `--out=~/x` alone."""
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))
 
 
 def print_outcome(metrics: Mapping[str, Any], folder: Path) -> None:

@@ -65,7 +65,7 @@ def _answer(predictor: "Predictor", name: str, top_k: int) -> dict[str, Any]:
     try:
         start, end = (parse_seconds(edge) if edge else None for edge in edges)
         predictions = predictor.predict(path, top_k, start=start, end=end)
-    except UserError as error:
+    except (OSError, UserError) as error:
         return {"path": name, "predictions": [], "error": str(error)}
     return {"path": name, "predictions": list(map(dataclasses.asdict, predictions))}
 

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the same table, with a split column",
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--hold_out",
@@ -57,6 +58,10 @@ def run(arguments: argparse.Namespace) -> None:
     if out.resolve() == source.resolve():
         raise UserError(
             "--out is the table itself. Give another name, so that the original is kept."
+        )
+    if out.exists() and not arguments.overwrite:
+        raise UserError(
+            f"{out} exists, and a run may depend on it. Choose another --out, or add --overwrite."
         )
     unseen_share = arguments.unseen_share
     if unseen_share is None:

@@ -1,14 +1,13 @@
 """What the labels alone foretell, before any training."""
 
-import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from input_pipeline.clips import SPLITS, Clip
+from input_pipeline.clips import SPLITS, Clip, shared_footage
 from input_pipeline.labels import Labels
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.evaluation.outcomes import percent
@@ -141,27 +140,26 @@ def _held_out_pairs(labels: Labels) -> list[dict[str, Any]]:
 
 
 def _leaks(labels: Labels) -> dict[str, list[Any]]:
-    verbs, objects = labels.vocabulary.untrained_names()
-    same_footage = _in_two_splits(labels.clips, lambda clip: clip.source, lambda clip: clip.id)
-    same_id = _in_two_splits(labels.clips, lambda clip: clip.id, lambda clip: clip.id)
+    clips, (verbs, objects) = labels.clips, labels.vocabulary.untrained_names()
+    ids, recordings = [clip.id for clip in clips], [clip.recording for clip in clips]
+    repeated = _in_two_splits(clips, shared_footage(clips), ids) + _in_two_splits(clips, ids, ids)
     return {
-        "clips": list({leak["name"]: leak for leak in same_footage + same_id}.values()),
-        "recordings": _in_two_splits(labels.clips, lambda c: c.recording, lambda c: c.recording),
+        "clips": list({leak["name"]: leak for leak in repeated}.values()),
+        "recordings": _in_two_splits(clips, recordings, recordings),
         "verbs_not_in_train": verbs,
         "objects_not_in_train": objects,
     }
 
 
 def _in_two_splits(
-    clips: Sequence[Clip], key: Callable[[Clip], Hashable], name: Callable[[Clip], str | None]
+    clips: Sequence[Clip], keys: Sequence[Hashable], names: Sequence[str | None]
 ) -> list[dict[str, Any]]:
-    groups = collections.defaultdict(list)
-    for clip in clips:
-        if key(clip) is not None:
-            groups[key(clip)].append(clip)
-    found = [(name(group[0]), {clip.split for clip in group}) for group in groups.values()]
+    groups: dict[Hashable, tuple[str | None, set[str | None]]] = {}
+    for clip, key, name in zip(clips, keys, names, strict=True):
+        if key is not None:
+            groups.setdefault(key, (name, set()))[1].add(clip.split)
     return [
-        {"name": label, "splits": [split for split in SPLITS if split in splits]}
-        for label, splits in found
+        {"name": name, "splits": [split for split in SPLITS if split in splits]}
+        for name, splits in groups.values()
         if len(splits) > 1
     ]

@@ -15,7 +15,7 @@ from input_pipeline.errors import UserError
 from rcore_jax.evaluation import headline
 from rcore_jax.evaluation.results import Results
 
-_SEED_SUFFIX = re.compile(r"(^|[-_. ])(seed[-_=]?|s)\d+$|^\d+$", re.IGNORECASE)
+_SEED_SUFFIX = re.compile(r"(^|[-_. /])seed[-_=]?\d+$", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +42,18 @@ def group(results: Sequence[Results]) -> list[System]:
                 f"{results[0].folder} and {result.folder} were evaluated on different clips or "
                 "labels, so their numbers cannot be compared. Compare each set on its own."
             )
-    groups = collections.defaultdict(list)
+    groups: dict[tuple[str, int], list[Results]] = collections.defaultdict(list)
+    repeats: collections.Counter[tuple[str, int | None]] = collections.Counter()
     for result in results:
-        groups[
-            json.dumps(result.settings, sort_keys=True) if result.settings else _stem(result)
-        ].append(result)
-    systems: list[System] = []
-    for runs in groups.values():
-        name = _stem(runs[0])
-        if sum(_stem(other[0]) == name for other in groups.values()) > 1:
-            name = str(runs[0].folder)
-        systems.append(System(name, runs))
-    return systems
+        key, seed = _system_key(result), _seed(result)
+        # A seed that comes twice, as with a run and its own evaluation, starts another system.
+        groups[key, repeats[key, seed]].append(result)
+        repeats[key, seed] += 1
+    stems = collections.Counter(_stem(runs[0]) for runs in groups.values())
+    return [
+        System(_stem(runs[0]) if stems[_stem(runs[0])] == 1 else str(runs[0].folder), runs)
+        for runs in groups.values()
+    ]
 
 
 def paired_test(system: System, baseline: System) -> dict[str, Any]:
@@ -83,6 +83,12 @@ def paired_test(system: System, baseline: System) -> dict[str, Any]:
         if better + worse
         else None,
     }
+
+
+def _system_key(result: Results) -> str:
+    if result.settings:
+        return json.dumps(result.settings, sort_keys=True)
+    return _SEED_SUFFIX.sub("", str(result.folder.resolve()))
 
 
 def _stem(result: Results) -> str:

@@ -22,12 +22,13 @@ from rcore_jax.weights.keys import Tensors
 
 FORMAT_VERSION = 1
 METADATA_KEY = "rcore_jax"
+_FILES = {"README.md", "best.pt", "model.json", "model.safetensors", "rcore_torch.py"}
 
 
 def export(folder: Path, out: Path, best_pt: bool = False) -> None:
     run = RunFolder(folder)
     architecture, (trainable, _) = run.architecture, run.best_weights()
-    _refuse_to_overwrite(out)
+    _refuse_to_overwrite(out, best_pt)
     torch = import_torch("Writing best.pt") if best_pt else None
     state = (
         layout.to_state_dict(trainable | run.frozen_weights(), architecture) | run.imported_extras()
@@ -50,7 +51,6 @@ def export(folder: Path, out: Path, best_pt: bool = False) -> None:
         (package / "model_card.md").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
     )
     files.write_text(out / "README.md", card.render(_card(run, description)))
-    (out / "best.pt").unlink(missing_ok=True)
     if torch:
         with files.atomic(out / "best.pt") as scratch:
             # Their checkpoints come from DistributedDataParallel, which adds the prefix.
@@ -60,9 +60,17 @@ def export(folder: Path, out: Path, best_pt: bool = False) -> None:
             torch.save({"state_dict": tensors}, scratch)
 
 
-def _refuse_to_overwrite(out: Path) -> None:
-    if out.exists() and any(out.iterdir()) and not (out / "rcore_torch.py").exists():
+def _refuse_to_overwrite(out: Path, best_pt: bool) -> None:
+    """Only an earlier export, whole or not, is written over."""
+    present = {path.name for path in out.glob("[!.]*")} - {"__pycache__"}
+    if present and not (
+        present <= _FILES
+        and "model.json" in present
+        and "rcore_jax" in files.read_json(out / "model.json")
+    ):
         raise UserError(f"{out} holds files that are not an earlier export. Choose another --out.")
+    if "best.pt" in present and not best_pt:
+        raise UserError(f"{out / 'best.pt'} would be out of date. Add --best_pt, or remove it.")
 
 
 def _describe(run: RunFolder, trainable: Tensors) -> dict[str, Any]:

@@ -90,6 +90,7 @@ def _train(
 def _start(
     config: Config, labels: Labels, run: RunFolder
 ) -> tuple[Labels, dict[str, Records], TrainState]:
+    run.refuse_to_start_over()
     load = transfer.start_from if config.model.start_from else pretrained.load
     # A model that does not load is refused before the long preparation.
     architecture, given = load(config, labels.vocabulary)

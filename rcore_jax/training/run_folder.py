@@ -112,7 +112,9 @@ class RunFolder:
         """The run's own or, as for an imported model, those that `rcore evaluate` left in it."""
         for folder in self.path, self.evaluation("test"), self.evaluation("val"):
             if (folder / "metrics.json").exists():
-                return Results.read(folder).metrics
+                metrics, best = Results.read(folder).metrics, Progress(history=self.history()).best
+                if best is None or metrics["provenance"]["epoch"] == best["epoch"]:
+                    return metrics
         return None
 
     def evaluation(self, split: str) -> Path:
@@ -157,6 +159,13 @@ class RunFolder:
         finally:
             lock.release()
 
+    def refuse_to_start_over(self) -> None:
+        if (self.path / "trainable.safetensors").exists():
+            raise UserError(
+                f"{self.path} holds a finished model, and no checkpoint to resume from. "
+                "Choose another --workdir."
+            )
+
     def start(
         self,
         config: Config,
@@ -165,11 +174,6 @@ class RunFolder:
         frozen: Tensors,
         **origin: str,
     ) -> None:
-        if (self.path / "trainable.safetensors").exists():
-            raise UserError(
-                f"{self.path} holds a finished model, and no checkpoint to resume from. "
-                "Choose another --workdir."
-            )
         write_safetensors(self.path / "frozen.safetensors", frozen)
         files.write_json(self.path / "vocabulary.json", labels.vocabulary.to_json())
         self._write_manifest(config, architecture.model_dump(), labels, **origin)
@@ -212,6 +216,7 @@ class RunFolder:
             "config": fields,
             "architecture": architecture,
             "labels_digest": labels.digest(),
+            "skipped_clips": {clip.id: reason for clip, reason in labels.skipped},
             "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         }
         files.write_json(self.path / "config.json", manifest | origin)

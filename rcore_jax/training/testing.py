@@ -1,5 +1,6 @@
 """A trained model's full evaluation: at the end of its run, or later on any clips."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from input_pipeline import datasets, files, preparation
 from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
 from rcore_jax import config_files
 from rcore_jax.config import FREE_ON_RESUME
 from rcore_jax.evaluation import results
@@ -19,6 +21,8 @@ from rcore_jax.training.devices import Devices
 from rcore_jax.training.evaluator import Evaluator
 from rcore_jax.training.run_folder import RunFolder
 
+log = logging.getLogger(__name__)
+
 
 def evaluate(
     folder: Path, split: str, out: Path, overrides: Mapping[str, Any], save_scores: bool
@@ -29,6 +33,8 @@ def evaluate(
         raise UserError(f"{', '.join(fixed)} cannot change: it is part of the trained model.")
     results.refuse_to_overwrite_a_run(out)
     labels, vocabulary = datasets.read(config.data), run.vocabulary
+    if config.data.labels == run.config.data.labels:
+        labels = _as_in_training(labels, run)
     labels.require_splits(split)
     vocabulary.pair_indices(labels.clips)
     trainable, epoch = run.best_weights()
@@ -45,6 +51,18 @@ def evaluate(
         return conclude(evaluator, weights, run, epoch, split, out, save_scores)
 
 
+def _as_in_training(labels: Labels, run: RunFolder) -> Labels:
+    reasons = run.manifest["skipped_clips"]
+    labels = labels.without(
+        [(clip, reasons[clip.id]) for clip in labels.clips if clip.id in reasons]
+    )
+    if labels.digest() != run.manifest["labels_digest"]:
+        log.warning(
+            "%s has changed since: it may now test clips that the model trained on.", labels.path
+        )
+    return labels
+
+
 def conclude(
     evaluator: Evaluator,
     weights: Weights,
@@ -56,6 +74,8 @@ def conclude(
 ) -> dict[str, Any]:
     """Writes `metrics.json`, `predictions.csv` and `report.html`. The bias is tuned on val."""
     out.mkdir(parents=True, exist_ok=True)
+    if not save_scores and any(out.glob("*_scores.npy")):
+        log.warning("The *_scores.npy in %s are from an earlier evaluation.", out)
     evaluations = {
         name: _evaluate(
             evaluator, weights, name, out / f"{name}_scores.npy" if save_scores else None
@@ -64,7 +84,7 @@ def conclude(
         if name in evaluator.records
     }
     config, labels, history = evaluator.config, evaluator.labels, run.history()
-    settings = config.maths()
+    settings = run.config.maths() | {"labels_digest": run.manifest["labels_digest"]}
     origin = {"epoch": epoch, "seed": settings.pop("seed"), "settings": settings}
     if imported := run.manifest.get("imported"):
         origin = {"settings": {"imported": imported, "data.frames": config.data.frames}}

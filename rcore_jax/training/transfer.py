@@ -8,7 +8,7 @@ import numpy as np
 
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.vocabulary import Vocabulary
-from rcore_jax.config import Config
+from rcore_jax.config import PAPER_CLIP, Config
 from rcore_jax.models.architecture import Architecture, TableSpec, TextSpec
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training.run_folder import RunFolder
@@ -21,6 +21,7 @@ _PARTS = {
     "labels.": "the learned prompts and projections",
     "head.": "the head",
 }
+_FATES = "kept", "new", "dropped"
 _KINDS = "verb", "object"
 
 log = logging.getLogger(__name__)
@@ -76,12 +77,13 @@ def _prompt_new_names(
     vocabulary: Vocabulary,
 ) -> Architecture:
     """A model keeps only its own names' tokens, so new names need the CLIP that it came from."""
-    name = config.model.labels.pretrained or spec.pretrained or config.model.video.pretrained
+    # An imported checkpoint does not say which CLIP it is. Then it is most likely the paper's.
+    name = config.model.labels.pretrained or spec.pretrained or PAPER_CLIP
     mismatch = UserError(
         f"New names need the token table of the CLIP that this model was built on, and {name} is "
         "not it. Set model.labels.pretrained to that CLIP."
     )
-    if name is None or (clip := files.open_model(name)).config.get("model_type") != "clip":
+    if (clip := files.open_model(name)).config.get("model_type") != "clip":
         raise mismatch
     architecture, fresh = pretrained.load_text(clip, architecture, vocabulary)
     start, expected = (w["labels.verb_prompts.tokens"][0, 0] for w in (fresh, weights))
@@ -98,11 +100,15 @@ def _say_what_was_kept(
     rows: dict[str, dict[int, int]],
     vocabulary: Vocabulary,
 ) -> None:
-    parts = collections.defaultdict(list)
-    for name in Recogniser(architecture).shapes().keys() - {"labels.verbs", "labels.objects"}:
-        parts[next(part for marker, part in _PARTS.items() if marker in name)].append(name in kept)
-    states = {(True, True): "kept", (True, False): "partly kept", (False, False): "new"}
-    lines = [f"{part}: {states[any(flags), all(flags)]}" for part, flags in sorted(parts.items())]
+    parts = collections.defaultdict(set)
+    tables, shapes = {"labels.verbs", "labels.objects"}, Recogniser(architecture).shapes()
+    for name in (shapes.keys() | Recogniser(run.architecture).shapes().keys()) - tables:
+        part = next(part for marker, part in _PARTS.items() if marker in name)
+        parts[part].add("kept" if name in kept else "new" if name in shapes else "dropped")
+    lines = [
+        f"{part}: {', partly '.join(sorted(fates, key=_FATES.index))}"
+        for part, fates in sorted(parts.items())
+    ]
     others = (
         "are read by the text encoder" if architecture.labels.kind == "text" else "start at random"
     )

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib
 import pickle
 import re
 from collections.abc import Callable, Iterator
