@@ -37,10 +37,15 @@ _SPLITS = {name: name for name in SPLITS} | {
     "dev": "val",
     "testing": "test",
 }
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)")
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)")
+_THOUSANDS = re.compile(r"(\d{1,3})([.,\s])(\d{3}(?!\2)[.,]\d+)")
 
 
 def read_csv_table(path: Path) -> tables.Table:
+    if path.suffix.lower() == ".json":
+        raise UserError(
+            f"Give the folder that holds train_pairs.json and the other splits, not {path}."
+        )
     table = tables.read_table(path, _COLUMNS, required=("path", "verb", "object"))
     for index, header in enumerate(table.header):
         edge = _TIME_COLUMNS.get(tables.header_key(header).partition("_")[0])
@@ -96,8 +101,9 @@ def read_pairs_folder(folder: Path, videos: Path) -> list[Clip]:
 
 
 def parse_seconds(text: str) -> float:
-    """Reads `62.5`, `62,5`, `1:02.5` or `00:01:02.50`."""
-    match = _TIME.fullmatch(text)
+    """Reads `62.5`, `62,5`, `1,062.5`, `1:02.5` or `00:01:02.50`."""
+    grouped = _THOUSANDS.fullmatch(text)
+    match = _TIME.fullmatch(grouped[1] + grouped[3] if grouped else text)
     if match is None:
         raise UserError(f"{text!r} is not a time. Write seconds (62.5) or 00:01:02.5.")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):

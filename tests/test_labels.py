@@ -97,6 +97,11 @@ def test_clock_times(hours, minutes, centiseconds):
     assert parse_seconds(text) == pytest.approx(hours * 3600 + minutes * 60 + centiseconds / 100)
 
 
+@pytest.mark.parametrize("text", ["1,062.5", "1.062,5", "1\u00a0062,5", "1.0625E+03", "17:42,5"])
+def test_other_spellings_of_a_time(text):
+    assert parse_seconds(text) == 1062.5
+
+
 def test_a_folder_of_pairs(tmp_path):
     (tmp_path / "12.webm").touch()
     (tmp_path / "P01_3.MP4").touch()

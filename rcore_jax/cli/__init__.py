@@ -1,6 +1,7 @@
 """The `rcore` command. Each subcommand imports its heavy libraries only when it runs."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -38,6 +39,8 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parse(argv)
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Batches in flight when a run ends are freed by Python's resource tracker, which is its job.
     quiet = "ignore:resource_tracker:UserWarning"
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [quiet, os.environ.get("PYTHONWARNINGS")]))
