@@ -10,7 +10,7 @@ install: $(VENV)/.installed
 demo: $(VENV)/.installed
 	$(BIN)/rcore train --config=demo:c2c --config.seed=$(SEED)
 	$(BIN)/rcore train --config=demo --config.seed=$(SEED)
-	$(BIN)/rcore compare runs/demo-c2c-seed$(SEED) runs/demo-rcore-seed$(SEED) --out=runs/demo
+	$(BIN)/rcore compare runs/demo-c2c-seed$(SEED) runs/demo-rcore-seed$(SEED) --out=runs/demo-comparison
 
 test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

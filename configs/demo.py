@@ -21,7 +21,7 @@ def get_config(variant: str = "rcore") -> ConfigDict:
     config.model.labels.kind = "table"
     config.model.head.hidden = 96
 
-    config.train.update(epochs=45, batch_size=32, device_batch_size=32)
+    config.train.update(epochs=34, batch_size=32, device_batch_size=32)
     config.train.update(warmup_epochs=2, learning_rate=2e-3)
     config.cpr.margin_loss.update(start_epoch=5, end_epoch=5)
     config.torc.update(start_epoch=1, end_epoch=3)

@@ -59,8 +59,8 @@ def test_a_runs_report(visit, small_run):
 def test_the_verdict(visit, tmp_path):
     rcore_jax.score(DATA / "scores", DATA / "scores/test_scores.npy", out=tmp_path)
     assert visit(tmp_path).inner_text("h1") == (
-        "87% of its unseen errors fall on pairs it trained on, most often with the right object "
-        "and the wrong verb."
+        "87% of its unseen errors fall on pairs it trained on, most often (37%) with the right "
+        "object and the wrong verb."
     )
 
 

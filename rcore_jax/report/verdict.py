@@ -52,7 +52,7 @@ def _headline(shortcuts: Mapping[str, Any]) -> str:
     if shortcuts["fsp"] == 0:
         return "None of its unseen errors fall on pairs it trained on."
     lost, share = max(shortcuts["fsp_collapse"].items(), key=lambda item: item[1])
-    how_often = "mostly" if share > 50 else "most often"
+    how_often = "mostly" if share > 50 else f"most often ({_percent(share)})"
     return (
         f"{_percent(shortcuts['fsp'])} of its unseen errors fall on pairs it trained on, "
         f"{how_often} with {_COLLAPSES[lost]}."
