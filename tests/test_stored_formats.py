@@ -1,0 +1,57 @@
+"""What a release stored must open in every later one. Never rewrite `data/stored`: add to it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import rcore_jax
+from rcore_jax.config import flatten
+from rcore_jax.exchange import rcore_torch
+from tests import commands
+from tests.reference import DATA
+
+STORED = DATA / "stored/v1"
+VIDEO = np.random.RandomState(0).randint(0, 256, (6, 18, 18, 3)).astype(np.uint8)
+EXPECTED = json.loads((STORED / "scores.json").read_text())
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(STORED / "run", tmp_path / "run")
+
+
+def test_a_run_predicts_from_its_weights_and_from_its_checkpoints(run):
+    np.testing.assert_allclose(rcore_jax.Predictor(run).scores(VIDEO), EXPECTED, 0, 1e-5)
+    (run / "trainable.safetensors").unlink()
+    np.testing.assert_allclose(rcore_jax.Predictor(run).scores(VIDEO), EXPECTED, 0, 1e-5)
+
+
+def test_a_run_resumes_and_its_results_compare(run, small_fields, capsys):
+    commands.call("compare", run, f"--out={run.parent / 'compared'}")
+    seen = commands.metrics(run)["open_world"]["seen"]["composition"]
+    assert f"{seen:.1f}" in capsys.readouterr().out
+    stored = json.loads((run / "config.json").read_text())["config"]
+    place = {name: small_fields[name] for name in ("data.labels", "data.cache")}
+    metrics = rcore_jax.train(rcore_jax.load_config("demo", flatten(stored) | place), run)
+    assert metrics["provenance"]["epoch"] == commands.metrics(STORED / "run")["provenance"]["epoch"]
+    assert commands.history(run) == commands.history(STORED / "run")
+
+
+def test_an_export_loads_and_imports(small_set, tmp_path):
+    module = rcore_torch.load(STORED / "export")
+    scores = module(module.preprocess(torch.tensor(VIDEO))[None])["pair"][0].detach()
+    np.testing.assert_allclose(scores, EXPECTED, 0, 1e-5)
+    commands.call(
+        "import", STORED / "export/model.safetensors", f"--labels={small_set}", f"--out={tmp_path}"
+    )
+    np.testing.assert_allclose(rcore_jax.Predictor(tmp_path).scores(VIDEO), EXPECTED, 0, 1e-5)
+
+
+def test_a_newer_format_is_refused(run):
+    manifest = json.loads((run / "config.json").read_text())
+    (run / "config.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(rcore_jax.UserError, match="Upgrade"):
+        rcore_jax.Predictor(run)
