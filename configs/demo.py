@@ -3,7 +3,8 @@
     rcore train --config=demo        # RCORE
     rcore train --config=demo:c2c    # the baseline, which takes the shortcut
 
-A run takes under two minutes on two CPU cores. The clips' skew was chosen to show the effect.
+A run takes under two minutes on two CPU cores. The clips and their skew were chosen to show the
+effect.
 """
 
 from ml_collections import ConfigDict

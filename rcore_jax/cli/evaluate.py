@@ -2,7 +2,6 @@
 
 import argparse
 
-from input_pipeline.errors import UserError
 from rcore_jax.cli import options
 
 
@@ -12,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_labels(parser, required=False)
     options.add_videos(parser)
     parser.add_argument(
-        "--out", type=options.path, metavar="DIR", help="default: MODEL/evaluation-SPLIT"
+        "--out", type=options.path, metavar="DIR", help="default: MODEL/evaluation-SPLIT[-LABELS]"
     )
     parser.add_argument(
         "--save_scores", action="store_true", help="also write SPLIT_scores.npy, [N, V, O]"
@@ -25,17 +24,19 @@ def run(arguments: argparse.Namespace) -> None:
     from rcore_jax.training.run_folder import RunFolder
 
     model, overrides = RunFolder(arguments.model), dict(arguments.overrides)
-    own_labels = options.path(model.config.data.labels or "")
-    if labels := arguments.labels or overrides.get("data.labels"):
-        if arguments.out is None and options.path(str(labels)).resolve() != own_labels:
-            raise UserError(
-                "Give --out for other labels, so that the model's own results are kept."
-            )
-        # Other labels do not inherit the folder that the run's own videos were in.
-        overrides = {"data.videos": None} | overrides | {"data.labels": str(labels)}
+    out = model.evaluation(arguments.split)
+    if arguments.labels:
+        overrides["data.labels"] = arguments.labels
+    if "data.labels" in overrides:
+        labels = options.path(overrides["data.labels"]).resolve()
+        overrides["data.labels"] = str(labels)
+        if str(labels) != model.config.data.labels:
+            # Other clips get their own results, and do not inherit the run's video folder.
+            out = out.with_name(f"{out.name}-{labels.stem}")
+            overrides.setdefault("data.videos", None)
     if arguments.videos:
-        overrides["data.videos"] = str(arguments.videos)
-    out = arguments.out or model.evaluation(arguments.split)
+        overrides["data.videos"] = arguments.videos
+    out = arguments.out or out
     metrics = testing.evaluate(
         arguments.model, arguments.split, out, overrides, arguments.save_scores
     )

@@ -88,11 +88,8 @@ class RunFolder:
 
     def best_weights(self) -> tuple[Tensors, int | None]:
         """The trainable weights, and the epoch they are from: so far, if the run is unfinished."""
-        if (self.path / "trainable.safetensors").exists():
-            best = Progress(history=self.history()).best
-            return read_safetensors(self.path / "trainable.safetensors"), best[
-                "epoch"
-            ] if best else None
+        if self._trainable.exists():
+            return read_safetensors(self._trainable), self._best_epoch()
 
         from rcore_jax.training.checkpoints import Checkpoints
 
@@ -104,16 +101,15 @@ class RunFolder:
 
     def weights_on(self, devices: Devices, compute: Compute) -> Weights:
         trainable, _ = self.best_weights()
-        return devices.replicate(trainable) | devices.replicate_frozen(
-            self.frozen_weights(), compute
-        )
+        frozen = devices.replicate_frozen(self.frozen_weights(), compute)
+        return devices.replicate(trainable) | frozen
 
     def metrics(self) -> dict[str, Any] | None:
         """The run's own or, as for an imported model, those that `rcore evaluate` left in it."""
         for folder in self.path, self.evaluation("test"), self.evaluation("val"):
             if (folder / "metrics.json").exists():
-                metrics, best = Results.read(folder).metrics, Progress(history=self.history()).best
-                if best is None or metrics["provenance"]["epoch"] == best["epoch"]:
+                metrics = Results.read(folder).metrics
+                if metrics["provenance"].get("epoch") == self._best_epoch():
                     return metrics
         return None
 
@@ -125,17 +121,14 @@ class RunFolder:
 
     def imported_extras(self) -> Tensors:
         """Tensors of an imported checkpoint that only an export needs."""
-        return (
-            read_safetensors(self.path / "extras.safetensors")
-            if "imported" in self.manifest
-            else {}
-        )
+        is_imported = "imported" in self.manifest
+        return read_safetensors(self.path / "extras.safetensors") if is_imported else {}
 
     def write_imported_extras(self, extras: Tensors) -> None:
         write_safetensors(self.path / "extras.safetensors", extras)
 
     def write_best_weights(self, trainable: Tensors) -> None:
-        write_safetensors(self.path / "trainable.safetensors", trainable)
+        write_safetensors(self._trainable, trainable)
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -160,7 +153,7 @@ class RunFolder:
             lock.release()
 
     def refuse_to_start_over(self) -> None:
-        if (self.path / "trainable.safetensors").exists():
+        if self._trainable.exists():
             raise UserError(
                 f"{self.path} holds a finished model, and no checkpoint to resume from. "
                 "Choose another --workdir."
@@ -181,9 +174,8 @@ class RunFolder:
     def refuse_other_maths(self, config: Config) -> None:
         before, now = self.config.maths(), config.maths()
         changed = [name for name in now if before[name] != now[name]]
-        if changes := [
-            f"{name} was {before[name]!r}, and is now {now[name]!r}" for name in changed
-        ]:
+        if changed:
+            changes = (f"{name} was {before[name]!r}, and is now {now[name]!r}" for name in changed)
             raise UserError(
                 f"{self.path} holds a run with other settings. Restore them to resume it, or "
                 f"choose another --workdir:{bulleted(changes)}"
@@ -202,6 +194,14 @@ class RunFolder:
         files.write_text(
             self.path / "history.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows)
         )
+
+    @property
+    def _trainable(self) -> Path:
+        return self.path / "trainable.safetensors"
+
+    def _best_epoch(self) -> int | None:
+        best = Progress(history=self.history()).best
+        return best["epoch"] if best else None
 
     def _write_manifest(
         self, config: Config, architecture: dict[str, Any], labels: Labels, **origin: str

@@ -43,9 +43,8 @@ def evaluate(
 
     devices = Devices.all()
     model = Recogniser(run.architecture, devices.compute(config.train))
-    weights = devices.replicate(trainable) | devices.replicate_frozen(
-        run.frozen_weights(), model.compute
-    )
+    frozen = devices.replicate_frozen(run.frozen_weights(), model.compute)
+    weights = devices.replicate(trainable) | frozen
     evaluator = Evaluator(model, devices, config, vocabulary, labels, records)
     with faults.explained_memory_errors(config):
         return conclude(evaluator, weights, run, epoch, split, out, save_scores)
