@@ -24,7 +24,7 @@ _BLOCK = 256
 
 
 def write_labels(path: Path, clips: int, rng: np.random.Generator) -> Int[np.ndarray, " N"]:
-    """Long-tailed pairs, of which train covers about an eighth. Returns the test clips' pairs."""
+    """Long-tailed pairs, of which train covers about a fifth. Returns the test clips' pairs."""
     popularity = np.outer(1 / np.arange(3, VERBS + 3), 1 / np.arange(3, OBJECTS + 3)).ravel()
     popularity *= rng.exponential(size=popularity.size) ** 2
     held_out = rng.random(popularity.size) < 0.15

@@ -20,13 +20,13 @@ def intervals(outcomes: Outcomes) -> dict[str, list[float] | None]:
         "unseen": unseen,
         "harmonic_mean": 2 * seen * unseen / np.maximum(seen + unseen, 1e-300),
         "gap": unseen - verb * object_,
-        "fsp": np.minimum(false_seen / errors, 1),
-        "fcp": np.minimum(false_frequent / errors, 1),
+        "fsp": false_seen / errors,
+        "fcp": false_frequent / errors,
     }
     return {
         name: None
         if np.isnan(values).all()
-        else np.nanpercentile(100 * values, [2.5, 97.5]).tolist()
+        else np.nanpercentile(100 * values, [2.5, 97.5]).round(9).tolist()
         for name, values in samples.items()
     }
 

@@ -35,7 +35,7 @@ _STYLE: Any = {
 }
 _PERCENT = -2, 102
 _COSINE = "temporal.reverse_cosine"
-_MOST_CURVE_POINTS = 600
+_MOST_POINTS = 600
 
 History = Sequence[Mapping[str, Any]]
 
@@ -108,7 +108,7 @@ def trade_off(summaries: Summaries, metrics: Mapping[str, Any]) -> str | None:
         ("closed world", summaries.closed_world),
     ):
         curve = calibration.Sweep.of(world).curve
-        shown = np.unique(np.linspace(0, len(curve.seen) - 1, _MOST_CURVE_POINTS).astype(int))
+        shown = np.unique(np.linspace(0, len(curve.seen) - 1, _MOST_POINTS).astype(int))
         ax.plot(curve.unseen[shown], curve.seen[shown], label=name)
     unbiased = [metrics["open_world"][group]["composition"] for group in ("unseen", "seen")]
     ax.plot(*unbiased, "o", color="black", label="no bias")
@@ -136,7 +136,8 @@ def support_against_accuracy(pairs: PairResults) -> str | None:
     for chosen, colour, label in groups:
         if chosen.any():
             x, y = np.maximum(pairs.support[chosen], 1), pairs.accuracy[chosen]
-            ax.scatter(x, y, sizes[chosen], colour, alpha=0.55, linewidths=0, label=label)
+            dots = ax.scatter(x, y, sizes[chosen], colour, alpha=0.55, linewidths=0, label=label)
+            dots.set_rasterized(len(x) > _MOST_POINTS)
     ax.set(xscale="log", ylim=(-4, 104), ylabel="Accuracy of an unseen pair, %")
     ax.set_xlabel("Support: training clips of its verb × of its object")
     figure.legend(loc="outside upper right", ncols=2)
@@ -159,5 +160,5 @@ def _panels(count: int, width: float, height: float = 2.7) -> tuple[Figure, list
 
 def _picture(figure: Figure) -> str:
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
+    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
