@@ -5,8 +5,8 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -18,6 +18,10 @@ MAX_PIXELS = 8192 * 8192
 MAX_ASPECT = 32
 MAX_OVERRUN_SECONDS = 1.0
 _TIME_TOLERANCE = 1e-6
+_OPEN_OPTIONS: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
+# Older PyAV fails on tags that are not UTF-8 unless it is told not to. PyAV 19 never does.
+if int(av.__version__.partition(".")[0]) < 19:
+    _OPEN_OPTIONS["metadata_errors"] = "ignore"
 
 
 def check_size(path: Path, width: int, height: int) -> None:
@@ -77,11 +81,11 @@ class Decoder:
         return math.inf if self.source.end is None else self.source.end - _TIME_TOLERANCE
 
     @property
-    def _tick(self) -> Fraction:
-        return self.stream.time_base or Fraction(1)
+    def _tick(self) -> float:
+        return float(self.stream.time_base or 1)
 
     def _seconds(self, ticks: int) -> float:
-        return float((ticks - (self.stream.start_time or 0)) * self._tick)
+        return (ticks - (self.stream.start_time or 0)) * self._tick
 
     def _time(self, frame: av.VideoFrame) -> float:
         if frame.pts is None:
@@ -115,9 +119,7 @@ class Decoder:
             lead = 2 * lead + 1
 
     def _refuse_overrun(self, last: av.VideoFrame | None) -> None:
-        length = (
-            0.0 if last is None else self._time(last) + float((last.duration or 1) * self._tick)
-        )
+        length = 0.0 if last is None else self._time(last) + (last.duration or 1) * self._tick
         start, end = self.source.start or 0, self.source.end or 0
         if start >= length - _TIME_TOLERANCE or end > length + MAX_OVERRUN_SECONDS:
             edge = (
@@ -131,11 +133,8 @@ class Decoder:
 @contextlib.contextmanager
 def opened(source: Source) -> Iterator[Decoder]:
     """Good for one pass. Only local files are ever opened, even if this one names others."""
-    options = {"protocol_whitelist": "file"}
     try:
-        with av.open(
-            str(source.path.absolute()), container_options=options, metadata_errors="ignore"
-        ) as container:
+        with av.open(str(source.path.absolute()), **_OPEN_OPTIONS) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise UserError(f"{source.path}: has no video stream that can be decoded.")

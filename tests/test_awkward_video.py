@@ -58,6 +58,12 @@ def test_a_header_with_the_wrong_frame_count(tmp_path, claimed):
     assert indices(frames_of(path)) == MIDPOINTS_OF_42
 
 
+def test_a_title_that_is_not_utf8(tmp_path):
+    path = write(tmp_path / "a.avi", 42, "mpeg4")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert indices(frames_of(path)) == MIDPOINTS_OF_42
+
+
 def test_packets_that_are_not_frames(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding.Decoder, "count_packets", lambda self: 84)
     assert indices(frames_of(write(tmp_path / "a.mp4", 42))) == MIDPOINTS_OF_42

@@ -1,5 +1,6 @@
 """Class names as token ids, and as the weights of their prompts."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def tokenize(folder: Path, names: Sequence[str], positions: int) -> list[list[in
         raise UserError(
             f"{folder} has no tokenizer. Add CLIP's tokenizer.json, or vocab.json and merges.txt."
         )
+    # Otherwise it warns that PyTorch is missing, which tokenizers do not need.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     from transformers import CLIPTokenizer
 
     tokenizer = CLIPTokenizer.from_pretrained(folder)
