@@ -138,9 +138,10 @@ def opened(source: Source) -> Iterator[Decoder]:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise UserError(f"{source.path}: has no video stream that can be decoded.")
-            check_size(source.path, stream.width, stream.height)
+            codec = stream.codec_context
+            check_size(source.path, codec.width, codec.height)
             # Clips are decoded side by side, and a decoder's own threads can hang on an early stop.
-            stream.codec_context.thread_count = 1
+            codec.thread_count = 1
             yield Decoder(source, container, stream)
     except av.FFmpegError as error:
         raise UserError(f"{source.path}: cannot be decoded ({error.strerror}).") from None

@@ -68,7 +68,7 @@ def read(settings: DataSettings) -> Labels:
 def write_video(path: Path, frames: UInt8[np.ndarray, "T H W 3"]) -> None:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=12, options={"crf": "16", "threads": "1"})
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
