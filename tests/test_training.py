@@ -18,7 +18,7 @@ def test_a_run_folder(small_run):
     assert history[-1]["train"]["composition"] < history[0]["train"]["composition"]
     assert history[0]["val"]["clips"] == {"seen": 6, "unseen": 3}
     assert metrics["clips"] == {"seen": 12, "unseen": 6}
-    assert commands.saved_steps(small_run) == sorted({metrics["provenance"]["step"], 9})
+    assert commands.saved_steps(small_run) == sorted({3 * metrics["provenance"]["epoch"], 9})
     run = RunFolder(small_run)
     assert run.config.train.epochs == 3
     assert run.vocabulary.train_counts.sum() == 24
@@ -51,11 +51,11 @@ def test_the_best_epoch_is_tested_not_the_last(small_fields, small_set, tmp_path
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     monkeypatch.setattr(Progress, "best", property(lambda self: next(iter(self.history), None)))
     fields = {"data.labels": tmp_path / "labels.csv", "data.videos": small_set.parent}
-    fields |= {"train.epochs": 6, "train.learning_rate": 0.01}
     commands.call(*commands.training(tmp_path / "run", small_fields | fields))
-    first, *_, last = (row["val"]["open_world"] for row in commands.history(tmp_path / "run"))
-    assert commands.metrics(tmp_path / "run")["open_world"] == first != last
-    assert commands.saved_steps(tmp_path / "run") == [3, 18]
+    first, _, last = (row["val"] for row in commands.history(tmp_path / "run"))
+    tested = commands.metrics(tmp_path / "run")
+    assert {name: tested[name] for name in first} == first != last
+    assert commands.saved_steps(tmp_path / "run") == [3, 9]
 
 
 @pytest.mark.parametrize(

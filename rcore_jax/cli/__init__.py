@@ -46,6 +46,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [quiet, os.environ.get("PYTHONWARNINGS")]))
     try:
         arguments.run(arguments)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (OSError, UserError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
