@@ -4,7 +4,7 @@
 
 Names may be in any language, since nothing reads them. Besides `c2c`, `aim` and `released`:
 
-    small    6 frames of 84 pixels for 8 epochs: minutes on a CPU, for a few hundred clips
+    small    6 frames of 84 pixels for 8 epochs: two clips a second on two CPU cores
     clip     CLIP ViT-B/16 at 224 pixels with learned prompts, as in the paper: for English names
 
 These settings scale the paper's recipe down. They have not been tuned on any dataset.
