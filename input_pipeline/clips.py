@@ -12,23 +12,43 @@ SPLITS = ("train", "val", "test")
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Source:
-    """A folder of frames, a video file, or its part from `start` up to `end`, in seconds."""
+    """A folder of frames, a video file, or its part from `start` up to `end`, in seconds.
+
+    `frames` gives a part in frame numbers instead: a video's count from 0, and a folder's are those
+    in its pictures' names.
+    """
 
     path: Path
     start: float | None = None
     end: float | None = None
+    frames: range | None = None
 
     def __post_init__(self) -> None:
+        if self.frames is not None and not 0 <= self.frames.start < self.frames.stop:
+            raise UserError(
+                f"{self.path.name}: a segment from frame {self.frames.start} to frame "
+                f"{self.frames.stop - 1} is empty, or begins before the video."
+            )
         if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
             raise UserError(
                 f"{self.path.name}: a segment from {self.start or 0:g} s to {self.end} s is empty, "
                 "or begins before the video."
             )
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """From and up to where, in the unit that the segment was given in."""
+        if self.frames:
+            return self.frames.start, self.frames.stop
+        return self.start or 0, self.end or math.inf
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Clip:
-    """`place` is where the labels list it, such as `line 12`."""
+    """`place` is where the labels list it, such as `line 12`.
+
+    `target` and `tool` are further parts of an action, outside the grid of verbs and objects.
+    """
 
     id: str
     verb: str
@@ -37,17 +57,20 @@ class Clip:
     split: str | None
     recording: str | None = None
     place: str = dataclasses.field(default="", compare=False)
+    target: str | None = None
+    tool: str | None = None
 
 
 def shared_footage(clips: Sequence[Clip]) -> list[int]:
     """A number per clip, the same for clips whose frames overlap, directly or through others."""
     order = sorted(
-        range(len(clips)), key=lambda i: (str(clips[i].source.path), clips[i].source.start or 0)
+        range(len(clips)), key=lambda i: (str(clips[i].source.path), clips[i].source.span[0])
     )
     numbers, number, path, reach = [0] * len(clips), 0, None, 0.0
     for index in order:
         source = clips[index].source
-        if source.path != path or (source.start or 0) >= reach:
+        start, end = source.span
+        if source.path != path or start >= reach:
             number, path, reach = index, source.path, 0.0
-        numbers[index], reach = number, max(reach, source.end or math.inf)
+        numbers[index], reach = number, max(reach, end)
     return numbers

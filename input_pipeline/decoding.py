@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 from av.container import InputContainer
+from jaxtyping import Float
 
 from input_pipeline.clips import Source
 from input_pipeline.errors import UserError
@@ -17,6 +20,7 @@ from input_pipeline.errors import UserError
 MAX_PIXELS = 8192 * 8192
 MAX_ASPECT = 32
 MAX_OVERRUN_SECONDS = 1.0
+MAX_MISSING_FRAMES = 12
 _TIME_TOLERANCE = 1e-6
 _OPEN_OPTIONS: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
 # Older PyAV fails on tags that are not UTF-8 unless it is told not to. PyAV 19 never does.
@@ -29,6 +33,14 @@ def check_size(path: Path, width: int, height: int) -> None:
         raise UserError(
             f"{path}: frames of {width} × {height} are past the limits: {MAX_PIXELS:,} pixels, "
             f"and sides of {MAX_ASPECT} to 1."
+        )
+
+
+def check_frames(path: Path, wanted: range, present: int) -> None:
+    if not present or len(wanted) - present > MAX_MISSING_FRAMES:
+        raise UserError(
+            f"{path}: has {present} of the frames {wanted[0]} to {wanted[-1]}. "
+            "Is it cut short, or at another frame rate than its labels?"
         )
 
 
@@ -54,6 +66,11 @@ class Decoder:
             inside = packet.pts is None or self._start <= self._seconds(packet.pts) < self._end
             count += bool(packet.size and inside and not packet.is_discard)
         return count
+
+    def frame_times(self) -> Float[np.ndarray, " N"]:
+        """When each frame of the whole video begins, without decoding any."""
+        packets = (p for p in self.container.demux(self.stream) if p.size and not p.is_discard)
+        return np.sort([self._time(packet) for packet in packets])
 
     def frames(self) -> Iterator[av.VideoFrame]:
         if self.source.start is None and self.source.end is None:
@@ -87,7 +104,7 @@ class Decoder:
     def _seconds(self, ticks: int) -> float:
         return (ticks - (self.stream.start_time or 0)) * self._tick
 
-    def _time(self, frame: av.VideoFrame) -> float:
+    def _time(self, frame: av.VideoFrame | av.Packet) -> float:
         if frame.pts is None:
             raise UserError(f"{self.source.path}: has no timestamps, so it takes no start or end.")
         return self._seconds(frame.pts)
@@ -145,3 +162,18 @@ def opened(source: Source) -> Iterator[Decoder]:
             yield Decoder(source, container, stream)
     except av.FFmpegError as error:
         raise UserError(f"{source.path}: cannot be decoded ({error.strerror}).") from None
+
+
+def in_seconds(path: Path, frames: range) -> Source:
+    """The segment that holds these frames, also where the frame rate varies."""
+    state = path.stat()
+    times = _frame_times(path, (state.st_size, state.st_mtime_ns))
+    check_frames(path, frames, len(times[frames.start : frames.stop]))
+    start = float(times[frames.start]) if frames.start else None
+    return Source(path, start, float(times[frames.stop]) if frames.stop < len(times) else None)
+
+
+@functools.lru_cache(maxsize=256)
+def _frame_times(path: Path, _state: tuple[int, int]) -> Float[np.ndarray, " N"]:
+    with opened(Source(path)) as decoder:
+        return decoder.frame_times()

@@ -1,6 +1,7 @@
 """The two label formats: one CSV table, or a folder of `*_pairs.json`."""
 
 import json
+import logging
 import os
 import re
 import unicodedata
@@ -9,7 +10,7 @@ from typing import Any
 
 from input_pipeline import tables
 from input_pipeline.clips import SPLITS, Clip, Source
-from input_pipeline.errors import UserError, bulleted
+from input_pipeline.errors import UserError
 from input_pipeline.sources import VIDEO_SUFFIXES
 
 _TIME_COLUMNS = {
@@ -29,7 +30,8 @@ _COLUMNS = (
         for unit in ("", "_s", "_sec", "_seconds")
     }
 )
-_COLUMN_NAMES = frozenset(_COLUMNS.values())
+_EXTRA_COLUMNS = "target", "tool"
+_COLUMN_NAMES = frozenset({*_COLUMNS.values(), *_EXTRA_COLUMNS})
 _SPLITS = {name: name for name in SPLITS} | {
     "training": "train",
     "valid": "val",
@@ -39,6 +41,8 @@ _SPLITS = {name: name for name in SPLITS} | {
 }
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)")
 _THOUSANDS = re.compile(r"(\d{1,3})([.,\s])(\d{3}(?!\2)[.,]\d+)")
+
+log = logging.getLogger(__name__)
 
 
 def read_csv_table(path: Path) -> tables.Table:
@@ -58,6 +62,12 @@ def read_csv_table(path: Path) -> tables.Table:
                 f"{path} has a column {header!r}, but none called {edge!r}. Give segments in "
                 "seconds, as `start` and `end`; or rename that column if clips are whole files."
             )
+    # Most runs use neither, so a table is not refused for having one twice.
+    for name in _EXTRA_COLUMNS:
+        if found := [i for i, cell in enumerate(table.header) if tables.header_key(cell) == name]:
+            table.columns[name] = found[0]
+        if len(found) > 1:
+            log.warning("%s has %d columns called %r. The first is used.", path, len(found), name)
     return table
 
 
@@ -66,15 +76,7 @@ def read_csv(path: Path, videos: Path) -> list[Clip]:
 
 
 def clips_from_table(path: Path, table: tables.Table, videos: Path) -> list[Clip]:
-    clips, problems = [], []
-    for row in table.rows:
-        try:
-            clips.append(_clip_from_row(table, row, videos))
-        except UserError as error:
-            problems.append(f"line {row.line}: {error}")
-    if problems:
-        raise UserError(f"{path} has rows that cannot be used:{bulleted(problems)}")
-    return clips
+    return tables.parse_rows(path, table.rows, lambda row: _clip_from_row(table, row, videos))
 
 
 def read_pairs_folder(folder: Path, videos: Path) -> list[Clip]:
@@ -142,6 +144,8 @@ def _clip_from_row(table: tables.Table, row: tables.Row, videos: Path) -> Clip:
         split=split,
         recording=cells["recording"] or None,
         place=f"line {row.line}",
+        target=clean_name(cells["target"]) or None,
+        tool=clean_name(cells["tool"]) or None,
     )
 
 

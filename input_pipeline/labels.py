@@ -94,6 +94,7 @@ class Labels:
         """Changes with the clips, their order or their labels, but not when the files move."""
         rows = [
             (clip.id, clip.verb, clip.object, clip.split, clip.source.start, clip.source.end)
+            + (clip.source.span if clip.source.frames else ())
             for clip in self.clips
         ]
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]
@@ -104,11 +105,15 @@ def read_labels(path: str | Path, videos: str | Path | None = None) -> Labels:
     path = Path(path).expanduser()
     if not path.exists():
         raise UserError(f"There are no labels at {path}. Give a CSV file or a folder of splits.")
-    root = Path(videos).expanduser() if videos else path if path.is_dir() else path.parent
+    read = label_files.read_pairs_folder if path.is_dir() else label_files.read_csv
+    return Labels(path, tuple(read(path, video_folder(path, videos))))
+
+
+def video_folder(labels: Path, videos: str | Path | None) -> Path:
+    root = Path(videos).expanduser() if videos else labels if labels.is_dir() else labels.parent
     if not root.is_dir():
         raise UserError(f"The video folder {root} does not exist.")
-    read = label_files.read_pairs_folder if path.is_dir() else label_files.read_csv
-    return Labels(path, tuple(read(path, root.resolve())))
+    return root.resolve()
 
 
 def _refuse_look_alikes(path: Path, kind: str, clips: Sequence[Clip]) -> None:

@@ -136,11 +136,21 @@ def _key(clips: Sequence[Clip], settings: DataSettings) -> str:
     digest = hashlib.sha256(
         json.dumps([layout, settings.frames, settings.short_side, settings.jpeg_quality]).encode()
     )
+    # Hundreds of segments may share a folder of tens of thousands of frames.
+    fingerprint = functools.cache(_fingerprint)
     for clip in clips:
         source = clip.source
-        footage = str(source.path), _file_states(source.path), source.start, source.end
+        footage = (
+            (str(source.path), fingerprint(source.path), "frames", *source.span)
+            if source.frames
+            else (str(source.path), _file_states(source.path), source.start, source.end)
+        )
         digest.update(json.dumps([clip.id, clip.verb, clip.object, clip.split, footage]).encode())
     return digest.hexdigest()[:20]
+
+
+def _fingerprint(path: Path) -> str:
+    return hashlib.sha256(json.dumps(_file_states(path)).encode()).hexdigest()
 
 
 def _file_states(path: Path) -> list[tuple[str, int, int]]:

@@ -1,11 +1,13 @@
 """Which files on disk are clips: videos, and folders of frames."""
 
 import collections
+import functools
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, bulleted
 
 VIDEO_SUFFIXES = frozenset(
     f".{suffix}"
@@ -31,6 +33,42 @@ def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     return [folder, *clips] if is_frames else clips
 
 
+def find(root: Path, names: Collection[str], *, folders: bool = False) -> dict[str, Path]:
+    """The video, or else the folder, of each name, at any depth. A missing one is `root / name`.
+
+    The search goes level by level, and so ends above any extracted frames that lie deeper.
+    """
+    found: dict[str, Path] = {}
+    missing, level, visited = set(names), [root], {root.resolve()}
+    while missing and level:
+        matches: dict[str, list[Path]] = collections.defaultdict(list)
+        below: list[Path] = []
+        for entry in (entry for folder in level for entry in _entries(folder)):
+            stem, suffix = os.path.splitext(entry.name)
+            if not entry.is_dir():
+                if not folders and stem in missing and suffix.lower() in VIDEO_SUFFIXES:
+                    matches[stem].append(Path(entry))
+            elif (real := Path(entry).resolve()) not in visited:
+                visited.add(real)
+                is_clip = folders and entry.name in names
+                (matches[entry.name] if is_clip else below).append(Path(entry))
+        for name in sorted(missing & matches.keys()):
+            if len({path.resolve() for path in matches[name]}) > 1:
+                raise UserError(
+                    f"{root} holds {name} more than once. Set data.videos to a folder with only "
+                    f"one of these:{bulleted(map(str, matches[name]))}"
+                )
+            found[name] = matches[name][0]
+        missing, level = missing - found.keys(), below
+    return found | {name: root / name for name in missing}
+
+
+def numbered_files(folder: Path, numbers: range) -> list[Path]:
+    """Those of `frame_files` that have these numbers. The folder is listed once for all calls."""
+    by_number = _files_by_number(folder, folder.stat().st_mtime_ns)
+    return [folder / by_number[number] for number in numbers if number in by_number]
+
+
 def frame_files(folder: Path) -> list[Path]:
     """The longest run of pictures that differ only in a number, in the order of that number."""
     sequences = _sequences(folder)
@@ -43,6 +81,22 @@ def frame_files(folder: Path) -> list[Path]:
             "Give each clip a folder of its own."
         )
     return longest
+
+
+@functools.lru_cache(maxsize=32)
+def _files_by_number(folder: Path, _modified: int) -> dict[int, str]:
+    matches = (_FRAME_NAME.fullmatch(path.name) for path in frame_files(folder))
+    return {int(match[2]): match[0] for match in matches if match}
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    """None, for a folder such as a disk's `lost+found`."""
+    try:
+        with os.scandir(folder) as entries:
+            visible = [entry for entry in entries if not entry.name.startswith(".")]
+    except PermissionError:
+        return []
+    return sorted(visible, key=lambda entry: entry.name)
 
 
 def _sequences(folder: Path) -> list[list[Path]]:

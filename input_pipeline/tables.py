@@ -5,16 +5,18 @@ import dataclasses
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from input_pipeline import files
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, bulleted
 
 MAX_FILE_BYTES = 128 * 2**20
 _DELIMITERS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 50
 _FORMULA_STARTS = tuple("=+-@\t\r")
+_Parsed = TypeVar("_Parsed")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +67,19 @@ def read_table(path: Path, spellings: Mapping[str, str], required: Collection[st
         f"{path} has no header row with the columns {', '.join(required)}. "
         f"Its first line is {first_line!r}."
     )
+
+
+def parse_rows(path: Path, rows: Iterable[Row], parse: Callable[[Row], _Parsed]) -> list[_Parsed]:
+    """Refuses all the bad rows in one message."""
+    parsed, problems = [], []
+    for row in rows:
+        try:
+            parsed.append(parse(row))
+        except UserError as error:
+            problems.append(f"line {row.line}: {error}")
+    if problems:
+        raise UserError(f"{path} has rows that cannot be used:{bulleted(problems)}")
+    return parsed
 
 
 def write_table(path: Path, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:

@@ -22,6 +22,8 @@ def read_frames(source: Source, frames: int, short_side: int) -> UInt8[np.ndarra
         return _read_folder(source, frames, short_side)
     if not os.path.isfile(source.path):
         raise UserError(f"{source.path}: there is no such video file.")
+    if source.frames:
+        source = decoding.in_seconds(source.path, source.frames)
     with decoding.opened(source) as decoder:
         expected = decoder.count_packets()
     images, count = _decode(source, expected, frames, short_side)
@@ -62,7 +64,11 @@ def _read_folder(source: Source, frames: int, short_side: int) -> UInt8[np.ndarr
         raise UserError(
             f"{source.path}: a folder of frames has no times, so takes no start or end."
         )
-    paths = sources.frame_files(source.path)
+    if source.frames:
+        paths = sources.numbered_files(source.path, source.frames)
+        decoding.check_frames(source.path, source.frames, len(paths))
+    else:
+        paths = sources.frame_files(source.path)
     indices = transforms.frame_indices(len(paths), frames)
     return _stacked([_resized(_read_picture(paths[index]), short_side) for index in indices])
 
