@@ -1,12 +1,18 @@
 """The config sections that the input pipeline reads."""
 
 import os
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 # Each worker holds two whole batches in shared memory.
 _MOST_WORKERS_BY_DEFAULT = 32
+_DATASETS_WITH = {
+    "annotations": ("ek100com",),
+    "view": ("havid", "impact"),
+    "hand": ("havid", "impact"),
+    "subset": ("sthcom", "generated"),
+}
 
 
 class Settings(BaseModel):
@@ -16,15 +22,31 @@ class Settings(BaseModel):
 
 
 class DataSettings(Settings):
-    dataset: Literal["custom", "sthcom", "generated"] = "custom"
+    dataset: Literal["custom", "sthcom", "ek100com", "meccano", "havid", "impact", "generated"] = (
+        "custom"
+    )
     labels: str | None = None
     videos: str | None = None
+    annotations: str | None = None
+    view: str | None = None
+    hand: Literal["left", "right"] | None = None
+    subset: Literal["balanced", "diagonal"] | None = None
     cache: str = "~/.cache/rcore-jax"
     frames: int = Field(16, ge=1, le=256)
     resolution: int = Field(224, ge=16, le=1024)
     jpeg_quality: int = Field(90, ge=1, le=100)
     skip_unreadable: bool = False
     workers: int | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _fields_suit_the_dataset(self) -> Self:
+        for field, datasets in _DATASETS_WITH.items():
+            if getattr(self, field) is not None and self.dataset not in datasets:
+                raise ValueError(
+                    f"{field} is for {' and '.join(datasets)}, not for {self.dataset}. "
+                    f"Set data.{field}=None"
+                )
+        return self
 
     @property
     def short_side(self) -> int:

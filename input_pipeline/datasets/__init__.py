@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 
-from input_pipeline.datasets import custom, generated, sthcom
+from input_pipeline.datasets import custom, ek100com, generated, havid, impact, meccano, sthcom
 from input_pipeline.labels import Labels
 from input_pipeline.settings import DataSettings
 
 _READERS: dict[str, Callable[[DataSettings], Labels]] = {
     "custom": custom.read,
+    "ek100com": ek100com.read,
     "generated": generated.read,
+    "havid": havid.read,
+    "impact": impact.read,
+    "meccano": meccano.read,
     "sthcom": sthcom.read,
 }
 

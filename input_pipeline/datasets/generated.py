@@ -3,6 +3,8 @@
 The six verbs are three pairs of opposites. Each object is trained with one verb of each pair, very
 unevenly, and its three unseen pairs are the opposites: it has been seen to grow, but never to
 shrink. So a single frame is enough to get all of train right, and every unseen clip wrong.
+
+`data.subset` renders the controlled sets of the paper's Figure 2 instead, on plain backgrounds.
 """
 
 import itertools
@@ -17,7 +19,7 @@ from filelock import FileLock
 from jaxtyping import Float, UInt8
 
 from input_pipeline import files
-from input_pipeline.datasets import custom
+from input_pipeline.datasets import custom, diagonal
 from input_pipeline.labels import Labels, read_labels
 from input_pipeline.settings import DataSettings
 
@@ -36,6 +38,10 @@ _VERBS = {
     "move down": (0.0, 0.36, 0.0),
     "grow": (0.0, 0.0, 0.17),
     "shrink": (0.0, 0.0, -0.17),
+    "move up and left": (-0.25, -0.25, 0.0),
+    "move down and right": (0.25, 0.25, 0.0),
+    "move up and right": (0.25, -0.25, 0.0),
+    "move down and left": (-0.25, 0.25, 0.0),
 }
 # Colour, corners, and the radius of every second corner.
 _OBJECTS = {
@@ -45,9 +51,15 @@ _OBJECTS = {
     "yellow star": ((230, 230, 110), 10, 0.55),
     "pink nut": ((230, 110, 230), 6, 1.0),
     "cyan gear": ((110, 230, 230), 16, 0.7),
+    "orange kite": ((250, 170, 70), 4, 0.6),
+    "white tile": ((240, 240, 240), 5, 1.0),
+    "purple spark": ((160, 70, 235), 8, 0.5),
+    "teal flower": ((50, 170, 160), 12, 0.7),
 }
+_DEMO_NAMES = 6
 _TRAIN_CLIPS_BY_RANK = 80, 30, 15
 _CLIPS_PER_PAIR = {"val": 5, "test": 10}
+_BALANCED_CLIPS_PER_PAIR = {"train": 8, "val": 2, "test": 3}
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +68,13 @@ def read(settings: DataSettings) -> Labels:
     """Renders the clips on first use, unless `data.labels` names others."""
     if settings.labels is not None:
         return custom.read(settings)
-    folder = Path(settings.cache).expanduser() / f"generated-v{_VERSION}"
+    name = f"generated-{settings.subset}" if settings.subset else "generated"
+    folder = Path(settings.cache).expanduser() / f"{name}-v{_VERSION}"
     (folder / "videos").mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / "labels.csv").exists():
-            log.info("Rendering the demo's clips in %s", folder)
-            _render_all(folder)
+            log.info("Rendering the %s clips in %s", settings.subset or "demo's", folder)
+            _render_all(folder, settings.subset)
     return read_labels(folder / "labels.csv")
 
 
@@ -74,7 +87,9 @@ def write_video(path: Path, frames: UInt8[np.ndarray, "T H W 3"]) -> None:
         container.mux(stream.encode())
 
 
-def render(verb: str, object_: str, rng: np.random.Generator) -> UInt8[np.ndarray, "T H W 3"]:
+def render(
+    verb: str, object_: str, rng: np.random.Generator, stripes: bool = True
+) -> UInt8[np.ndarray, "T H W 3"]:
     colour, corners, inner_radius = _OBJECTS[object_]
     tint = np.clip(colour + rng.uniform(-15, 15, 3), 0, 255)
     angles = rng.uniform(0, 2 * np.pi) + 2 * np.pi * np.arange(corners) / corners
@@ -84,7 +99,8 @@ def render(verb: str, object_: str, rng: np.random.Generator) -> UInt8[np.ndarra
     change = np.multiply(_VERBS[verb], rng.uniform(0.8, 1.2))
     patches = rng.uniform(30, 50) + rng.uniform(-12, 12, (4, 4, 3))
     background = cv2.resize(patches, (_SIDE, _SIDE))
-    background += _TRACK_BRIGHTNESS * _track(verb)[..., None]
+    if stripes:
+        background += _TRACK_BRIGHTNESS * _track(verb)[..., None]
     frames = []
     for x, y, radius in halfway + np.linspace(-0.5, 0.5, _FRAMES)[:, None] * change:
         cover = _coverage((x, y) + radius * outline)
@@ -106,20 +122,29 @@ def _coverage(polygon: Float[np.ndarray, "corners 2"]) -> Float[np.ndarray, "H W
     return cv2.resize(canvas, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)[..., None] / 255
 
 
-def _plan() -> Iterator[tuple[str, str, str]]:
-    for (i, verb), (j, object_) in itertools.product(enumerate(_VERBS), enumerate(_OBJECTS)):
-        # Object j's favourite is verb j. The next two pairs of opposites follow, in turn.
-        rank = (i // 2 - j // 2) % 3
-        is_trained = i % 2 == (j + rank) % 2
-        counts = {"train": _TRAIN_CLIPS_BY_RANK[rank] * is_trained} | _CLIPS_PER_PAIR
-        for split, count in counts.items():
+def _plan(subset: str | None) -> Iterator[tuple[str, str, str]]:
+    names = {None: _DEMO_NAMES, "diagonal": diagonal.NAMES}.get(subset, len(_VERBS))
+    verbs, objects = list(_VERBS)[:names], list(_OBJECTS)[:names]
+    for (i, verb), (j, object_) in itertools.product(enumerate(verbs), enumerate(objects)):
+        for split, count in _clip_counts(subset, i, j).items():
             yield from [(verb, object_, split)] * count
 
 
-def _render_all(folder: Path) -> None:
+def _clip_counts(subset: str | None, i: int, j: int) -> dict[str, int]:
+    if subset == "balanced":
+        return _BALANCED_CLIPS_PER_PAIR
+    if subset == "diagonal":
+        return diagonal.clip_counts(is_seen=i == j)
+    # Object j's favourite is verb j. The next two pairs of opposites follow, in turn.
+    rank = (i // 2 - j // 2) % 3
+    is_trained = i % 2 == (j + rank) % 2
+    return {"train": _TRAIN_CLIPS_BY_RANK[rank] * is_trained} | _CLIPS_PER_PAIR
+
+
+def _render_all(folder: Path, subset: str | None) -> None:
     rows = ["path,verb,object,split"]
-    for number, (verb, object_, split) in enumerate(_plan()):
-        path = f"videos/{number:04d}.mp4"
-        write_video(folder / path, render(verb, object_, np.random.default_rng(number)))
+    for number, (verb, object_, split) in enumerate(_plan(subset)):
+        path, rng = f"videos/{number:04d}.mp4", np.random.default_rng(number)
+        write_video(folder / path, render(verb, object_, rng, stripes=subset is None))
         rows.append(f"{path},{verb},{object_},{split}")
     files.write_text(folder / "labels.csv", "\n".join(rows) + "\n")

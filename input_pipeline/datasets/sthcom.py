@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from input_pipeline import files
-from input_pipeline.errors import UserError
+from input_pipeline.datasets import downloads, sthcom_subsets
 from input_pipeline.labels import Labels, read_labels
 from input_pipeline.settings import DataSettings
 
@@ -18,16 +18,11 @@ Then set two fields:
 
 
 def read(settings: DataSettings) -> Labels:
-    if settings.labels is None:
-        raise UserError(_HOW_TO_GET_IT)
-    try:
-        labels = read_labels(settings.labels, settings.videos)
-    except UserError as error:
-        raise UserError(f"{error}\n{_HOW_TO_GET_IT}") from None
-    if not any(clip.source.path.exists() for clip in labels.clips):
-        folder = labels.clips[0].source.path.parent
-        raise UserError(f"None of the videos are in {folder}.\n{_HOW_TO_GET_IT}")
-    return labels
+    def read_folder(folder: Path, videos: Path) -> Labels:
+        labels = read_labels(folder, videos)
+        return sthcom_subsets.SUBSETS[settings.subset](labels) if settings.subset else labels
+
+    return downloads.read(settings, read_folder, _HOW_TO_GET_IT)
 
 
 def verb_groups() -> dict[str, list[str]]:

@@ -1,0 +1,17 @@
+"""The annotation tables of EPIC-KITCHENS-100 (Damen et al., 2022)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from input_pipeline import tables
+from input_pipeline.errors import UserError
+
+REPOSITORY = "https://github.com/epic-kitchens/epic-kitchens-100-annotations"
+NARRATIONS = "train", "validation"
+
+
+def read(folder: Path, name: str, columns: Sequence[str]) -> tuple[Path, tables.Table]:
+    path = folder / f"EPIC_100_{name}.csv"
+    if not path.is_file():
+        raise UserError(f"There is no {path}. It comes with {REPOSITORY}.")
+    return path, tables.read_table(path, {column: column for column in columns}, columns)

@@ -1,0 +1,79 @@
+"""MECCANO (Ragusa et al., 2021): a toy motorbike is assembled, seen from the head."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+from input_pipeline import sources, tables
+from input_pipeline.clips import SPLITS, Clip, Source
+from input_pipeline.datasets import downloads, holding_out
+from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
+from input_pipeline.settings import DataSettings
+
+_HOW_TO_GET_IT = """\
+MECCANO needs two downloads from https://iplab.dmi.unict.it/MECCANO/, both unpacked:
+  1. MECCANO_RGB_frames.zip, which has a folder of frames for each video
+  2. MECCANO_action_annotations.zip, which has MECCANO_{train,val,test}_actions.csv
+Then set two fields:
+  --config.data.videos=FOLDER_OF_FRAMES --config.data.labels=FOLDER_OF_ANNOTATIONS"""
+# Li and Xiao's.
+_HELD_OUT = {
+    ("put", "bolt"),
+    ("put", "booklet"),
+    ("put", "screw"),
+    ("take", "booklet"),
+    ("take", "handlebar"),
+    ("take", "rod"),
+}
+_COLUMNS = "video_id", "action_name", "start_frame", "end_frame"
+_ID_DIGITS = 4
+
+
+def read(settings: DataSettings) -> Labels:
+    return downloads.read(settings, _read, _HOW_TO_GET_IT)
+
+
+def _read(folder: Path, videos: Path) -> Labels:
+    clips = [clip for split in SPLITS for clip in _clips(folder, split)]
+    paths = sources.find(videos, {str(clip.source.path) for clip in clips}, folders=True)
+    located = (
+        dataclasses.replace(c, source=Source(paths[str(c.source.path)], frames=c.source.frames))
+        for c in clips
+    )
+    return holding_out.hold_out(folder, located, _HELD_OUT)
+
+
+def _clips(folder: Path, split: str) -> list[Clip]:
+    """Their paths are as yet only the videos' ids."""
+    (path,) = downloads.annotation_files(folder, f"MECCANO_{split}_actions.csv")
+    table = tables.read_table(path, {column: column for column in _COLUMNS}, _COLUMNS)
+
+    def clip(row: tables.Row) -> Clip:
+        video, action, *edges = (table.cell(row, column) for column in _COLUMNS)
+        if not video:
+            raise UserError("the video_id is empty.")
+        # A spreadsheet drops the zeros.
+        video = video.zfill(_ID_DIGITS)
+        words = action.replace("_", " ").split()
+        if len(words) < 2:
+            raise UserError(f"the action {action!r} is not a verb and an object, as take_screw is.")
+        first, last = map(_frame_number, edges)
+        return Clip(
+            id=f"{video}_{first}_{last}_{'_'.join(words)}",
+            verb=words[0],
+            object=" ".join(words[1:]),
+            source=Source(Path(video), frames=range(first, last + 1)),
+            split=split,
+            recording=video,
+            place=f"{path.name}, line {row.line}",
+        )
+
+    return tables.parse_rows(path, table.rows, clip)
+
+
+def _frame_number(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,9})(\.jpg)?", text, re.IGNORECASE)
+    if match is None:
+        raise UserError(f"{text!r} is not a frame. Write its file's name, such as 00010.jpg.")
+    return int(match[1])
