@@ -1,9 +1,11 @@
-"""Add a compositional train/val/test split to a table of clips."""
+"""Add a compositional train/val/test split to a table of clips, or to EPIC-KITCHENS."""
 
 import argparse
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from input_pipeline.clips import SPLITS
 from input_pipeline.errors import UserError, bulleted
 from rcore_jax.cli import options
 
@@ -14,15 +16,20 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--labels", type=options.path, required=True, metavar="FILE", help="a CSV file"
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--labels", type=options.path, metavar="FILE", help="a CSV file")
+    source.add_argument(
+        "--epic",
+        type=options.path,
+        metavar="DIR",
+        help="EPIC-KITCHENS-100's annotations, to split by the recipe of EK100-com",
     )
     parser.add_argument(
         "--out",
         type=options.path,
         required=True,
-        metavar="FILE",
-        help="the same table, with a split column",
+        metavar="PATH",
+        help="the same table, with a split column; with --epic, a folder for *_pairs.json",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
     parser.add_argument("--seed", type=int, default=0)
@@ -43,15 +50,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seen_share",
         type=_share,
-        default=0.2,
         metavar="SHARE",
         help="of all clips, for the seen pairs of val and test (default: 0.2)",
+    )
+    parser.add_argument(
+        "--swap_share",
+        type=_share,
+        metavar="SHARE",
+        help="with --epic: of each table's pairs, those that change sides (default: 0.5)",
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.epic:
+        _split_epic(arguments)
+    else:
+        _split_table(arguments)
+
+
+def _split_epic(arguments: argparse.Namespace) -> None:
+    from input_pipeline.datasets import epic_split
+
+    _refuse_flags(arguments, "hold_out", "unseen_share", "seen_share", only_with="--labels")
+    out = arguments.out
+    if out.is_file():
+        raise UserError(f"{out} is a file. With --epic, --out is a folder for three files.")
+    for split in SPLITS:
+        _refuse_to_overwrite(out / f"{split}_pairs.json", arguments.overwrite)
+    share = 0.5 if arguments.swap_share is None else arguments.swap_share
+    _describe(epic_split.write(arguments.epic, out, seed=arguments.seed, swap_share=share))
+    print(f"Wrote {out}")
+
+
+def _split_table(arguments: argparse.Namespace) -> None:
     from input_pipeline import splitting
 
+    _refuse_flags(arguments, "swap_share", only_with="--epic")
     source, out = arguments.labels, arguments.out
     if not source.is_file():
         raise UserError(f"There is no CSV file at {source}.")
@@ -59,10 +93,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(
             "--out is the table itself. Give another name, so that the original is kept."
         )
-    if out.exists() and not arguments.overwrite:
-        raise UserError(
-            f"{out} exists, and a run may depend on it. Choose another --out, or add --overwrite."
-        )
+    _refuse_to_overwrite(out, arguments.overwrite)
     unseen_share = arguments.unseen_share
     if unseen_share is None:
         unseen_share = 0.0 if arguments.hold_out else 0.2
@@ -72,12 +103,25 @@ def run(arguments: argparse.Namespace) -> None:
         seed=arguments.seed,
         hold_out=arguments.hold_out,
         unseen_share=unseen_share,
-        seen_share=arguments.seen_share,
+        seen_share=0.2 if arguments.seen_share is None else arguments.seen_share,
     )
     _describe(labels)
     print(f"Wrote {out}")
     if out.resolve().parent != source.resolve().parent:
         log.warning("Its paths are unchanged, so train with --config.data.videos=%s", source.parent)
+
+
+def _refuse_flags(arguments: argparse.Namespace, *names: str, only_with: str) -> None:
+    for name in names:
+        if getattr(arguments, name) not in (None, []):
+            raise UserError(f"--{name} goes only with {only_with}. Leave it out.")
+
+
+def _refuse_to_overwrite(out: Path, overwrite: bool) -> None:
+    if out.exists() and not overwrite:
+        raise UserError(
+            f"{out} exists, and a run may depend on it. Choose another --out, or add --overwrite."
+        )
 
 
 def _describe(labels: "Labels") -> None:

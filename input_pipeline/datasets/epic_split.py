@@ -1,0 +1,107 @@
+"""The recipe of the paper's Appendix B, which makes EK100-com out of EPIC-KITCHENS-100's tables."""
+
+import collections
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipeline import files, tables
+from input_pipeline.datasets import epic_tables
+from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels, read_labels
+
+_FEWEST_CLIPS = 6
+_VAL_PARTS, _TEST_PARTS = 3, 4
+
+
+class Action(NamedTuple):
+    id: str
+    verb: str
+    object: str
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.verb, self.object
+
+
+def write(annotations: Path, out: Path, *, seed: int, swap_share: float) -> Labels:
+    train, validation = (_actions(annotations, name) for name in epic_tables.NARRATIONS)
+    splits = split(*filtered(train, validation), random.Random(seed), swap_share)
+    if empty := [name for name, actions in splits.items() if not actions]:
+        raise UserError(
+            f"The tables in {annotations} leave no {' or '.join(empty)} clips, since only pairs "
+            f"with {_FEWEST_CLIPS} clips or more are kept. Are they complete?"
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    for name, actions in splits.items():
+        files.write_json(out / f"{name}_pairs.json", [action._asdict() for action in actions])
+    return read_labels(out)
+
+
+def filtered(
+    train: Sequence[Action], validation: Sequence[Action]
+) -> tuple[list[Action], list[Action]]:
+    """Without the pairs that are rare over both tables, or the names that train lacks."""
+    counts = collections.Counter(action.pair for action in (*train, *validation))
+    train, validation = (
+        [action for action in actions if counts[action.pair] >= _FEWEST_CLIPS]
+        for actions in (train, validation)
+    )
+    return train, _with_trained_names(validation, train)
+
+
+def split(
+    train: Sequence[Action], validation: Sequence[Action], rng: random.Random, swap_share: float
+) -> dict[str, list[Action]]:
+    staying, leaving = _drawn(train, rng, swap_share)
+    held, joining = _drawn(validation, rng, swap_share)
+    train = staying + joining
+    held = _with_trained_names(held + leaving, train)
+    # Dealing pair by pair gives val and test the same pairs, as far as their clips go round.
+    rng.shuffle(held)
+    held.sort(key=lambda action: action.pair)
+    splits: dict[str, list[Action]] = {"train": train, "val": [], "test": []}
+    for index, action in enumerate(held):
+        is_val = index * _VAL_PARTS % (_VAL_PARTS + _TEST_PARTS) < _VAL_PARTS
+        splits["val" if is_val else "test"].append(action)
+    return {name: sorted(actions) for name, actions in splits.items()}
+
+
+def _drawn(
+    actions: Sequence[Action], rng: random.Random, share: float
+) -> tuple[list[Action], list[Action]]:
+    """The actions outside a random share of the pairs, and those in it."""
+    pairs = sorted({action.pair for action in actions})
+    drawn = set(rng.sample(pairs, round(share * len(pairs))))
+    ordered = sorted(actions)
+    return [a for a in ordered if a.pair not in drawn], [a for a in ordered if a.pair in drawn]
+
+
+def _with_trained_names(actions: Sequence[Action], train: Sequence[Action]) -> list[Action]:
+    verbs, objects = {action.verb for action in train}, {action.object for action in train}
+    return [action for action in actions if action.verb in verbs and action.object in objects]
+
+
+def _actions(annotations: Path, name: str) -> list[Action]:
+    path, table = epic_tables.read(annotations, name, ("narration_id", "verb_class", "noun_class"))
+    names = {kind: _class_names(annotations, kind) for kind in ("verb", "noun")}
+
+    def name_of(row: tables.Row, kind: str) -> str:
+        number = table.cell(row, f"{kind}_class")
+        if number not in names[kind]:
+            raise UserError(f"the {kind}_class {number!r} is no id of EPIC_100_{kind}_classes.csv.")
+        return names[kind][number]
+
+    def action(row: tables.Row) -> Action:
+        return Action(table.cell(row, "narration_id"), name_of(row, "verb"), name_of(row, "noun"))
+
+    return tables.parse_rows(path, table.rows, action)
+
+
+def _class_names(annotations: Path, kind: str) -> dict[str, str]:
+    """Spelled as in EK100-com, where `board:chopping` is `board or chopping`."""
+    _, table = epic_tables.read(annotations, f"{kind}_classes", ("id", "key"))
+    return {
+        table.cell(row, "id"): table.cell(row, "key").replace(":", " or ") for row in table.rows
+    }
