@@ -69,6 +69,7 @@ class MixingSettings(Settings):
     probability: float = Field(0.95, ge=0, le=1)
     strength: float = Field(0.5, gt=0, le=1)
     mode: Literal["in_place", "box"] = "in_place"
+    mask_resolution: int | None = Field(56, ge=8)
 
 
 def _usable_cores() -> int:

@@ -92,12 +92,11 @@ class TrainingSet:
         weight: float,
         rng: np.random.Generator,
     ) -> UInt8[np.ndarray, "T R R 3"]:
-        masks = motion.motion_masks(clip)
+        masks_of = functools.partial(motion.motion_masks, resolution=self.mixing.mask_resolution)
+        masks = masks_of(clip)
         if self.mixing.mode == "box":
             donor_clip = self._cropped(donor, rng)
-            return mixing.mix_boxes(
-                clip, masks, donor_clip, motion.motion_masks(donor_clip), weight
-            )
+            return mixing.mix_boxes(clip, masks, donor_clip, masks_of(donor_clip), weight)
         middle = len(clip) // 2
         (donor_frame,) = self._cropped(donor, rng, slice(middle, middle + 1))
         return mixing.mix_in_place(clip, masks, donor_frame, weight)
