@@ -6,12 +6,13 @@ import os
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import cv2
 import grain
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Int, UInt8
 
 from input_pipeline import transforms
 from input_pipeline.errors import UserError
@@ -23,9 +24,15 @@ _SHARED_MEMORY = "/dev/shm"
 
 
 def training_batches(
-    training_set: TrainingSet, *, batch_size: int, steps: range, seed: int, workers: int
+    training_set: TrainingSet,
+    *,
+    batch_size: int,
+    steps: range,
+    seed: int,
+    workers: int,
+    rows: Sequence[int] | None = None,
 ) -> grain.IterDataset[Batch]:
-    """The batches of these steps. Each depends on the seed and its step, and on nothing else."""
+    """These rows, or all, of these steps' batches. Each depends on the seed and its step alone."""
     stream = (
         grain.MapDataset.range(len(training_set.verbs))
         .seed(seed)
@@ -33,9 +40,14 @@ def training_batches(
         .repeat()
         .random_map(training_set.example)
     )
+
+    def batch(step: int) -> Any:
+        examples: list[Any] = [stream[step * batch_size + row] for row in rows or range(batch_size)]
+        return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+
     batches = (
-        stream[steps.start * batch_size : steps.stop * batch_size]
-        .batch(batch_size)
+        grain.MapDataset.range(steps.start, steps.stop)
+        .map(batch)
         .to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     )
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=1)
@@ -72,15 +84,16 @@ def explained_worker_deaths() -> Iterator[None]:
 
 
 def evaluation_batches(
-    records: Records, batch_size: int, settings: DataSettings
+    records: Records, batch_size: int, settings: DataSettings, rows: Int[np.ndarray, " B"]
 ) -> grain.IterDataset[UInt8[np.ndarray, "B T R R 3"]]:
-    """Every clip once, in order. The last batch may be short."""
+    """These rows of the batches that hold every clip in order. The last clip fills the last one."""
+    indices = np.add.outer(range(0, len(records), batch_size), rows).clip(max=len(records) - 1)
     threads = settings.thread_count
     return (
-        grain.MapDataset.range(len(records))
+        grain.MapDataset.source(indices.ravel().tolist())
         .map(lambda index: transforms.centre_crop(records.frames(index), settings.resolution))
-        .to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=batch_size + threads))
-        .batch(batch_size)
+        .to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=len(rows) + threads))
+        .batch(len(rows))
     )
 
 

@@ -29,6 +29,7 @@ class VideoTowerSettings(Settings):
     pretrained: str | None = PAPER_CLIP
     scratch: ScratchSettings = ScratchSettings()
     frozen: bool = True
+    frozen_temporal_embedding: bool = False
     adapters: bool = True
     first_adapted_layer: int | None = Field(None, ge=0)
     stochastic_depth: float = Field(0.2, ge=0, lt=1)
@@ -90,6 +91,8 @@ class TrainSettings(Settings):
     text_weight_decay: float = Field(1e-5, ge=0)
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     fused_attention: bool = True
+    remat: bool = False
+    shard_frozen: bool = False
     log_every_steps: int = Field(50, ge=1)
     checkpoint_every_steps: int = Field(500, ge=1)
 
@@ -119,6 +122,7 @@ class Config(Settings):
 
 FREE_ON_RESUME = frozenset(
     {
+        "cpr.mixing.mask_resolution",
         "data.cache",
         "data.labels",
         "data.skip_unreadable",
@@ -129,6 +133,8 @@ FREE_ON_RESUME = frozenset(
         "train.fused_attention",
         "train.log_every_steps",
         "train.precision",
+        "train.remat",
+        "train.shard_frozen",
     }
 )
 
@@ -137,6 +143,7 @@ _VARIANTS: dict[str, Mapping[str, Any]] = {
     "rcore": {},
     "c2c": _NO_RCORE,
     "aim": {**_NO_RCORE, "model.head.kind": "aim"},
+    "fast": {"model.video.frozen_temporal_embedding": True},
     "released": {
         "cpr.mixing.mode": "box",
         "cpr.hard_negatives": "own_object",

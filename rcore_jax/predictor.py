@@ -56,7 +56,7 @@ class Predictor:
 
         self._data, self._scale = config.data, model.architecture.head.logit_scale
         self._bias = np.float32(bias) * ~self._vocabulary.seen
-        self._weights = run.weights_on(devices, model.compute)
+        self._weights, _ = run.weights_on(devices, config.train)
         self._labels = jax.jit(model.embed_labels)(self._weights)
         self._score = jax.jit(score)
 

@@ -15,15 +15,19 @@ from rcore_jax.models.scores import LabelEmbeddings
 from tests import reference
 
 
-@given(st.lists(st.integers(7, 77), min_size=1, max_size=40))
-def test_a_packed_token_sees_exactly_its_own_prompt_so_far(lengths):
-    packed = packing.pack(lengths)
+@given(st.lists(st.integers(7, 77), min_size=1, max_size=40), st.integers(1, 9), st.booleans())
+def test_a_packed_token_sees_exactly_its_own_prompt(lengths, devices, causal):
+    packed = packing.pack(lengths, devices)
+    assert len(packed.prompt) % devices == 0
+    mask, members = packed.mask(causal), packed.members
     for prompt, length in enumerate(lengths):
-        row, last = divmod(packed.last_slot[prompt], packed.position.shape[1])
-        for position, slot in enumerate(range(last + 1 - length, last + 1)):
-            visible = packed.mask[row, 0, slot]
-            assert packed.prompt[row, visible].tolist() == [prompt] * (position + 1)
-            assert packed.position[row, visible].tolist() == list(range(position + 1))
+        row, place = divmod(packed.order[prompt], members.shape[1])
+        (slots,) = members[row, place].nonzero()
+        assert packed.prompt[row, slots].tolist() == [prompt] * length
+        assert packed.position[row, slots].tolist() == list(range(length))
+        for position, slot in enumerate(slots):
+            visible = slots[: position + 1] if causal else slots
+            assert mask[row, 0, slot].nonzero()[0].tolist() == visible.tolist()
 
 
 def test_sthcom_prompts_run_almost_no_padding():

@@ -11,7 +11,6 @@ from rcore_jax.weights import authors, keys
 from rcore_jax.weights.keys import Key, Tensors
 
 _CLIP_LOGIT_SCALE = np.log(100, dtype=np.float32)
-_SUFFIX_START = 1 + text.CONTEXT_TOKENS
 
 
 def buffer_names(kind: str) -> tuple[str, str]:
@@ -36,7 +35,7 @@ def to_state_dict(weights: Tensors, architecture: Architecture) -> Tensors:
 def buffers(kind: str, tokens: np.ndarray, positions: int) -> Tensors:
     """The last stored token of each class is its padding."""
     padded = tokens[:, np.minimum(np.arange(positions), tokens.shape[1] - 1)]
-    return dict(zip(buffer_names(kind), (padded[:, :1], padded[:, _SUFFIX_START:]), strict=True))
+    return dict(zip(buffer_names(kind), (padded[:, :1], padded[:, text.NAME_START :]), strict=True))
 
 
 def from_state_dict(
@@ -55,7 +54,7 @@ def from_state_dict(
     for kind in authors.PROMPT_LEARNERS:
         classes, _, width = shapes[f"labels.{kind}_prompts.tokens"]
         for name, length in zip(
-            buffer_names(kind), (1, spec.positions - _SUFFIX_START), strict=True
+            buffer_names(kind), (1, spec.positions - text.NAME_START), strict=True
         ):
             table.append(Key(name, (name,)))
             shapes[name] = classes, length, width

@@ -8,11 +8,9 @@ from jaxtyping import Float
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.exchange import layout
-from rcore_jax.models.text import CONTEXT_TOKENS
+from rcore_jax.models.text import NAME_START
 from rcore_jax.weights import prompts
 from rcore_jax.weights.keys import Tensors
-
-_SUFFIX_START = 1 + CONTEXT_TOKENS
 
 
 def complete(
@@ -51,7 +49,7 @@ def _lengths_before_padding(suffix: Float[np.ndarray, "C tokens D"]) -> tuple[in
     if not padded.size:
         return None
     is_padding = (suffix == suffix[padded[0], -1]).all(axis=-1)
-    return tuple((_SUFFIX_START + suffix.shape[1] - is_padding[:, ::-1].argmin(axis=1)).tolist())
+    return tuple((NAME_START + suffix.shape[1] - is_padding[:, ::-1].argmin(axis=1)).tolist())
 
 
 def _refuse_other_names(
@@ -70,7 +68,7 @@ def _refuse_other_names(
         if len(prompt) != length
         or any(
             rows.setdefault(token, row.tobytes()) != row.tobytes()
-            for token, row in zip(prompt[_SUFFIX_START:], embedded, strict=False)
+            for token, row in zip(prompt[NAME_START:], embedded, strict=False)
         )
     ]
     if misfits:

@@ -32,6 +32,7 @@ class VitSpec(Settings):
     pixel_mean: tuple[float, float, float] = IMAGENET_MEAN
     pixel_std: tuple[float, float, float] = IMAGENET_STD
     frozen: bool = True
+    frozen_temporal_embedding: bool = False
     first_adapted_layer: int | None = None
     stochastic_depth: float = 0.0
 

@@ -73,7 +73,7 @@ def within_frames(tokens: int, head_width: int, compute: Compute) -> tuple[Atten
         if q.shape[-3] == 1:
             return over_tokens(q, k, v, mask=np.arange(tokens + padding) < tokens)
         fused = functools.partial(_cudnn_attention, tokens=tokens)
-        if compute.mesh is None or compute.mesh.size == 1:
+        if compute.devices == 1:
             return fused(q, k, v)
         # The kernel's own sharding rule does not split the sequence lengths with the batch.
         spec = jax.P(BATCH_AXIS)

@@ -1,12 +1,15 @@
 """How a model is run. Nothing here changes its weights' names, shapes or meaning."""
 
 import dataclasses
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 BATCH_AXIS = "batch"
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,8 +19,25 @@ class Compute:
     dtype: DTypeLike = jnp.float32
     cudnn_attention: bool = False
     mesh: jax.sharding.Mesh | None = None
+    remat: bool = False
+
+    @property
+    def devices(self) -> int:
+        return self.mesh.size if self.mesh else 1
 
     @property
     def matmul_precision(self) -> str:
         """Left alone, accelerators multiply float32 matrices with fewer bits."""
         return "highest" if self.dtype == jnp.float32 else "default"
+
+    def across_devices(self, arrays: T) -> T:
+        """Each device works on its share of the first axis."""
+        return self._placed(arrays, jax.P(BATCH_AXIS))
+
+    def on_every_device(self, arrays: T) -> T:
+        return self._placed(arrays, jax.P())
+
+    def _placed(self, arrays: T, spec: jax.P) -> T:
+        if self.mesh is None or self.devices == 1:
+            return arrays
+        return jax.lax.with_sharding_constraint(arrays, jax.NamedSharding(self.mesh, spec))

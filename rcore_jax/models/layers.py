@@ -60,9 +60,9 @@ class Block(nn.Module):
     def adapted(
         self,
         x: Float[Array, "B T N D"],
+        gates: Float[Array, "B 2"],
         attend: attention.Attend,
         first_token_only: bool,
-        gates: Float[Array, "B 2"],
     ) -> Float[Array, "B T N D"]:
         """AIM: the same attention runs across time, then within frames, with adapters around it.
 

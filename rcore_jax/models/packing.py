@@ -11,30 +11,43 @@ _MIN_ROW_LENGTH = 32
 
 @dataclasses.dataclass(frozen=True)
 class Packing:
-    """Which prompt, and which of its tokens, is in each slot. A spare slot is a prompt's start."""
+    """Which prompt, and which of its tokens, is in each slot. A spare slot is a prompt's start.
+
+    `place` numbers the prompts within each row, and is -1 in a spare slot.
+    """
 
     prompt: Int[np.ndarray, "rows N"]
     position: Int[np.ndarray, "rows N"]
-    last_slot: Int[np.ndarray, " C"]
+    place: Int[np.ndarray, "rows N"]
+
+    def mask(self, causal: bool) -> Bool[np.ndarray, "rows 1 N N"]:
+        """A token sees its own prompt: all of it, or up to itself."""
+        together = self.place[:, None, :, None] == self.place[:, None, None, :]
+        return np.tril(together) if causal else together
 
     @property
-    def mask(self) -> Bool[np.ndarray, "rows 1 N N"]:
-        """A token sees itself and the earlier tokens of its own prompt."""
-        slots = np.arange(self.position.shape[1])
-        distance = slots[:, None] - slots
-        return (distance >= 0) & (distance <= self.position[:, None, :, None])
+    def members(self) -> Bool[np.ndarray, "rows places N"]:
+        return self.place[:, None] == np.arange(self.place.max() + 1)[:, None]
+
+    @property
+    def order(self) -> Int[np.ndarray, " C"]:
+        """Where each prompt is, among all rows' places."""
+        rows, slots = np.nonzero((self.position == 0) & (self.place >= 0))
+        places = rows * (self.place.max() + 1) + self.place[rows, slots]
+        return places[np.argsort(self.prompt[rows, slots])]
 
 
-def pack(lengths: Sequence[int]) -> Packing:
-    """Longest first, each into the first row that has room."""
-    row_length = max(*lengths, _MIN_ROW_LENGTH)
-    prompt, position = np.zeros((2, len(lengths), row_length), np.int32)
-    used, last_slot = np.zeros((2, len(lengths)), np.int32)
+def pack(lengths: Sequence[int], devices: int = 1) -> Packing:
+    """Longest first, each into the first row that has room. Every device gets as many rows."""
+    shape = len(lengths) + devices, max(*lengths, _MIN_ROW_LENGTH)
+    prompt, position = np.zeros((2, *shape), np.int32)
+    place, used = np.full(shape, -1, np.int32), np.zeros(shape[0], np.int32)
     for index in np.argsort(lengths, kind="stable")[::-1]:
         length = lengths[index]
-        row = np.argmax(used + length <= row_length)
+        row = np.argmax(used + length <= shape[1])
         slots = slice(used[row], used[row] + length)
         prompt[row, slots], position[row, slots] = index, np.arange(length)
+        place[row, slots] = place[row].max() + 1
         used[row] += length
-        last_slot[index] = row * row_length + used[row] - 1
-    return Packing(prompt[used > 0], position[used > 0], last_slot)
+    rows = -(-np.count_nonzero(used) // devices) * devices
+    return Packing(prompt[:rows], position[:rows], place[:rows])

@@ -8,6 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, Float, Int, Key, UInt8
 
@@ -65,6 +66,10 @@ class Recogniser:
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return dict(_shapes(self.architecture))
+
+    def blank_trainable(self) -> Weights:
+        shapes, _ = self.partition(self.shapes())
+        return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
     def initialise(self, seed: int, given: Mapping[str, Any]) -> Weights:
         """The given weights, and fresh ones for the rest."""

@@ -4,7 +4,8 @@ import functools
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 from rcore_jax.models import attention, packing
 from rcore_jax.models.architecture import TextSpec
@@ -12,9 +13,11 @@ from rcore_jax.models.compute import Compute
 from rcore_jax.models.layers import Block, layer_norm
 from rcore_jax.models.roles import Role
 from rcore_jax.models.scores import LabelEmbeddings, normalise
+from rcore_jax.models.stack import run_block
 
 CONTEXT = "a photo of x"
 CONTEXT_TOKENS = 4
+NAME_START = 1 + CONTEXT_TOKENS
 
 
 def prompt_text(name: str) -> str:
@@ -33,13 +36,22 @@ class Prompts(nn.Module):
     lengths: tuple[int, ...]
 
     @nn.compact
-    def __call__(self) -> Float[Array, "C positions D"]:
+    def __call__(
+        self, prompt: Int[np.ndarray, "rows N"], position: Int[np.ndarray, "rows N"]
+    ) -> Float[Array, "rows N D"]:
+        """These tokens of these prompts, and zeros where this kind has no such prompt."""
         width, positions = self.spec.transformer.width, self.spec.positions
         init, length = nn.initializers.normal(0.02), stored_length(self.lengths, positions)
         tokens = self.param("tokens", init, (len(self.lengths), length, width))
         context = self.param("context", init, (CONTEXT_TOKENS, width))
         table = self.param("positions", init, (positions, width))
-        return jnp.asarray(tokens).at[:, 1 : 1 + CONTEXT_TOKENS].set(context) + table[:length]
+        is_own = (prompt >= 0) & (prompt < len(self.lengths))
+        prompt, position = prompt * is_own, position * is_own
+        is_context = (position > 0) & (position < NAME_START)
+        # Each slot is looked up on its own, so that only these two small tables get gradients.
+        learned = jnp.asarray(table).at[1:NAME_START].add(context)
+        fixed = jnp.asarray(tokens)[prompt, position] * ~is_context[..., None]
+        return (fixed + learned[position]) * is_own[..., None]
 
 
 class TextEncoder(nn.Module):
@@ -50,20 +62,27 @@ class TextEncoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, prompts: Float[Array, "C positions D"], lengths: tuple[int, ...]
+        self, x: Float[Array, "rows N D"], packed: packing.Packing
     ) -> Float[Array, "C projection"]:
-        transformer, packed = self.spec.transformer, packing.pack(lengths)
-        attend = functools.partial(attention.over_tokens, mask=packed.mask)
+        transformer, compute = self.spec.transformer, self.compute
+        attend = functools.partial(attention.over_tokens, mask=packed.mask(causal=True))
         # The residual stream stays in float32: it is small, and carries the context's gradient.
-        x = prompts[packed.prompt, packed.position]
+        x = compute.across_devices(x)
+        block = Block(transformer, compute.dtype, parent=None)
         for layer in range(transformer.layers):
-            x = Block(transformer, self.compute.dtype, name=f"block_{layer}")(x, attend)
-        ends = x.reshape(-1, transformer.width)[packed.last_slot]
+            x = compute.across_devices(run_block(self, f"block_{layer}", block, x, attend=attend))
+        members = packed.members
+        is_end = members & ~np.pad(members[..., 1:], ((0, 0), (0, 0), (0, 1)))
+        ends = jnp.einsum("rpn,rnd->rpd", is_end.astype(np.float32), x, precision="highest")
+        ends = compute.on_every_device(compute.across_devices(ends))
+        ends = ends.reshape(-1, transformer.width)[packed.order]
         ends = layer_norm(transformer.epsilon, name="final_norm")(ends)
         return nn.Dense(self.spec.projection, use_bias=False, name="projection")(ends)
 
 
 class TextTower(nn.Module):
+    """Each device encodes its share of the prompts, so the cost falls as devices are added."""
+
     spec: TextSpec
     width: int
     compute: Compute
@@ -71,14 +90,13 @@ class TextTower(nn.Module):
     @nn.compact
     def __call__(self) -> LabelEmbeddings:
         spec = self.spec
-        kinds = (
-            Prompts(spec, spec.verb_lengths, name="verb_prompts")(),
-            Prompts(spec, spec.object_lengths, name="object_prompts")(),
+        packed = packing.pack(spec.verb_lengths + spec.object_lengths, self.compute.devices)
+        tokens = Prompts(spec, spec.verb_lengths, name="verb_prompts")(
+            packed.prompt, packed.position
+        ) + Prompts(spec, spec.object_lengths, name="object_prompts")(
+            packed.prompt - len(spec.verb_lengths), packed.position
         )
-        longest = max(kind.shape[1] for kind in kinds)
-        padded = [jnp.pad(kind, ((0, 0), (0, longest - kind.shape[1]), (0, 0))) for kind in kinds]
-        encoder = TextEncoder(spec, self.compute, name="encoder")
-        encoded = encoder(jnp.concatenate(padded), spec.verb_lengths + spec.object_lengths)
+        encoded = TextEncoder(spec, self.compute, name="encoder")(tokens, packed)
         verbs, objects = jnp.split(encoded, [len(spec.verb_lengths)])
         return LabelEmbeddings(
             verbs=normalise(nn.Dense(self.width, name="verb_projection")(verbs)),

@@ -1,5 +1,7 @@
 """The video tower: an image ViT (CLIP's, DINOv2 or the original) with AIM adapters."""
 
+import functools
+
 import einops
 import flax.linen as nn
 import jax
@@ -12,6 +14,7 @@ from rcore_jax.models.compute import Compute
 from rcore_jax.models.layers import Block, layer_norm
 from rcore_jax.models.roles import Role
 from rcore_jax.models.scores import normalise
+from rcore_jax.models.stack import run_block
 
 
 class Vit(nn.Module):
@@ -30,14 +33,15 @@ class Vit(nn.Module):
         )
         x = jnp.pad(x, ((0, 0), (0, 0), (0, padding), (0, 0)))
         gates = self._gates(len(clips), clip_keys)
+        block = Block(transformer, self.compute.dtype, parent=None)
         for layer in range(transformer.layers):
-            block = Block(transformer, self.compute.dtype, name=f"block_{layer}")
+            run = functools.partial(run_block, self, f"block_{layer}", block, attend=attend)
             # Only the class token leaves the last block.
             is_last = layer == transformer.layers - 1
             if spec.is_adapted(layer):
-                x = block.adapted(x, attend, is_last, gates[:, layer])
+                x = run(x, gates[:, layer], method="adapted", first_token_only=is_last)
             else:
-                x = block(x, attend, is_last)
+                x = run(x, first_token_only=is_last)
         features = layer_norm(transformer.epsilon, name="post_norm")(x[:, :, 0].astype(jnp.float32))
         if spec.projection:
             features = nn.Dense(spec.projection, use_bias=False, name="projection")(features)
@@ -45,6 +49,8 @@ class Vit(nn.Module):
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        if name == "temporal_embedding" and self.spec.frozen_temporal_embedding:
+            return Role.FROZEN
         if name.startswith(("temporal_embedding", "post_norm")):
             return Role.UNDECAYED
         return Role.VISUAL if ".adapters." in name or not self.spec.frozen else Role.FROZEN

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 import orbax.checkpoint as ocp
 
 from input_pipeline.errors import UserError
@@ -30,10 +30,15 @@ class Checkpoints:
 
     def __init__(self, folder: Path, read_only: bool = False) -> None:
         self._policy = _KeepLatestAndBest()
+        if not read_only:
+            folder.mkdir(exist_ok=True)
+        # Every process holds the whole state, so one can save it without waiting for the others.
+        this = jax.process_index()
         options = ocp.CheckpointManagerOptions(
+            multiprocessing_options=ocp.options.MultiprocessingOptions(this, {this}),
             preservation_policy=None if read_only else self._policy,
             cleanup_tmp_directories=not read_only,
-            create=not read_only,
+            create=False,
             read_only=read_only,
         )
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
@@ -45,6 +50,7 @@ class Checkpoints:
     def save(self, state: TrainState, progress: Progress) -> None:
         self.wait()
         self._policy.best_step = progress.best["step"] if progress.best else None
+        state = jax.device_get(state)
         moments = {"first": state.first_moments, "second": state.second_moments}
         items = ocp.args.Composite(
             trainable=ocp.args.StandardSave(state.trainable),
@@ -59,10 +65,13 @@ class Checkpoints:
 
     def trainable(self, step: int | None, model: Recogniser) -> Weights:
         """On the host, so that it does not matter which devices saved them."""
-        return self._restore(step, "trainable", ocp.args.StandardRestore(_blank(model)))
+        return self._restore(step, "trainable", ocp.args.StandardRestore(model.blank_trainable()))
 
     def state(self, model: Recogniser) -> TrainState:
-        step, blank = self.latest_step, {"first": _blank(model), "second": _blank(model)}
+        step, blank = (
+            self.latest_step,
+            {"first": model.blank_trainable(), "second": model.blank_trainable()},
+        )
         moments = self._restore(step, "moments", ocp.args.StandardRestore(blank))
         trainable = self.trainable(step, model)
         return TrainState(jnp.int32(step), trainable, moments["first"], moments["second"])
@@ -88,8 +97,3 @@ class Checkpoints:
 
     def _restore(self, step: int | None, item: str, args: Any) -> Any:
         return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
-
-
-def _blank(model: Recogniser) -> Weights:
-    shapes, _ = model.partition(model.shapes())
-    return {name: np.empty(shape, np.float32) for name, shape in shapes.items()}

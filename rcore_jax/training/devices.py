@@ -1,6 +1,7 @@
 """Which devices a run uses, and how a batch is spread over them."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -22,13 +23,16 @@ class Devices:
 
     @classmethod
     def all(cls) -> Self:
-        return cls(jax.make_mesh((jax.device_count(),), (BATCH_AXIS,), (AxisType.Auto,)))
+        return cls.of(jax.devices())
 
     @classmethod
     def first(cls) -> Self:
-        return cls(
-            jax.make_mesh((1,), (BATCH_AXIS,), (AxisType.Auto,), devices=jax.local_devices()[:1])
-        )
+        return cls.of(jax.local_devices()[:1])
+
+    @classmethod
+    def of(cls, devices: Sequence[jax.Device]) -> Self:
+        # `make_mesh` refuses devices of several slices, which GPUs on several hosts may be.
+        return cls(Mesh(np.array(devices), (BATCH_AXIS,), (AxisType.Auto,)))
 
     @property
     def count(self) -> int:
@@ -39,19 +43,31 @@ class Devices:
         return NamedSharding(self.mesh, jax.P())
 
     def replicate(self, tree: Any) -> Any:
-        return jax.device_put(tree, self.replicated)
+        """Every process gives the same arrays."""
+        return jax.tree.map(lambda array: _place(array, self.replicated), tree)
 
-    def shard(self, batch: Any) -> Any:
-        return jax.device_put(batch, NamedSharding(self.mesh, jax.P(BATCH_AXIS)))
+    def own_rows(self, batch_size: int) -> list[int]:
+        """The clips of a batch that this process's devices work on."""
+        shares = self._by_row.addressable_devices_indices_map((batch_size,)).values()
+        return sorted(row for (rows,) in filter(None, shares) for row in range(batch_size)[rows])
 
-    def replicate_frozen(self, frozen: Weights, compute: Compute) -> Weights:
-        """The blocks' matrices are cast here once, rather than in every step."""
-        return self.replicate(
-            {
-                name: np.asarray(weight, compute.dtype) if _is_block_matrix(name) else weight
-                for name, weight in frozen.items()
-            }
+    def shard(self, own_rows: Any) -> Any:
+        """A whole batch, from each process's rows of it."""
+        return jax.tree.map(
+            lambda rows: jax.make_array_from_process_local_data(self._by_row, rows), own_rows
         )
+
+    def place_frozen(self, frozen: Weights, settings: TrainSettings) -> Weights:
+        """The blocks' matrices are cast here once, rather than in every step."""
+        dtype = self.compute(settings).dtype
+
+        def place(name: str, weight: np.ndarray) -> jax.Array:
+            if ".block_" not in name or not name.endswith("kernel"):
+                return _place(weight, self.replicated)
+            shards = settings.shard_frozen and len(weight) % self.count == 0
+            return _place(np.asarray(weight, dtype), self._by_row if shards else self.replicated)
+
+        return {name: place(name, weight) for name, weight in frozen.items()}
 
     def compute(self, settings: TrainSettings) -> Compute:
         device = self.mesh.devices.flat[0]
@@ -66,6 +82,7 @@ class Devices:
             dtype=jnp.bfloat16 if use_bfloat16 else jnp.float32,
             cudnn_attention=settings.fused_attention and use_bfloat16 and is_ampere,
             mesh=self.mesh,
+            remat=settings.remat,
         )
 
     def accumulation_steps(self, settings: TrainSettings) -> int:
@@ -83,8 +100,15 @@ class Devices:
         )
 
     def describe(self) -> str:
-        return f"{self.count} × {self.mesh.devices.flat[0].device_kind}"
+        processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
+        return f"{self.count} × {self.mesh.devices.flat[0].device_kind}{processes}"
+
+    @property
+    def _by_row(self) -> NamedSharding:
+        return NamedSharding(self.mesh, jax.P(BATCH_AXIS))
 
 
-def _is_block_matrix(name: str) -> bool:
-    return ".block_" in name and name.endswith("kernel")
+def _place(array: Any, sharding: NamedSharding) -> jax.Array:
+    # `device_put` would first send every process's copy to every other, to compare them.
+    array = np.asarray(array)
+    return jax.make_array_from_callback(array.shape, sharding, lambda index: array[index])

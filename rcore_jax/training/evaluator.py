@@ -22,6 +22,7 @@ from rcore_jax.evaluation.summaries import summarise
 from rcore_jax.evaluation.temporal import OrderProbes
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.models.scores import LabelEmbeddings
+from rcore_jax.training import hosts
 from rcore_jax.training.devices import Devices
 
 
@@ -61,7 +62,8 @@ class Evaluator:
         size = self.devices.count * share
         orders = np.random.default_rng(0).random((clips + size, data.frames)).argsort(axis=1)
         labels = self._embed_labels(weights)
-        batches = loader.evaluation_batches(self.records[split], size, data).__iter__()
+        own = np.array(self.devices.own_rows(size))
+        batches = loader.evaluation_batches(self.records[split], size, data, own).__iter__()
         in_flight: list[tuple[int, Any]] = []
 
         def finished() -> tuple[slice, Any]:
@@ -71,11 +73,17 @@ class Evaluator:
                 lambda x: np.asarray(x)[:count], outputs
             )
 
-        bar = tqdm(desc=split, total=clips, unit="clip", disable=None, leave=False, delay=3)
+        bar = tqdm(
+            desc=split,
+            total=clips,
+            unit="clip",
+            disable=None if hosts.is_leader() else True,
+            leave=False,
+            delay=3,
+        )
         with contextlib.closing(batches), bar:
             for start, batch in zip(range(0, clips, size), batches, strict=True):
-                padded = np.pad(batch, [(0, size - len(batch))] + [(0, 0)] * 4)
-                inputs = self.devices.shard((padded, orders[start : start + size]))
+                inputs = self.devices.shard((batch, orders[start + own]))
                 in_flight.append((start, self._score(weights, labels, *inputs)))
                 if len(in_flight) > 1:
                     yield finished()

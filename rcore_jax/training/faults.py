@@ -1,6 +1,7 @@
-"""What the loop does when it is told to stop, or runs out of memory."""
+"""What the loop does when it is told to stop, runs out of memory, or loses another process."""
 
 import contextlib
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -35,15 +36,20 @@ def deferred_stops() -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
-def explained_memory_errors(config: Config) -> Iterator[None]:
+def explained_device_errors(config: Config) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if re.search("Gloo|NCCL", str(error)):
+            raise UserError(
+                f"Lost contact with another process ({str(error).strip()[:200]}). The checkpoints "
+                "are intact: start all processes again."
+            ) from None
         if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
             raise
         raise UserError(
             "The device ran out of memory. Lower train.device_batch_size (now "
-            f"{config.train.device_batch_size}): the result stays the same. "
+            f"{config.train.device_batch_size}), or set train.remat: the result stays the same. "
             f"Or, in a new run, lower data.frames ({config.data.frames}) or data.resolution "
             f"({config.data.resolution})."
         ) from None

@@ -16,7 +16,7 @@ from input_pipeline import loader
 from input_pipeline.errors import UserError
 from input_pipeline.training_set import Batch, TrainingSet
 from rcore_jax.models.recogniser import Weights
-from rcore_jax.training import faults
+from rcore_jax.training import faults, hosts
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.monitor import Monitor
@@ -31,29 +31,33 @@ log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
+class Journal:
+    """Where a run is written down. Only the leader has one."""
+
+    run: RunFolder
+    checkpoints: Checkpoints
+    monitor: Monitor
+
+
+@dataclasses.dataclass(frozen=True)
 class Loop:
     step: Step
     constants: Constants
     training_set: TrainingSet
     validate: Callable[[Weights], dict[str, Any]]
     devices: Devices
-    run: RunFolder
-    checkpoints: Checkpoints
+    journal: Journal | None
 
     def run_to_end(self, state: TrainState, progress: Progress) -> None:
         settings, per_epoch = self.step.config.train, self.step.steps_per_epoch
         steps = range(progress.step, settings.epochs * per_epoch)
         if not steps:
             return
-        update = self.step.jitted()
-        monitor = Monitor(
-            self.run.events, steps.start, per_epoch, settings.epochs, settings.batch_size
-        )
+        update, vote, journal = self.step.jitted(), hosts.StopVote(self.devices), self.journal
         unread: list[Scalars] = []
         with (
-            faults.deferred_stops() as stops,
+            faults.deferred_stops() as signals,
             loader.explained_worker_deaths(),
-            contextlib.closing(monitor),
             contextlib.closing(self._batches(steps)) as batches,
         ):
             for done, batch in enumerate(batches, steps.start + 1):
@@ -61,23 +65,23 @@ class Loop:
                 unread.append(scalars)
                 logs = done % settings.log_every_steps == 0 or done == steps.start + 1
                 ends_epoch = done % per_epoch == 0
-                stops_now = bool(stops)
-                saves = ends_epoch or stops_now or done % settings.checkpoint_every_steps == 0
+                stop = vote.cast(signals[0] if signals else 0)
+                saves = ends_epoch or stop or done % settings.checkpoint_every_steps == 0
                 # Between these moments the host runs ahead of the devices, and never waits.
                 if logs or saves:
                     latest = _read(unread, progress)
-                if logs:
-                    monitor.training(done, latest)
+                if logs and journal:
+                    journal.monitor.training(done, latest)
                 if ends_epoch:
-                    self._end_epoch(state, progress, monitor)
-                if saves:
-                    self.checkpoints.save(state, progress)
-                if stops_now:
+                    self._end_epoch(state, progress)
+                if saves and journal:
+                    journal.checkpoints.save(state, progress)
+                if stop:
                     break
-            self.checkpoints.wait()
-        if stops:
+            hosts.from_leader(lambda: journal and journal.checkpoints.wait())
+        if stop := stop or vote.settle(signals[0] if signals else 0):
             log.info("Stopped, and saved step %d. Run the same command to go on.", progress.step)
-            raise KeyboardInterrupt if stops[0] == signal.SIGINT else SystemExit(128 + stops[0])
+            raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
 
     def _batches(self, steps: range) -> grain.DatasetIterator[Batch]:
         config = self.step.config
@@ -87,16 +91,18 @@ class Loop:
             steps=steps,
             seed=config.seed,
             workers=config.data.worker_count,
+            rows=self.devices.own_rows(config.train.batch_size),
         )
         return grain.experimental.ThreadPrefetchIterDataset(
             batches.map(self.devices.shard), prefetch_buffer_size=_BATCHES_ON_DEVICE
         ).__iter__()
 
-    def _end_epoch(self, state: TrainState, progress: Progress, monitor: Monitor) -> None:
+    def _end_epoch(self, state: TrainState, progress: Progress) -> None:
         started = time.monotonic()
         row = progress.end_epoch(self.validate(state.trainable | self.constants.frozen))
-        monitor.validation(row, row is progress.best, time.monotonic() - started)
-        self.run.write_history(progress.history)
+        if self.journal:
+            self.journal.monitor.validation(row, row is progress.best, time.monotonic() - started)
+            self.journal.run.write_history(progress.history)
 
 
 def _read(unread: list[Scalars], progress: Progress) -> dict[str, float]:

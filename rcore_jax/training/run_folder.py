@@ -14,11 +14,10 @@ from input_pipeline import files
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import Labels
 from input_pipeline.vocabulary import Vocabulary
-from rcore_jax.config import Config
+from rcore_jax.config import Config, TrainSettings
 from rcore_jax.evaluation import headline
 from rcore_jax.evaluation.results import Results
 from rcore_jax.models.architecture import Architecture
-from rcore_jax.models.compute import Compute
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.progress import Progress
@@ -99,10 +98,11 @@ class RunFolder:
                 raise UserError(f"The run in {self.path} has not finished an epoch yet.")
             return checkpoints.trainable(best["step"], Recogniser(self.architecture)), best["epoch"]
 
-    def weights_on(self, devices: Devices, compute: Compute) -> Weights:
-        trainable, _ = self.best_weights()
-        frozen = devices.replicate_frozen(self.frozen_weights(), compute)
-        return devices.replicate(trainable) | frozen
+    def weights_on(self, devices: Devices, settings: TrainSettings) -> tuple[Weights, int | None]:
+        """All of the best weights, and their epoch."""
+        trainable, epoch = self.best_weights()
+        frozen = devices.place_frozen(self.frozen_weights(), settings)
+        return devices.replicate(trainable) | frozen, epoch
 
     def metrics(self) -> dict[str, Any] | None:
         """The run's own or, as for an imported model, those that `rcore evaluate` left in it."""

@@ -16,7 +16,7 @@ from rcore_jax.evaluation import results
 from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.report import pages
-from rcore_jax.training import faults
+from rcore_jax.training import compilation, faults, hosts
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.evaluator import Evaluator
 from rcore_jax.training.run_folder import RunFolder
@@ -37,16 +37,15 @@ def evaluate(
         labels = _as_in_training(labels, run)
     labels.require_splits(split)
     vocabulary.pair_indices(labels.clips)
-    trainable, epoch = run.best_weights()
+    compilation.keep_programs(config.data)
+    devices = Devices.all()
+    weights, epoch = run.weights_on(devices, config.train)
     splits = [name for name in dict.fromkeys((split, "val")) if labels.split(name)]
     labels, records = preparation.prepare(labels, splits, config.data)
 
-    devices = Devices.all()
     model = Recogniser(run.architecture, devices.compute(config.train))
-    frozen = devices.replicate_frozen(run.frozen_weights(), model.compute)
-    weights = devices.replicate(trainable) | frozen
     evaluator = Evaluator(model, devices, config, vocabulary, labels, records)
-    with faults.explained_memory_errors(config):
+    with faults.explained_device_errors(config):
         return conclude(evaluator, weights, run, epoch, split, out, save_scores)
 
 
@@ -82,6 +81,17 @@ def conclude(
         for name in dict.fromkeys(("val", split))
         if name in evaluator.records
     }
+    return hosts.from_leader(lambda: _write(evaluator, evaluations, run, epoch, split, out))
+
+
+def _write(
+    evaluator: Evaluator,
+    evaluations: Mapping[str, Evaluation],
+    run: RunFolder,
+    epoch: int | None,
+    split: str,
+    out: Path,
+) -> dict[str, Any]:
     config, labels, history = evaluator.config, evaluator.labels, run.history()
     settings = run.config.maths() | {"labels_digest": run.manifest["labels_digest"]}
     origin = {"epoch": epoch, "seed": settings.pop("seed"), "settings": settings}

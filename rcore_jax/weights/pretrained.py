@@ -101,6 +101,7 @@ def configured(native: VitSpec, settings: VideoTowerSettings, resolution: int) -
         update={
             "resolution": resolution,
             "frozen": settings.frozen and settings.pretrained is not None,
+            "frozen_temporal_embedding": settings.frozen_temporal_embedding,
             "first_adapted_layer": first if settings.adapters else None,
             "stochastic_depth": settings.stochastic_depth,
         }

@@ -1,0 +1,118 @@
+"""One run as several processes. The leader, process 0, alone writes files and talks to people."""
+
+import atexit
+import contextlib
+import ipaddress
+import itertools
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from jax.experimental import multihost_utils
+
+from input_pipeline.errors import UserError
+from rcore_jax.training.devices import Devices
+
+T = TypeVar("T")
+
+# Preparing a dataset can take hours, which is longer than a collective would wait.
+_PATIENCE_MS = 7 * 24 * 3600 * 1000
+_MEETINGS = itertools.count()
+
+
+@contextlib.contextmanager
+def connected(coordinator: str | None, count: int | None, index: int | None) -> Iterator[None]:
+    """For a process that ends after this block. With no coordinator, JAX asks the cluster."""
+    # JAX's own handler would swallow a SIGTERM that comes before the loop has set ours.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            count,
+            index,
+            cluster_detection_method="deactivate" if coordinator else None,
+            coordinator_bind_address=coordinator if _is_loopback(coordinator) else None,
+        )
+    except ValueError as error:
+        raise UserError(
+            f"Cannot find the other processes ({error}) Outside Slurm, Open MPI and TPU pods, "
+            "give --coordinator, --process_count and --process_id."
+        ) from None
+    if not is_leader():
+        logging.disable(logging.WARNING)
+    try:
+        yield
+    except Exception:
+        # On its way out JAX would wait for the others, while they wait for this one's next step.
+        atexit.register(os._exit, 1)
+        raise
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def from_leader(work: Callable[[], T]) -> T:
+    """The leader does the work. Every process gets its result, as JSON carries it, or its error."""
+    if jax.process_count() == 1:
+        return work()
+    outcome: dict[str, Any] = {}
+    if is_leader():
+        try:
+            outcome["result"] = work()
+        except (OSError, UserError) as error:
+            outcome["error"] = str(error)
+    ocp.multihost.get_barrier_sync_fn()(key=f"leader-{next(_MEETINGS)}", timeout_ms=_PATIENCE_MS)
+    message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
+    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(message))))
+    received = multihost_utils.broadcast_one_to_all(np.resize(message, length))
+    outcome = json.loads(np.asarray(received, np.uint8).tobytes())
+    if "error" in outcome:
+        raise UserError(outcome["error"])
+    return outcome["result"]
+
+
+def leader_first(work: Callable[[], T]) -> T:
+    """For work that fills a cache: the others then find it done."""
+    results: list[T] = []
+    from_leader(lambda: results.append(work()))
+    return results[0] if results else work()
+
+
+def leaders_arrays(tree: T) -> T:
+    """The others give arrays of the right shapes."""
+    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
+
+
+class StopVote:
+    """A signal may reach one process alone, yet all must stop after the same step."""
+
+    def __init__(self, devices: Devices) -> None:
+        self._devices = devices
+        self._count = jax.jit(jax.numpy.max, out_shardings=devices.replicated)
+        self._previous: Any = 0
+
+    def cast(self, signal: int) -> int:
+        """The signal to stop for, or 0. A vote is read a step later, so that no device waits."""
+        if jax.process_count() == 1:
+            return signal
+        votes = self._devices.shard(np.full(jax.local_device_count(), signal, np.int32))
+        decided, self._previous = self._previous, self._count(votes)
+        return int(decided)
+
+    def settle(self, signal: int) -> int:
+        """The last vote, read at once."""
+        self.cast(signal)
+        return self.cast(signal)
+
+
+def _is_loopback(address: str | None) -> bool:
+    host = (address or "").rpartition(":")[0].strip("[]")
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
