@@ -2,16 +2,18 @@
 
     rcore train --config=custom --config.data.labels=clips.csv
 
-Names may be in any language, since nothing reads them. Besides `c2c`, `aim` and `released`:
+Names may be in any language, since nothing reads them. Besides the usual variants:
 
     small    6 frames of 84 pixels for 8 epochs: two clips a second on two CPU cores
     clip     CLIP ViT-B/16 at 224 pixels with learned prompts, as in the paper: for English names
+    mvit     MViTv2-S with a linear head for each component, as in Li and Xiao's paper
 
 These settings scale the paper's recipe down. They have not been tuned on any dataset.
 """
 
 from ml_collections import ConfigDict
 
+from rcore_jax import recipes
 from rcore_jax.config import apply_variant, default_config
 
 _OWN_VARIANTS: dict[str, dict[str, object]] = {
@@ -27,6 +29,7 @@ _OWN_VARIANTS: dict[str, dict[str, object]] = {
         "cpr.margin_loss.end_epoch": 3,
     },
     "clip": {"model.video.pretrained": "openai/clip-vit-base-patch16", "model.labels.kind": "text"},
+    "mvit": recipes.ASSEMBLY,
 }
 
 

@@ -9,7 +9,15 @@ effect.
 
 from ml_collections import ConfigDict
 
+from rcore_jax import recipes
 from rcore_jax.config import apply_variant, default_config
+from rcore_jax.variants import Changes
+
+_OWN_VARIANTS: dict[str, Changes] = {
+    "balanced": {"data.subset": "balanced"},
+    "diagonal": {"data.subset": "diagonal"},
+    "joint": recipes.JOINT_FROM_SCRATCH,
+}
 
 
 def get_config(variant: str = "rcore") -> ConfigDict:
@@ -26,4 +34,4 @@ def get_config(variant: str = "rcore") -> ConfigDict:
     config.train.update(warmup_epochs=2, learning_rate=2e-3)
     config.cpr.margin_loss.update(start_epoch=5, end_epoch=5)
     config.torc.update(start_epoch=1, end_epoch=3)
-    return apply_variant(config, variant)
+    return apply_variant(config, variant, _OWN_VARIANTS)

@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -90,11 +90,38 @@ class Labels:
                 shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
                 log.warning("No training clip shows %d of the %s: %s.", len(names), kind, shown)
 
-    def digest(self) -> str:
+    def extra_names(self, component: str) -> tuple[str, ...]:
+        """The classes of `target` or `tool`. Having none is a class too, with an empty name."""
+        _refuse_look_alikes(self.path, component, [c for c in self.clips if getattr(c, component)])
+        names = tuple(sorted({getattr(clip, component) or "" for clip in self.clips}))
+        if not any(names):
+            raise UserError(
+                f"No clip of {self.path} has a {component}. Add a `{component}` column, or lower "
+                "model.head.components."
+            )
+        return names
+
+    def extra_indices(
+        self, split: str, classes: Mapping[str, Sequence[str]]
+    ) -> Int[np.ndarray, "N extras"]:
+        clips = self.split(split)
+        indices = np.zeros((len(clips), len(classes)), np.int32)
+        for column, (component, names) in enumerate(classes.items()):
+            index = {name: number for number, name in enumerate(names)}
+            given = [getattr(clip, component) or "" for clip in clips]
+            if unknown := sorted(set(given) - index.keys()):
+                raise UserError(
+                    f"The model knows no such {component}s:{bulleted(map(repr, unknown))}"
+                )
+            indices[:, column] = [index[name] for name in given]
+        return indices
+
+    def digest(self, extras: Sequence[str] = ()) -> str:
         """Changes with the clips, their order or their labels, but not when the files move."""
         rows = [
             (clip.id, clip.verb, clip.object, clip.split, clip.source.start, clip.source.end)
             + (clip.source.span if clip.source.frames else ())
+            + tuple(getattr(clip, component) for component in extras)
             for clip in self.clips
         ]
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]

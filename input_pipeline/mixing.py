@@ -40,6 +40,28 @@ def mix_boxes(
     return mixed
 
 
+def mix_everywhere(
+    clip: UInt8[np.ndarray, "T H W 3"], donor: UInt8[np.ndarray, "#T H W 3"], weight: float
+) -> UInt8[np.ndarray, "T H W 3"]:
+    """With a donor's whole clip this is Mixup, and with one frame, CPR without a mask."""
+    pairs = zip(clip, np.broadcast_to(donor, clip.shape), strict=True)
+    return np.stack([cv2.addWeighted(own, 1 - weight, other, weight, 0) for own, other in pairs])
+
+
+def cut_mix(
+    clip: UInt8[np.ndarray, "T R R 3"],
+    donor: UInt8[np.ndarray, "T R R 3"],
+    rng: np.random.Generator,
+) -> tuple[UInt8[np.ndarray, "T R R 3"], float]:
+    """CutMix (Yun et al., 2019), with one box for all frames. Also returns the box's share."""
+    side = clip.shape[1]
+    reach = int(side * np.sqrt(rng.random())) // 2
+    rows, columns = (slice(max(at - reach, 0), at + reach + 1) for at in rng.integers(side, size=2))
+    mixed = clip.copy()
+    mixed[:, rows, columns] = donor[:, rows, columns]
+    return mixed, mixed[0, rows, columns, 0].size / side**2
+
+
 def bounding_boxes(masks: Bool[np.ndarray, "T H W"]) -> Int[np.ndarray, "T 4"]:
     """The smallest and largest x and y in each mask, as (xmin, ymin, xmax, ymax)."""
     rectangles = [cv2.boundingRect(mask.view(np.uint8)) for mask in masks]

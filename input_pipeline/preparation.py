@@ -88,6 +88,8 @@ def _refuse_a_wrong_folder(clips: Sequence[Clip]) -> None:
 
 
 def _prepare_split(split: str, clips: list[Clip], settings: DataSettings) -> list[_Shard]:
+    if split == "train":
+        settings = settings.model_copy(update={"frames": settings.frames * settings.jitter})
     folder = Path(settings.cache).expanduser().resolve() / "records" / _key(clips, settings)
     starts = range(0, len(clips), CLIPS_PER_SHARD)
     shards = [

@@ -30,10 +30,13 @@ class Records:
     def __len__(self) -> int:
         return len(self._source)
 
-    def frames(self, index: int, which: slice = slice(None)) -> UInt8[np.ndarray, "T H W 3"]:
+    def frames(
+        self, index: int, which: Sequence[int] | None = None
+    ) -> UInt8[np.ndarray, "T H W 3"]:
         example = tf_example_pb2.Example.FromString(self._source[index])
         jpegs = example.features.feature["frames"].bytes_list.value
-        buffers = [np.frombuffer(jpeg, np.uint8) for jpeg in jpegs[which]]
+        wanted = range(len(jpegs)) if which is None else which
+        buffers = [np.frombuffer(jpegs[frame], np.uint8) for frame in wanted]
         return np.stack([np.asarray(cv2.imdecode(b, cv2.IMREAD_COLOR_RGB)) for b in buffers])
 
 

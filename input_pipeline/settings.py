@@ -33,6 +33,7 @@ class DataSettings(Settings):
     subset: Literal["balanced", "diagonal"] | None = None
     cache: str = "~/.cache/rcore-jax"
     frames: int = Field(16, ge=1, le=256)
+    jitter: int = Field(1, ge=1, le=16)
     resolution: int = Field(224, ge=16, le=1024)
     jpeg_quality: int = Field(90, ge=1, le=100)
     skip_unreadable: bool = False
@@ -68,7 +69,7 @@ class DataSettings(Settings):
 class MixingSettings(Settings):
     probability: float = Field(0.95, ge=0, le=1)
     strength: float = Field(0.5, gt=0, le=1)
-    mode: Literal["in_place", "box"] = "in_place"
+    mode: Literal["in_place", "box", "whole_frame", "mixup", "labels_only", "cutmix"] = "in_place"
     mask_resolution: int | None = Field(56, ge=8)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping, Sequence
 from typing import Protocol, Self, TypedDict
 
 import numpy as np
@@ -10,21 +11,26 @@ from jaxtyping import Float, Int, UInt8
 from input_pipeline import mixing, motion, transforms
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
-from input_pipeline.settings import MixingSettings
+from input_pipeline.settings import DataSettings, MixingSettings
 
 
 class FrameSource(Protocol):
-    def frames(self, index: int, which: slice = ...) -> UInt8[np.ndarray, "T H W 3"]: ...
+    def frames(self, index: int, which: Sequence[int]) -> UInt8[np.ndarray, "T H W 3"]: ...
 
 
 class Batch(TypedDict):
-    """Training clips. One that is not mixed has weight 0 and is its own donor."""
+    """Training clips. One that is not mixed has weight 0 and is its own donor.
+
+    CPR takes a donor's object alone, so only CutMix gives another `donor_verb`.
+    """
 
     clips: UInt8[np.ndarray, "*B T R R 3"]
     verb: Int[np.ndarray, " *B"]
     object: Int[np.ndarray, " *B"]
+    donor_verb: Int[np.ndarray, " *B"]
     donor_object: Int[np.ndarray, " *B"]
     mix_weight: Float[np.ndarray, " *B"]
+    extras: Int[np.ndarray, "*B extras"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,15 +40,22 @@ class TrainingSet:
     clips: FrameSource
     verbs: Int[np.ndarray, " N"]
     objects: Int[np.ndarray, " N"]
-    resolution: int
+    extras: Int[np.ndarray, "N extras"]
+    data: DataSettings
     mixing: MixingSettings
 
     @classmethod
     def of(
-        cls, labels: Labels, clips: FrameSource, resolution: int, mixing: MixingSettings
+        cls,
+        labels: Labels,
+        clips: FrameSource,
+        data: DataSettings,
+        mixing: MixingSettings,
+        extra_names: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
         verbs, objects = np.divmod(labels.pair_indices("train"), len(labels.vocabulary.objects))
-        return cls(clips, verbs, objects, resolution, mixing)
+        extras = labels.extra_indices("train", extra_names or {})
+        return cls(clips, verbs, objects, extras, data, mixing)
 
     def __post_init__(self) -> None:
         if self.mixing.probability and len(np.unique(self.objects)) < 2:
@@ -51,27 +64,44 @@ class TrainingSet:
                 "the same object. Set cpr.mixing.probability=0."
             )
 
+    def with_probability(self, probability: float) -> Self:
+        mixing = self.mixing.model_copy(update={"probability": probability})
+        return dataclasses.replace(self, mixing=mixing)
+
     def example(self, index: int, rng: np.random.Generator) -> Batch:
         clip = self._cropped(index, rng)
-        donor, weight = index, 0.0
+        verb_from, donor, weight = index, index, 0.0
         if rng.random() < self.mixing.probability:
             donor = self._draw_donor(index, rng)
-            weight = self.mixing.strength * rng.beta(2, 2)
-            clip = self._mixed(clip, donor, weight, rng)
+            if self.mixing.mode == "cutmix":
+                verb_from, (clip, weight) = (
+                    donor,
+                    mixing.cut_mix(clip, self._cropped(donor, rng), rng),
+                )
+            else:
+                weight = self.mixing.strength * rng.beta(2, 2)
+                clip = self._mixed(clip, donor, weight, rng)
         return Batch(
             clips=clip,
             verb=np.asarray(self.verbs[index], np.int32),
             object=np.asarray(self.objects[index], np.int32),
+            donor_verb=np.asarray(self.verbs[verb_from], np.int32),
             donor_object=np.asarray(self.objects[donor], np.int32),
             mix_weight=np.asarray(weight, np.float32),
+            extras=self.extras[index],
         )
 
     def _cropped(
-        self, index: int, rng: np.random.Generator, which: slice = slice(None)
+        self, index: int, rng: np.random.Generator, middle_only: bool = False
     ) -> UInt8[np.ndarray, "T R R 3"]:
-        frames = self.clips.frames(index, which)
+        """The records hold `jitter` frames of each segment, of which one is drawn."""
+        count, jitter = self.data.frames, self.data.jitter
+        which = jitter * (np.array([count // 2]) if middle_only else np.arange(count))
+        if jitter > 1:
+            which += rng.integers(jitter, size=len(which))
+        frames = self.clips.frames(index, which.tolist())
         crop = transforms.draw_crop(frames.shape[1], frames.shape[2], rng)
-        return crop.apply(frames, self.resolution)
+        return crop.apply(frames, self.data.resolution)
 
     def _draw_donor(self, index: int, rng: np.random.Generator) -> int:
         """Uniform over the clips of every other object."""
@@ -92,11 +122,13 @@ class TrainingSet:
         weight: float,
         rng: np.random.Generator,
     ) -> UInt8[np.ndarray, "T R R 3"]:
+        mode = self.mixing.mode
+        if mode == "labels_only":
+            return clip
+        other = self._cropped(donor, rng, middle_only=mode in ("in_place", "whole_frame"))
         masks_of = functools.partial(motion.motion_masks, resolution=self.mixing.mask_resolution)
-        masks = masks_of(clip)
-        if self.mixing.mode == "box":
-            donor_clip = self._cropped(donor, rng)
-            return mixing.mix_boxes(clip, masks, donor_clip, masks_of(donor_clip), weight)
-        middle = len(clip) // 2
-        (donor_frame,) = self._cropped(donor, rng, slice(middle, middle + 1))
-        return mixing.mix_in_place(clip, masks, donor_frame, weight)
+        if mode == "in_place":
+            return mixing.mix_in_place(clip, masks_of(clip), other[0], weight)
+        if mode == "box":
+            return mixing.mix_boxes(clip, masks_of(clip), other, masks_of(other), weight)
+        return mixing.mix_everywhere(clip, other, weight)

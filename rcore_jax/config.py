@@ -1,6 +1,6 @@
 """Every field of an experiment. The defaults are the paper's recipe for Sth-com with CLIP."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 from ml_collections import ConfigDict
@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings, MixingSettings, Settings
+from rcore_jax.variants import VARIANTS
 
 PAPER_CLIP = "openai/clip-vit-base-patch16"
 
@@ -17,6 +18,7 @@ class ScratchSettings(Settings):
     width: int = Field(768, ge=4)
     layers: int = Field(12, ge=1)
     heads: int = Field(12, ge=1)
+    mlp_width: int | None = Field(None, ge=1)
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -25,30 +27,55 @@ class ScratchSettings(Settings):
         return self
 
 
+class LoraSettings(Settings):
+    rank: int = Field(16, ge=1)
+    alpha: float = Field(64.0, gt=0)
+    dropout: float = Field(0.05, ge=0, lt=1)
+
+
 class VideoTowerSettings(Settings):
+    kind: Literal["vit", "joint", "internvideo2", "mvit"] = "vit"
     pretrained: str | None = PAPER_CLIP
+    overlay: str | None = None
     scratch: ScratchSettings = ScratchSettings()
     frozen: bool = True
     frozen_temporal_embedding: bool = False
     adapters: bool = True
     first_adapted_layer: int | None = Field(None, ge=0)
+    lora: LoraSettings = LoraSettings()
     stochastic_depth: float = Field(0.2, ge=0, lt=1)
 
 
 class LabelTowerSettings(Settings):
     kind: Literal["text", "table"] = "text"
     pretrained: str | None = None
+    tokenizer: str | None = None
 
 
 class HeadSettings(Settings):
-    kind: Literal["c2c", "aim"] = "c2c"
+    kind: Literal["c2c", "aim", "linear", "atomic"] = "c2c"
     hidden: int = Field(768, ge=1)
     pair_score: Literal["product", "sum"] = "product"
     logit_scale: float = Field(14.0, gt=0)
+    width: int | None = Field(None, ge=2)
+    pooling: Literal["mean", "attention"] = "mean"
+    dropout: float = Field(0.0, ge=0, lt=1)
+    components: int = Field(2, ge=2, le=4)
+
+    @property
+    def embeds_labels(self) -> bool:
+        return self.kind in ("c2c", "aim")
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The components beyond verb and object."""
+        return ("target", "tool")[: self.components - 2]
 
 
 class ModelSettings(Settings):
     start_from: str | None = None
+    towers: Literal["shared", "independent"] = "shared"
+    frozen_towers: bool = False
     video: VideoTowerSettings = VideoTowerSettings()
     labels: LabelTowerSettings = LabelTowerSettings()
     head: HeadSettings = HeadSettings()
@@ -68,9 +95,15 @@ class Ramp(Settings):
         return self
 
 
+class TorcSettings(Ramp):
+    terms: Literal["both", "cosine", "entropy"] = "both"
+
+
 class CprSettings(Settings):
     mixing: MixingSettings = MixingSettings()
     hard_negatives: Literal["donor_object", "own_object"] = "donor_object"
+    label_space: Literal["expanded", "seen", "all"] = "expanded"
+    penalty_set: Literal["frequent", "all"] = "frequent"
     margin: float = Field(0.5, ge=0)
     margin_loss: Ramp = Ramp(weight=0.1, start_epoch=15, end_epoch=15)
 
@@ -78,6 +111,10 @@ class CprSettings(Settings):
 class LossSettings(Settings):
     component_weight: float = Field(0.2, ge=0)
     composition_weight: float = Field(1.0, ge=0)
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    independence_weight: float = Field(0.0, ge=0)
+    prior_weight: float = Field(0.0, ge=0)
+    crossed_weight: float = Field(0.0, ge=0)
 
 
 class TrainSettings(Settings):
@@ -89,6 +126,9 @@ class TrainSettings(Settings):
     weight_decay: float = Field(1e-4, ge=0)
     text_learning_rate: float = Field(1e-4, ge=0)
     text_weight_decay: float = Field(1e-5, ge=0)
+    decay_vectors: bool = True
+    gradient_clip: float | None = Field(None, gt=0)
+    select: Literal["harmonic_mean", "seen"] = "harmonic_mean"
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     fused_attention: bool = True
     remat: bool = False
@@ -103,15 +143,51 @@ class Config(Settings):
     model: ModelSettings = ModelSettings()
     loss: LossSettings = LossSettings()
     cpr: CprSettings = CprSettings()
-    torc: Ramp = Ramp(weight=1.0, start_epoch=5, end_epoch=10)
+    torc: TorcSettings = TorcSettings(weight=1.0, start_epoch=5, end_epoch=10)
     train: TrainSettings = TrainSettings()
 
     @model_validator(mode="after")
-    def _torc_has_an_order_to_learn(self) -> Self:
-        if self.torc.weight and self.model.head.kind == "aim":
-            raise ValueError("the aim head has no verb encoder for TORC. Set torc.weight=0")
-        if self.torc.weight and self.data.frames < 2:
-            raise ValueError("TORC needs data.frames of 2 or more. Or set torc.weight=0")
+    def _parts_fit_together(self) -> Self:
+        model, head, loss, mixing = self.model, self.model.head, self.loss, self.cpr.mixing
+        conflicts = {
+            f"the {head.kind} head has no verb encoder for TORC. Set torc.weight=0": (
+                self.torc.weight and head.kind != "c2c"
+            ),
+            "TORC needs data.frames of 2 or more. Or set torc.weight=0": (
+                self.torc.weight and self.data.frames < 2
+            ),
+            "loss.independence_weight and loss.prior_weight are for the c2c head. Set them to 0": (
+                head.kind != "c2c" and loss.independence_weight + loss.prior_weight
+            ),
+            "loss.crossed_weight needs cpr.mixing.mode=cutmix": (
+                loss.crossed_weight and mixing.mode != "cutmix"
+            ),
+            "model.head.components above 2 need the linear head, and no mixing": (
+                head.extras and (head.kind != "linear" or mixing.probability)
+            ),
+            "model.head.width is for the c2c head. Set it to None": (
+                head.width and head.kind != "c2c"
+            ),
+            "the atomic head has one tower and only the seen pairs. Use the variant `atomic`": (
+                head.kind == "atomic"
+                and (
+                    mixing.probability
+                    or loss.crossed_weight
+                    or self.cpr.label_space == "all"
+                    or model.towers != "shared"
+                )
+            ),
+            "frozen independent towers come from a trained model. Set model.start_from to a run "
+            "of the variant `independent`": (
+                model.frozen_towers and model.towers == "independent" and not model.start_from
+            ),
+            "model.video.overlay is for InternVideo2. Set it to None": (
+                model.video.overlay and model.video.kind != "internvideo2"
+            ),
+        }
+        for message, applies in conflicts.items():
+            if applies:
+                raise ValueError(message)
         return self
 
     def maths(self) -> dict[str, Any]:
@@ -123,6 +199,7 @@ class Config(Settings):
 FREE_ON_RESUME = frozenset(
     {
         "cpr.mixing.mask_resolution",
+        "data.annotations",
         "data.cache",
         "data.labels",
         "data.skip_unreadable",
@@ -138,19 +215,6 @@ FREE_ON_RESUME = frozenset(
     }
 )
 
-_NO_RCORE = {"cpr.mixing.probability": 0.0, "cpr.margin_loss.weight": 0.0, "torc.weight": 0.0}
-_VARIANTS: dict[str, Mapping[str, Any]] = {
-    "rcore": {},
-    "c2c": _NO_RCORE,
-    "aim": {**_NO_RCORE, "model.head.kind": "aim"},
-    "fast": {"model.video.frozen_temporal_embedding": True},
-    "released": {
-        "cpr.mixing.mode": "box",
-        "cpr.hard_negatives": "own_object",
-        "cpr.margin_loss.weight": 0.5,
-    },
-}
-
 
 def default_config() -> ConfigDict:
     """The defaults, for a config file to edit. Setting a field that does not exist is an error."""
@@ -159,10 +223,16 @@ def default_config() -> ConfigDict:
 
 
 def apply_variant(
-    config: ConfigDict, variant: str, more: Mapping[str, Mapping[str, Any]] | None = None
+    config: ConfigDict,
+    variant: str,
+    more: Mapping[str, Mapping[str, Any]] | None = None,
+    only: Sequence[str] = (),
 ) -> ConfigDict:
-    """Applies named sets of changes, such as `c2c` or `small,c2c`: the paper's, and `more`."""
-    variants = {**_VARIANTS, **(more or {})}
+    """Applies named sets of changes, such as `c2c` or `small,c2c`: the papers', and `more`.
+
+    `only` names those of the papers' that make sense for this config, if not all do.
+    """
+    variants = {**{name: VARIANTS[name] for name in only or VARIANTS}, **(more or {})}
     for name in variant.split(","):
         if name not in variants:
             raise UserError(f"There is no variant {name!r}. Choose from {', '.join(variants)}.")

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -7,7 +8,13 @@ import pytest
 from filelock import FileLock
 
 os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+# Most of the tests' time goes into compiling small programs that then run for milliseconds.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+# Two test processes, each with spinning PyTorch threads, would starve one another.
+os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
@@ -113,3 +120,18 @@ def clip_run(small_fields, once):
     return once(
         "clip_run", lambda run: commands.call(*commands.training(run, fields, "sthcom:released"))
     )
+
+
+@pytest.fixture
+def cudnn_on_the_cpu(monkeypatch):
+    """The padded path of the fused attention, with XLA's kernel standing in for cuDNN's."""
+    import jax
+
+    real = jax.nn.dot_product_attention
+
+    def stand_in(q, k, v, implementation, **options):
+        assert implementation == "cudnn"
+        assert q.shape[1] % 2 == 0
+        return real(q, k, v, implementation="xla", **options)
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)

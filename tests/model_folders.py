@@ -1,10 +1,13 @@
 """Small seeded models, saved by transformers itself."""
 
 import json
+import re
 import string
 
 import torch
 import transformers
+
+from tests import reference
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 PICTURES = {"image_size": 32, "patch_size": 8}
@@ -52,3 +55,31 @@ def write_dinov2(folder):
     config = transformers.Dinov2Config(**SIZES, **PICTURES)
     seeded(transformers.Dinov2Model, config).save_pretrained(folder)
     return folder
+
+
+def write_bert(folder, kind="Bert", **sizes):
+    """With a task head, as they are published, and a vocabulary of letters and a few words."""
+    pieces = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
+    tokens = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", ".", "photo", "of", *pieces]
+    sizes = SIZES | {"vocab_size": 64, "intermediate_size": 48, "hidden_dim": 48} | sizes
+    config = getattr(transformers, f"{kind}Config")(**sizes, pad_token_id=1)
+    seeded(getattr(transformers, f"{kind}ForMaskedLM"), config).save_pretrained(folder)
+    transformers.BertTokenizer({token: i for i, token in enumerate(tokens)}).save_pretrained(folder)
+    return folder
+
+
+def write_internvideo2(folder):
+    """One block of each of the reference's towers, cut down to a width of 16, and a BERT."""
+    narrow = {96: 16, 288: 48, 384: 64, 64: 16, 192: 48, 256: 64, 49408: 128, 14: 8, 65: 17}
+    entries = reference.Reference("internvideo2_tiny").manifest["weights"]
+    torch.manual_seed(0)
+    state = {}
+    for name, entry in entries.items():
+        shape = [narrow.get(side, side) for side in entry["shape"]]
+        if ".cross_attn.proj." in name:
+            shape[0] = 768
+        if not re.search(r"(blocks|transformer)\.[12]\.", name):
+            state[name] = entry["mean"] + entry["std"] * torch.randn(shape)
+    torch.save({"module": state}, folder / "both.pt")
+    write_tokenizer(folder)
+    write_bert(folder / "bert", num_hidden_layers=1)

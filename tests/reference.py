@@ -43,6 +43,10 @@ class Reference:
         tint = rng.randint(0, 192, (count, frames, 1, 1, 3))
         return (tint + rng.randint(0, 64, (count, frames, side, side, 3))).astype(np.uint8)
 
+    @property
+    def features(self):
+        return dict.fromkeys(("verb", "object"), self.outputs["frame_features"])
+
     def token_ids(self, kind):
         return [row[: row.argmax() + 1].tolist() for row in self.outputs[f"{kind}_token_ids"]]
 

@@ -12,6 +12,7 @@ from input_pipeline.labels import read_labels
 from rcore_jax.evaluation import comparison
 from rcore_jax.evaluation.results import Results, metrics_with_provenance
 from rcore_jax.evaluation.score_files import evaluate
+from rcore_jax.report import tables
 from tests import commands
 from tests.reference import DATA
 
@@ -55,6 +56,33 @@ def test_tables(folders, tmp_path):
     assert float(rows["base", "open_world.unseen.gap"]["mean"]) < 0
     assert rows["base", "calibrated.seen"]["mean"] == ""
     assert "<b>50" not in (tmp_path / "report.html").read_text()
+
+
+def with_settings(folder, **settings):
+    metrics = commands.metrics(folder)
+    metrics["provenance"] |= {"seed": int(folder.name[-1]), "settings": settings}
+    return Results(folder, metrics)
+
+
+def test_entanglement_of_a_shared_against_an_independent_system(folders):
+    """The first run stands for one from before `model.towers` was a field."""
+    towers = [{}, *[{"model.towers": "shared"}] * 2, *[{"model.towers": "independent"}] * 3]
+    systems = comparison.group(
+        [with_settings(f, a=1, **t) for f, t in zip(folders, towers, strict=True)]
+    )
+    ((joint, solo, parts),) = comparison.entanglements(systems[::-1])
+    assert (joint.name, len(joint.runs), solo.name) == ("base", 3, AWKWARD)
+    for part, values in parts.items():
+        worlds = [commands.metrics(folder)["open_world"] for folder in folders]
+        table = np.array([[w["seen"][part], w["unseen"][part]] for w in worlds])
+        (seen, unseen), (solo_seen, solo_unseen) = table.reshape(2, 3, 2).mean(axis=1)
+        expected = {
+            "seen_margin": seen - solo_seen,
+            "delta": (seen - unseen) - (solo_seen - solo_unseen),
+        }
+        assert values == pytest.approx(expected)
+    assert f"{parts['verb']['delta']:+.1f}" in tables.entanglement(systems).text()
+    assert tables.entanglement(systems[:1]) is None
 
 
 def test_seeds_are_paired_by_number_whatever_their_order(folders):

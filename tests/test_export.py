@@ -65,6 +65,7 @@ def test_an_imported_model_evaluates_as_its_run_did(clip_run, small_set, small_f
     commands.call(
         "evaluate",
         f"--model={tmp_path / 'back'}",
+        "--config.train.device_batch_size=8",
         f"--config.data.cache={small_fields['data.cache']}",
     )
     ours, expected = commands.metrics(tmp_path / "back/evaluation-test"), commands.metrics(clip_run)

@@ -22,7 +22,7 @@ def data(small_fields):
 def training_set(data):
     labels = read_labels(data.labels)
     prepared = preparation.prepare(labels, ["train"], data)[1]["train"]
-    return TrainingSet.of(labels, prepared, 16, MixingSettings(probability=0.75))
+    return TrainingSet.of(labels, prepared, data, MixingSettings(probability=0.75))
 
 
 def stream(training_set, steps, seed=0, workers=0, batch_size=8):
@@ -75,3 +75,52 @@ def test_evaluation_sees_every_clip_once_in_order(training_set, data):
     np.testing.assert_array_equal(np.concatenate(batches)[:24], expected)
     share = loader.evaluation_batches(training_set.clips, 10, data, np.array([2, 3, 7]))
     np.testing.assert_array_equal(list(share), np.array(batches)[:, [2, 3, 7]])
+
+
+def test_each_host_reads_its_rows_of_the_same_batches(training_set):
+    options = {"batch_size": 4, "steps": range(2, 5), "seed": 0, "workers": 0}
+    whole = loader.training_batches(training_set, **options)
+    share = loader.training_batches(training_set, **options, rows=[1, 3])
+    np.testing.assert_equal(list(share), [{k: v[[1, 3]] for k, v in b.items()} for b in whole])
+
+
+def test_cutmix_takes_whole_batches_and_the_donors_verb(training_set):
+    cutmix = MixingSettings(mode="cutmix", probability=0.5)
+    batch = stream(dataclasses.replace(training_set, mixing=cutmix), range(40), batch_size=4)
+    mixed = (batch["mix_weight"] > 0).reshape(40, 4).sum(axis=1)
+    assert set(mixed) == {0, 4}
+    assert 12 <= mixed.sum() / 4 <= 28
+    donors = set(zip(batch["donor_verb"], batch["donor_object"], strict=True))
+    assert donors == set(zip(training_set.verbs, training_set.objects, strict=True))
+
+
+class NumberedFrames:
+    """A frame's brightness is its number, plus 100 in clips of odd index."""
+
+    def frames(self, index, which):
+        return np.stack([np.full((18, 18, 3), 100 * (index % 2) + t, np.uint8) for t in which])
+
+
+def numbered(training_set, **changes):
+    clips, objects = NumberedFrames(), np.arange(24) % 2
+    return dataclasses.replace(training_set, clips=clips, objects=objects, **changes)
+
+
+def test_jitter_draws_one_frame_of_each_segment(training_set, data):
+    jittered = numbered(training_set, data=data.model_copy(update={"jitter": 3}))
+    rng, unmixed = np.random.default_rng(0), jittered.with_probability(0)
+    drawn = np.array([unmixed.example(0, rng)["clips"][:, 0, 0, 0] for _ in range(40)])
+    assert [set(frame) for frame in drawn.T] == [{3 * t, 3 * t + 1, 3 * t + 2} for t in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "donor"),
+    [("whole_frame", [102] * 4), ("mixup", [100, 101, 102, 103]), ("labels_only", [0, 1, 2, 3])],
+)
+def test_what_each_ablation_mixes_in(training_set, mode, donor):
+    mixed = numbered(training_set, mixing=MixingSettings(probability=1, mode=mode))
+    example = mixed.example(0, np.random.default_rng(0))
+    share = example["mix_weight"]
+    assert (example["donor_object"], share > 0.1) == (1, True)
+    expected = (1 - share) * np.arange(4) + share * np.array(donor)
+    np.testing.assert_allclose(example["clips"].mean(axis=(1, 2, 3)), expected, 0, 0.501)

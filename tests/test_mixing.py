@@ -1,5 +1,6 @@
 """Motion masks and both kinds of mixing."""
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -62,3 +63,37 @@ def test_in_place_mixing_is_equation_3(seed, weight):
     np.testing.assert_allclose(
         mixing.mix_in_place(clip, masks, donor[1], weight), expected, 0, 0.501
     )
+
+
+def test_coarse_masks_are_near_the_authors(authors):
+    for clip, expected in zip(authors["clips"], authors["masks"], strict=True):
+        masks, expected = motion.motion_masks(clip, len(clip[0]) // 4)[:-1], expected[:-1]
+        assert (masks & expected).sum() / (masks | expected).sum() >= 0.9
+
+
+@pytest.mark.parametrize("cells", [56, 50, 112])
+def test_coarse_masks_follow_the_exact_ones(cells):
+    """A red texture, over two fifths of the frame, slides across a still blue one."""
+    red, blue = np.random.default_rng(0).integers(0, 90, (2, 224, 224, 3), np.uint8)
+    clip = np.stack([blue + np.uint8([0, 0, 160])] * 4)
+    for t, frame in enumerate(clip):
+        frame[30:170, 20 + t : 163 + t] = red[:140, :143] + np.uint8([160, 0, 0])
+    exact, coarse = motion.motion_masks(clip), motion.motion_masks(clip, cells)
+    assert (exact & coarse).sum() / (exact | coarse).sum() >= 0.95
+
+
+@given(st.integers(0, 99), st.floats(0, 1), st.sampled_from([1, 3]))
+def test_mixup_and_mixing_without_a_mask(seed, weight, donor_frames):
+    clip, donor = np.random.default_rng(seed).integers(0, 256, (2, 3, 9, 9, 3), np.uint8)
+    expected = (1 - weight) * clip + weight * donor[:donor_frames]
+    mixed = mixing.mix_everywhere(clip, donor[:donor_frames], weight)
+    np.testing.assert_allclose(mixed, expected, 0, 0.501)
+
+
+@given(st.integers(0, 999), st.integers(16, 40))
+def test_cutmix_pastes_one_box_and_says_its_share(seed, side):
+    clip = np.zeros((3, side, side, 3), np.uint8)
+    mixed, share = mixing.cut_mix(clip, clip + 1, np.random.default_rng(seed))
+    assert 0 < share == pytest.approx(mixed.mean())
+    assert (mixed == mixed[:1]).all()
+    assert np.prod(cv2.boundingRect(mixed[0, ..., 0].copy())[2:]) == mixed[0, ..., 0].sum()

@@ -41,7 +41,7 @@ def scores_with(**head):
     case = reference.tiny()
     architecture = case.architecture.model_copy(update={"head": HeadSettings(hidden=96, **head)})
     labels = LabelEmbeddings(case.outputs["verb_text"], case.outputs["object_text"])
-    return Recogniser(architecture).score(case.weights, case.outputs["frame_features"], labels)
+    return Recogniser(architecture).score(case.weights, case.features, labels)
 
 
 def cosine(a, b):
@@ -71,7 +71,7 @@ def test_the_papers_additive_pair_score():
         + cosine(weights["head.given_object.bias"], labels.verbs[1])
         + cosine(weights["head.given_verb.bias"], labels.objects[3])
     )
-    pair = model.score(weights, given["frame_features"], labels).pair
+    pair = model.score(weights, case.features, labels).pair
     assert pair[2, 1, 3] == pytest.approx(expected, abs=2e-6)
 
 
@@ -86,7 +86,7 @@ def test_stochastic_depth_drops_whole_clips_at_the_blocks_rate():
     )
     clips = np.broadcast_to(case.clips[0, :2], (400, 2, 64, 64, 3))
     keys = jax.random.split(jax.random.key(0), 400)
-    features = jax.jit(model.frame_features)(case.weights, clips, keys)
+    features = jax.jit(model.tower_features)(case.weights, clips, keys)
     distances = np.abs(features[:, None, :, :4] - features[None, :, :, :4]).max(axis=(2, 3))
     _, counts = np.unique((distances < 1e-5).argmax(axis=1), return_counts=True)
     # Two branches, each kept with probability 0.4.

@@ -47,7 +47,7 @@ def assert_same_features(model, weights, theirs, statistics, tolerance):
     )
     with torch.no_grad():
         expected = torch.nn.functional.normalize(theirs(pixels), dim=-1)
-    (features,) = jax.jit(model.frame_features)(weights, frames[None])
+    (features,) = jax.jit(model.tower_features)(weights, frames[None])
     np.testing.assert_allclose(features, expected, 0, tolerance)
 
 

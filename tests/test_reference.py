@@ -19,11 +19,11 @@ LAST_EPOCH = 39
 
 
 def forward(model, weights, clips):
-    features = model.frame_features(weights, clips)
+    features = model.features(weights, clips)
     labels = model.embed_labels(weights)
     scores = model.score(weights, features, labels)
     return {
-        "frame_features": features,
+        "frame_features": features["verb"],
         "verb_text": labels.verbs,
         "object_text": labels.objects,
         "verb_scores": scores.verb,
@@ -47,28 +47,21 @@ def gradients_and_losses(compute, accumulation_steps=1):
     case = reference.tiny()
     given, model = case.outputs, Recogniser(case.architecture, compute)
     trainable, frozen = model.partition(case.weights)
-    constants = Constants(frozen, given["seen"], given["frequent"], 0)
+    constants = Constants(frozen, pairs(), 0)
     examples = Examples(case.clips, targets(), given["permutation"], clip_keys=None)
     step = Step(model, Config(), 1, accumulation_steps)
     return jax.jit(step.gradients)(trainable, constants, examples, LAST_EPOCH)
 
 
 def targets():
-    names = "verb", "object", "donor_object", "mix_weight"
-    return losses.Targets(*(jnp.asarray(reference.tiny().outputs[name]) for name in names))
+    names = "verb", "object", "verb", "donor_object", "mix_weight"
+    arrays = [jnp.asarray(reference.tiny().outputs[name]) for name in names]
+    return losses.Targets(*arrays, extras=jnp.zeros((len(arrays[0]), 0), int))
 
 
-@pytest.fixture
-def _cudnn_on_the_cpu(monkeypatch):
-    """The padded path of the fused attention, with XLA's kernel standing in for cuDNN's."""
-    real = jax.nn.dot_product_attention
-
-    def stand_in(q, k, v, implementation, **options):
-        assert implementation == "cudnn"
-        assert q.shape[1] % 2 == 0
-        return real(q, k, v, implementation="xla", **options)
-
-    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
+def pairs():
+    given = reference.tiny().outputs
+    return losses.Pairs(given["seen"].astype(int), given["frequent"])
 
 
 def test_features_and_scores():
@@ -86,14 +79,14 @@ def test_order_probes():
     case = reference.tiny()
     given, model = case.outputs, Recogniser(case.architecture)
     labels = jax.jit(model.embed_labels)(case.weights)
-    probe = model.probe_order(case.weights, given["frame_features"], labels, given["permutation"])
+    probe = model.probe_order(case.weights, case.features, labels, given["permutation"])
     np.testing.assert_allclose(probe.reverse_cosine, given["reverse_cosine"], 0, OUTPUT_TOLERANCE)
     np.testing.assert_allclose(
         probe.shuffled_verb, given["shuffled_verb_scores"], 0, OUTPUT_TOLERANCE
     )
 
 
-@pytest.mark.usefixtures("_cudnn_on_the_cpu")
+@pytest.mark.usefixtures("cudnn_on_the_cpu")
 @pytest.mark.parametrize(("fused", "accumulation_steps"), [(False, 1), (True, 2)])
 def test_every_loss_and_gradient(fused, accumulation_steps):
     case = reference.tiny()
@@ -121,7 +114,7 @@ def test_the_released_margin():
     given = reference.tiny().outputs
     scores = losses.Scores(*(given[f"{part}_scores"] for part in ("verb", "object", "pair")), 14.0)
     config = override({}, {"cpr.hard_negatives": "own_object"})
-    terms = losses.terms(scores, None, targets(), given["seen"], given["frequent"], config)
+    terms = losses.terms(scores, None, targets(), given["seen"], pairs(), config)
     expected = reference.tiny().manifest["losses"]["cpr_margin_own_object"]
     assert float(terms["cpr_margin"].mean()) == pytest.approx(expected, abs=LOSS_TOLERANCE)
 

@@ -103,7 +103,7 @@ def test_the_reversed_probe_is_the_model_on_reversed_clips(evaluated, small_run,
     @jax.jit
     def pair_scores(clips):
         return model.score(
-            weights, model.frame_features(weights, clips), model.embed_labels(weights)
+            weights, model.features(weights, clips), model.embed_labels(weights)
         ).pair
 
     np.testing.assert_allclose(

@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"{out} holds a model's own results. Choose another --out.")
     systems = comparison.group([results.Results.read(folder) for folder in arguments.runs])
     print(tables.summary(systems).text())
-    if paired := tables.paired_tests(systems):
-        print(f"\n{paired.title}\n{paired.text()}")
+    for table in filter(None, (tables.paired_tests(systems), tables.entanglement(systems))):
+        print(f"\n{table.title}\n{table.text()}")
     if out:
         pages.write_comparison(out, systems)
         print(f"\nSee {out / 'report.html'}")

@@ -74,6 +74,7 @@ def _table(answer: dict[str, Any]) -> str:
     rows = (
         f"  {row['probability']:6.1%}  {'seen' if row['seen'] else 'unseen':6}  "
         f"{row['verb']} · {row['object']}"
+        + "".join(f" · {part}: {row[part]}" for part in ("target", "tool") if row.get(part))
         for row in answer["predictions"]
     )
     return "\n".join([answer["path"], *rows])

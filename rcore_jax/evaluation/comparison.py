@@ -2,20 +2,23 @@
 
 import collections
 import dataclasses
+import itertools
 import json
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.stats
 
 from input_pipeline.errors import UserError
+from rcore_jax.config import Config
 from rcore_jax.evaluation import headline
 from rcore_jax.evaluation.results import Results
 
 _SEED_SUFFIX = re.compile(r"(^|[-_. /])seed[-_=]?\d+$", re.IGNORECASE)
+_HEAD = "model.head.kind"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,9 +88,40 @@ def paired_test(system: System, baseline: System) -> dict[str, Any]:
     }
 
 
+def entanglements(systems: Sequence[System]) -> Iterator[tuple[System, System, dict[str, Any]]]:
+    """Li and Xiao's Δ_ent and seen margin, for each shared and independent system with one head."""
+    trained = [
+        (s, settings)
+        for s in systems
+        if (settings := _settings(s.runs[0])) and "imported" not in settings
+    ]
+    for (joint, ours), (solo, theirs) in itertools.permutations(trained, 2):
+        towers = ours["model.towers"], theirs["model.towers"]
+        if towers == ("shared", "independent") and ours[_HEAD] == theirs[_HEAD]:
+            yield (
+                joint,
+                solo,
+                {part: _entanglement(joint, solo, part) for part in ("verb", "object")},
+            )
+
+
+def _entanglement(joint: System, solo: System, part: str) -> dict[str, float | None]:
+    def margin(group: str) -> float | None:
+        a, b = (s.mean_and_spread(f"open_world.{group}.{part}")[0] for s in (joint, solo))
+        return None if a is None or b is None else a - b
+
+    seen, unseen = margin("seen"), margin("unseen")
+    return {"seen_margin": seen, "delta": None if seen is None or unseen is None else seen - unseen}
+
+
+def _settings(result: Results) -> dict[str, Any] | None:
+    """A run from before a field was added computed what that field's default does."""
+    return result.settings and Config().maths() | result.settings
+
+
 def _system_key(result: Results) -> str:
     if result.settings:
-        return json.dumps(result.settings, sort_keys=True)
+        return json.dumps(_settings(result), sort_keys=True)
     return _SEED_SUFFIX.sub("", str(result.folder.resolve()))
 
 

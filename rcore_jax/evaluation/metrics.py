@@ -5,14 +5,13 @@ import functools
 from typing import Any
 
 from input_pipeline.vocabulary import Vocabulary
-from rcore_jax.evaluation import bootstrap, calibration, failures, support, temporal
+from rcore_jax.evaluation import bootstrap, calibration, components, failures, support, temporal
 from rcore_jax.evaluation.calibration import Sweep
-from rcore_jax.evaluation.outcomes import Outcomes, percent
+from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.evaluation.summaries import Summaries, World
 from rcore_jax.evaluation.temporal import OrderProbes
 
 FORMAT_VERSION = 1
-_TOP_K = 1, 3, 5, 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Evaluation:
     vocabulary: Vocabulary
     summaries: Summaries
     probes: OrderProbes | None = None
+    component_ranks: dict[str, Any] | None = None
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:
@@ -39,14 +39,20 @@ class Evaluation:
         }
 
     def metrics(self, validation: "Evaluation | None") -> dict[str, Any]:
-        return self.brief() | {
-            "closed_world": self._closed_world(),
-            "calibrated": self._calibrated(validation),
-            "reachability": self._reachability(),
-            "intervals": bootstrap.intervals(self.outcomes),
-            "failures": failures.commonest(self.outcomes, self.vocabulary),
-            "format_version": FORMAT_VERSION,
-        }
+        ranks, is_seen = self.component_ranks, self.outcomes.is_seen
+        further = {"components": components.accuracies(ranks, is_seen)} if ranks else {}
+        return (
+            self.brief()
+            | further
+            | {
+                "closed_world": self._closed_world(),
+                "calibrated": self._calibrated(validation),
+                "reachability": self._reachability(),
+                "intervals": bootstrap.intervals(self.outcomes),
+                "failures": failures.commonest(self.outcomes, self.vocabulary),
+                "format_version": FORMAT_VERSION,
+            }
+        )
 
     def _outcomes(self, world: World, bias: float = 0.0) -> Outcomes:
         return Outcomes.of(world.predictions(bias), world.truth, self.vocabulary)
@@ -88,13 +94,9 @@ class Evaluation:
         is_seen, unseen = self.outcomes.is_seen, self.outcomes.unseen
         pairs = support.PairResults.of(unseen, self.vocabulary, support.MIN_CLIPS)
         spearman, p = pairs.correlation()
-        top_k = {
-            f"{name}_top_k": {str(k): percent(self.summaries.rank[group] < k) for k in _TOP_K}
-            for name, group in (("seen", is_seen), ("unseen", ~is_seen))
-        }
         correlation = {
             "support_spearman": spearman,
             "support_p": p,
             "support_pairs": len(pairs.pair),
         }
-        return top_k | unseen.half_right() | correlation
+        return components.top_k(self.summaries.rank, is_seen) | unseen.half_right() | correlation

@@ -70,18 +70,18 @@ def summarise(
     """The closed world holds the `seen` pairs and the `occurring` ones."""
     seen = seen.ravel()
     candidates = seen, ~seen, ~seen & occurring.ravel()
-    bests, ranks, start = [], [], 0
+    bests, true_ranks, start = [], [], 0
     for batch in batches:
         scores = batch.reshape(len(batch), -1)
         _check_values(scores, start, source)
         bests.append([Best.among(scores, mask) for mask in candidates])
-        ranks.append(_ranks(scores, truth[start : start + len(scores)]))
+        true_ranks.append(ranks(scores, truth[start : start + len(scores)]))
         start += len(scores)
     best_seen, best_unseen, best_occurring = map(Best.joined, zip(*bests, strict=True))
     return Summaries(
         open_world=World(truth, seen[truth], best_seen, best_unseen),
         closed_world=World(truth, seen[truth], best_seen, best_occurring),
-        rank=np.concatenate(ranks),
+        rank=np.concatenate(true_ranks),
     )
 
 
@@ -95,7 +95,7 @@ def _check_values(scores: Float[np.ndarray, "B pairs"], first_row: int, source: 
         )
 
 
-def _ranks(
+def ranks(
     scores: Float[np.ndarray, "B pairs"], truth: Int[np.ndarray, " B"]
 ) -> Float[np.ndarray, " B"]:
     return np.array(

@@ -12,7 +12,8 @@ import jinja2
 from input_pipeline import files
 from input_pipeline.errors import UserError
 from rcore_jax.evaluation import headline
-from rcore_jax.exchange import layout
+from rcore_jax.exchange import bundle, layout
+from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.report.verdict import skipped_notice, verdict
 from rcore_jax.training.run_folder import RunFolder
@@ -20,7 +21,7 @@ from rcore_jax.weights import authors
 from rcore_jax.weights.files import import_torch, write_safetensors
 from rcore_jax.weights.keys import Tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "rcore_jax"
 _FILES = {"README.md", "best.pt", "model.json", "model.safetensors", "rcore_torch.py"}
 
@@ -30,10 +31,9 @@ def export(folder: Path, out: Path, best_pt: bool = False) -> None:
     architecture, (trainable, _) = run.architecture, run.best_weights()
     _refuse_to_overwrite(out, best_pt)
     torch = import_torch("Writing best.pt") if best_pt else None
-    state = (
-        layout.to_state_dict(trainable | run.frozen_weights(), architecture) | run.imported_extras()
-    )
-    description = _describe(run, trainable)
+    weights, architecture = layout.with_lora_merged(trainable | run.frozen_weights(), architecture)
+    state = layout.to_state_dict(weights, architecture) | run.imported_extras()
+    description = _describe(run, architecture, trainable)
 
     out.mkdir(parents=True, exist_ok=True)
     files.write_json(out / "model.json", description)
@@ -46,7 +46,7 @@ def export(folder: Path, out: Path, best_pt: bool = False) -> None:
         out / "model.safetensors", state, {"format": "pt", METADATA_KEY: json.dumps(header)}
     )
     package = importlib.resources.files(__package__)
-    files.write_text(out / "rcore_torch.py", (package / "rcore_torch.py").read_text("utf-8"))
+    files.write_text(out / "rcore_torch.py", bundle.source())
     card = jinja2.Template(
         (package / "model_card.md").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
     )
@@ -73,8 +73,8 @@ def _refuse_to_overwrite(out: Path, best_pt: bool) -> None:
         raise UserError(f"{out / 'best.pt'} would be out of date. Add --best_pt, or remove it.")
 
 
-def _describe(run: RunFolder, trainable: Tensors) -> dict[str, Any]:
-    architecture, data = run.architecture, run.config.data
+def _describe(run: RunFolder, architecture: Architecture, trainable: Tensors) -> dict[str, Any]:
+    data = run.config.data
     return {
         "format_version": FORMAT_VERSION,
         "rcore_jax": importlib.metadata.version("rcore-jax"),

@@ -47,12 +47,19 @@ def import_checkpoint(
     weights, extras = layout.from_state_dict(state, architecture, str(checkpoint))
     if frames is None:
         frames = ours["preprocessing"]["frames"] if ours else _PAPER_FRAMES
+    if architecture.video.sees_order and frames != architecture.video.frame_count:
+        raise UserError(
+            f"This tower's positions are for {architecture.video.frame_count} frames. Leave out "
+            "--frames, or fine-tune it with another data.frames."
+        )
     fields = {
         "data": {"labels": str(labels_path), "videos": videos and str(videos)},
         "model": {
             "head": architecture.head.model_dump(),
-            "labels": {"kind": architecture.labels.kind},
+            "labels": {"kind": "text" if architecture.labels.kind == "text" else "table"},
+            "towers": architecture.towers,
         },
+        "cpr": {"mixing": {"probability": 0}},
         "torc": {"weight": 0},
     }
     config = config_files.override(
@@ -69,18 +76,13 @@ def import_checkpoint(
 
 def _read(path: Path) -> tuple[Tensors, dict[str, Any] | None]:
     """The state dict, and the header that an export of ours has."""
-    ours = None
-    with files.reading(path):
-        if path.suffix.lower() == ".safetensors":
-            state = files.read_safetensors(path)
-            with safetensors.safe_open(path, "np") as file:
-                ours = json.loads((file.metadata() or {}).get(exporting.METADATA_KEY, "null"))
-        else:
-            state = files.read_torch_state(path)
+    state, ours = files.read_weights(path), None
+    if path.suffix.lower() == ".safetensors":
+        with safetensors.safe_open(path, "np") as file:
+            ours = json.loads((file.metadata() or {}).get(exporting.METADATA_KEY, "null"))
     if ours and ours["format_version"] > exporting.FORMAT_VERSION:
         raise UserError(f"{path} was exported by a newer rcore-jax. Upgrade to read it.")
-    wrappers = re.compile(r"^(module\.|_orig_mod\.)+")
-    return {wrappers.sub("", name): tensor for name, tensor in state.items()}, ours
+    return state, ours
 
 
 def _refuse_other_names(header: Mapping[str, Any], labels: Labels) -> None:

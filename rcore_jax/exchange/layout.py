@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from rcore_jax.models import text
-from rcore_jax.models.architecture import Architecture, TextSpec
-from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.models.architecture import Architecture, JointSpec, TextSpec
+from rcore_jax.models.lora import TARGETS
+from rcore_jax.models.recogniser import Recogniser, moved
 from rcore_jax.weights import authors, keys
 from rcore_jax.weights.keys import Key, Tensors
 
@@ -17,6 +18,25 @@ def buffer_names(kind: str) -> tuple[str, str]:
     """Each class's start token, and all its tokens after the context."""
     learner = authors.PROMPT_LEARNERS[kind]
     return f"{learner}.token_prefix", f"{learner}.token_suffix"
+
+
+def with_lora_merged(weights: Tensors, architecture: Architecture) -> tuple[Tensors, Architecture]:
+    """The same function with no LoRA. Its towers share nothing, since each has other matrices."""
+    video, model = architecture.video, Recogniser(architecture)
+    if not isinstance(video, JointSpec) or video.first_adapted_layer is None:
+        return weights, architecture
+    merged = dict(weights)
+    for tower in architecture.video_towers:
+        own = model.tower_weights(weights, tower)
+        for layer in range(video.first_adapted_layer, video.transformer.layers):
+            for lora, matrix in TARGETS.items():
+                block = f"video.block_{layer}"
+                change = own[f"{block}.{lora}.down"] @ own[f"{block}.{lora}.up"]
+                name = f"{block}.{matrix}"
+                own[name] = own[name] + video.lora.alpha / video.lora.rank * change
+        merged |= moved(own, "video", tower)
+    plain = video.model_copy(update={"first_adapted_layer": None, "frozen": False})
+    return merged, architecture.model_copy(update={"video": plain})
 
 
 def to_state_dict(weights: Tensors, architecture: Architecture) -> Tensors:

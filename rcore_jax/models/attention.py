@@ -11,6 +11,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from rcore_jax.models.architecture import TransformerSpec
 from rcore_jax.models.compute import BATCH_AXIS, Compute
 
 Heads = Float[Array, "*batch N heads d"]
@@ -18,37 +19,53 @@ Attend = Callable[[Heads, Heads, Heads], Heads]
 
 
 class Attention(nn.Module):
-    width: int
-    heads: int
+    spec: TransformerSpec
     dtype: DTypeLike
 
     def setup(self) -> None:
-        init = nn.initializers.lecun_normal()
-        self.qkv_kernel = self.param("qkv_kernel", init, (self.width, 3 * self.width))
-        self.qkv_bias = self.param("qkv_bias", nn.initializers.zeros, (3 * self.width,))
-        self.out = nn.Dense(self.width, dtype=self.dtype)
+        width, init = self.spec.width, nn.initializers
+        self.qkv_kernel = self.param("qkv_kernel", init.lecun_normal(), (width, 3 * width))
+        if self.spec.qkv_bias:
+            self.qkv_bias = self.param("qkv_bias", init.zeros, (3 * width,))
+        self.query_norm = nn.RMSNorm(self.spec.epsilon, self.dtype)
+        self.key_norm = nn.RMSNorm(self.spec.epsilon, self.dtype)
+        self.out = nn.Dense(width, dtype=self.dtype)
 
     def __call__(
-        self, x: Float[Array, "*batch N D"], attend: Attend, first_token_only: bool = False
+        self,
+        x: Float[Array, "*batch N D"],
+        attend: Attend,
+        first_token_only: bool = False,
+        added_qkv: Float[Array, "*batch N 3*D"] | float = 0.0,
     ) -> Float[Array, "*batch queries D"]:
         if first_token_only:
-            (q,), (k, v) = self._project(x[..., :1, :], 0, 1), self._project(x, 1, 3)
+            q, (k, v) = self._project(x[..., :1, :], 0, 1), jnp.split(self._project(x, 1, 3), 2, -1)
         else:
-            q, k, v = self._project(x, 0, 3)
-        return self.out(einops.rearrange(attend(q, k, v), "... heads d -> ... (heads d)"))
+            q, k, v = jnp.split(self._project(x, 0, 3) + added_qkv, 3, axis=-1)
+        if self.spec.qk_norm:
+            q, k = self.query_norm(q), self.key_norm(k)
+        attended = attend(
+            *(part.reshape(*part.shape[:-1], self.spec.heads, -1) for part in (q, k, v))
+        )
+        return self.out(einops.rearrange(attended, "... heads d -> ... (heads d)"))
 
-    def _project(self, x: Float[Array, "*batch N D"], start: int, stop: int) -> list[Heads]:
+    def _project(
+        self, x: Float[Array, "*batch N D"], start: int, stop: int
+    ) -> Float[Array, "*batch N parts"]:
         """Some of query, key and value, in one matrix product."""
-        columns = slice(start * self.width, stop * self.width)
-        kernel, bias = self.qkv_kernel[:, columns], self.qkv_bias[columns]
-        parts = jnp.split(x @ kernel.astype(x.dtype) + bias.astype(x.dtype), stop - start, axis=-1)
-        return [part.reshape(*x.shape[:-1], self.heads, -1) for part in parts]
+        columns = slice(start * self.spec.width, stop * self.spec.width)
+        y = x @ self.qkv_kernel[:, columns].astype(x.dtype)
+        return y + self.qkv_bias[columns].astype(x.dtype) if self.spec.qkv_bias else y
 
 
 def over_tokens(
-    q: Heads, k: Heads, v: Heads, mask: Bool[np.ndarray, "*#batch #heads #N N"] | None = None
+    q: Heads,
+    k: Heads,
+    v: Heads,
+    mask: Bool[np.ndarray, "*#batch #heads #N N"] | None = None,
+    bias: Float[Array, "*batch heads N N"] | float = 0.0,
 ) -> Heads:
-    weights = _softmax(jnp.einsum("...nhd,...mhd->...hnm", _scaled(q), k), mask)
+    weights = _softmax(jnp.einsum("...nhd,...mhd->...hnm", _scaled(q), k) + bias, mask)
     return jnp.einsum("...hnm,...mhd->...nhd", weights, v)
 
 
@@ -62,8 +79,8 @@ def over_frames(
     return jnp.einsum("bnhts,bsnhd->btnhd", weights, v)
 
 
-def within_frames(tokens: int, head_width: int, compute: Compute) -> tuple[Attend, int]:
-    """The fastest attention over a frame's tokens, and how many padding tokens it needs."""
+def for_sequence(tokens: int, head_width: int, compute: Compute) -> tuple[Attend, int]:
+    """The fastest attention over so many tokens, and how many padding tokens it needs."""
     if not compute.cudnn_attention or head_width % 8 or head_width > 128:
         return over_tokens, 0
     # cuDNN's backward pass takes even lengths only.

@@ -5,12 +5,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from rcore_jax.config import HeadSettings
+from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.layers import layer_norm
-from rcore_jax.models.scores import LabelEmbeddings, OrderProbe, Scores, normalise
+from rcore_jax.models.scores import (
+    Features,
+    LabelEmbeddings,
+    OrderProbe,
+    Scores,
+    Workings,
+    normalise,
+)
 
 _EPSILON = 1e-5
 
-Features = Float[Array, "B T D"]
+Frames = Float[Array, "B T D"]
 
 
 def similarity(
@@ -21,25 +29,31 @@ def similarity(
 
 
 class VerbEncoder(nn.Module):
-    """The only part of a model that can tell the order of frames."""
+    """Over an image tower, the only part of a model that can tell the order of frames."""
 
-    hidden: int
+    settings: HeadSettings
+    width: int
 
     @nn.compact
-    def __call__(self, features: Features) -> Float[Array, "B D"]:
-        x = nn.Conv(self.hidden, (3,), name="first")(features)
+    def __call__(self, frames: Frames) -> Float[Array, "B width"]:
+        x = nn.Conv(self.settings.hidden, (3,), name="first")(frames)
         x = nn.relu(layer_norm(_EPSILON, name="norm")(x))
-        return nn.Conv(features.shape[-1], (3,), name="second")(x).mean(axis=1)
+        x = nn.Conv(self.width, (3,), name="second")(x)
+        if self.settings.pooling == "mean":
+            return x.mean(axis=1)
+        attention = nn.Dense(1, use_bias=False, name="attention")(x)
+        return (nn.softmax(attention, axis=1) * x).sum(axis=1)
 
 
 class ObjectEncoder(nn.Module):
-    hidden: int
+    settings: HeadSettings
+    width: int
 
     @nn.compact
-    def __call__(self, features: Features) -> Float[Array, "B D"]:
-        x = nn.Dense(self.hidden, name="first")(features.mean(axis=1))
+    def __call__(self, frames: Frames) -> Float[Array, "B width"]:
+        x = nn.Dense(self.settings.hidden, name="first")(frames.mean(axis=1))
         x = nn.relu(layer_norm(_EPSILON, name="norm")(x))
-        return nn.Dense(features.shape[-1], name="second")(x)
+        return nn.Dense(self.width, name="second")(x)
 
 
 class Conditioner(nn.Module):
@@ -55,52 +69,64 @@ class Conditioner(nn.Module):
         return (features @ kernel[:width])[:, None] + (labels @ kernel[width:] + bias)
 
 
-class C2cHead(nn.Module):
-    """C2C (Li et al., 2024): each component on its own, and each given the other."""
-
-    settings: HeadSettings
-
-    def setup(self) -> None:
-        self.verb_encoder = VerbEncoder(self.settings.hidden)
-        self.object_encoder = ObjectEncoder(self.settings.hidden)
-        self.conditional_verb_encoder = VerbEncoder(self.settings.hidden)
-        self.conditional_object_encoder = ObjectEncoder(self.settings.hidden)
-        self.given_object = Conditioner()
-        self.given_verb = Conditioner()
-
-    def __call__(self, features: Features, labels: LabelEmbeddings) -> Scores:
-        verb = similarity(self.verb_encoder(features), labels.verbs)
-        object_ = similarity(self.object_encoder(features), labels.objects)
-        per_object = self.given_object(self.conditional_verb_encoder(features), labels.objects)
-        per_verb = self.given_verb(self.conditional_object_encoder(features), labels.verbs)
-        verb_given_object = similarity(per_object, labels.verbs).swapaxes(1, 2)
-        object_given_verb = similarity(per_verb, labels.objects)
-        join = jnp.multiply if self.settings.pair_score == "product" else jnp.add
-        pair = join(verb_given_object, object_[:, None]) + join(object_given_verb, verb[..., None])
-        return Scores(verb, object_, pair, self.settings.logit_scale)
-
-    def probe_order(
-        self, features: Features, labels: LabelEmbeddings, permutation: Int[Array, "B T"]
-    ) -> OrderProbe | None:
-        forward = normalise(self.verb_encoder(features))
-        backward = normalise(self.verb_encoder(features[:, ::-1]))
-        shuffled = self.verb_encoder(jnp.take_along_axis(features, permutation[..., None], axis=1))
-        return OrderProbe((forward * backward).sum(axis=-1), similarity(shuffled, labels.verbs))
-
-
-class AimHead(nn.Module):
-    """The plain baseline: the mean frame feature against both sets of labels."""
-
-    settings: HeadSettings
-
-    def __call__(self, features: Features, labels: LabelEmbeddings) -> Scores:
-        pooled = features.mean(axis=1)
-        verb, object_ = similarity(pooled, labels.verbs), similarity(pooled, labels.objects)
-        join = jnp.multiply if self.settings.pair_score == "product" else jnp.add
-        pair = join(verb[..., None], object_[:, None])
-        return Scores(verb, object_, pair, self.settings.logit_scale)
+class Head(nn.Module):
+    architecture: Architecture
 
     def probe_order(
         self, features: Features, labels: LabelEmbeddings, permutation: Int[Array, "B T"]
     ) -> OrderProbe | None:
         return None
+
+    @nn.nowrap
+    def join(self, a: Float[Array, "B _ _"], b: Float[Array, "B _ _"]) -> Float[Array, "B V O"]:
+        return a * b if self.architecture.head.pair_score == "product" else a + b
+
+
+class C2cHead(Head):
+    """C2C (Li et al., 2024): each component on its own, and each given the other."""
+
+    def setup(self) -> None:
+        sizes = self.architecture.head, self.architecture.embedding_width
+        self.verb_encoder = VerbEncoder(*sizes)
+        self.object_encoder = ObjectEncoder(*sizes)
+        self.conditional_verb_encoder = VerbEncoder(*sizes)
+        self.conditional_object_encoder = ObjectEncoder(*sizes)
+        self.given_object = Conditioner()
+        self.given_verb = Conditioner()
+
+    def __call__(self, features: Features, labels: LabelEmbeddings) -> Scores:
+        for_verb, for_object = features["verb"], features["object"]
+        per_object = self.given_object(self.conditional_verb_encoder(for_verb), labels.objects)
+        per_verb = self.given_verb(self.conditional_object_encoder(for_object), labels.verbs)
+        workings = Workings(
+            verb_input=for_verb.mean(axis=1),
+            object_input=for_object.mean(axis=1),
+            verb_feature=self.verb_encoder(for_verb),
+            object_feature=self.object_encoder(for_object),
+            verb_given_object=similarity(per_object, labels.verbs).swapaxes(1, 2),
+            object_given_verb=similarity(per_verb, labels.objects),
+        )
+        verb = similarity(workings.verb_feature, labels.verbs)
+        object_ = similarity(workings.object_feature, labels.objects)
+        pair = self.join(workings.verb_given_object, object_[:, None])
+        pair += self.join(workings.object_given_verb, verb[..., None])
+        return Scores(verb, object_, pair, self.architecture.head.logit_scale, workings=workings)
+
+    def probe_order(
+        self, features: Features, labels: LabelEmbeddings, permutation: Int[Array, "B T"]
+    ) -> OrderProbe | None:
+        frames = features["verb"]
+        forward = normalise(self.verb_encoder(frames))
+        backward = normalise(self.verb_encoder(frames[:, ::-1]))
+        shuffled = self.verb_encoder(jnp.take_along_axis(frames, permutation[..., None], axis=1))
+        return OrderProbe((forward * backward).sum(axis=-1), similarity(shuffled, labels.verbs))
+
+
+class AimHead(Head):
+    """The plain baseline: the mean frame feature against both sets of labels."""
+
+    def __call__(self, features: Features, labels: LabelEmbeddings) -> Scores:
+        verb = similarity(features["verb"].mean(axis=1), labels.verbs)
+        object_ = similarity(features["object"].mean(axis=1), labels.objects)
+        pair = self.join(verb[..., None], object_[:, None])
+        return Scores(verb, object_, pair, self.architecture.head.logit_scale)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 _MIN_ROW_LENGTH = 32
 
@@ -28,6 +28,13 @@ class Packing:
     @property
     def members(self) -> Bool[np.ndarray, "rows places N"]:
         return self.place[:, None] == np.arange(self.place.max() + 1)[:, None]
+
+    def pooling_shares(self, pooling: str) -> Float[np.ndarray, "rows places N"]:
+        """What each slot adds to each prompt's feature: its `first` token, `end` or `mean`."""
+        members = self.members
+        count, so_far = members.sum(axis=-1, keepdims=True), members.cumsum(axis=-1)
+        shares = {"first": so_far == 1, "end": so_far == count, "mean": 1 / np.maximum(count, 1)}
+        return (members * shares[pooling]).astype(np.float32)
 
     @property
     def order(self) -> Int[np.ndarray, " C"]:

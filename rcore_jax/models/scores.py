@@ -5,6 +5,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+# By component. With a shared tower they are all one array. Some towers give one frame a clip.
+Features = dict[str, Float[Array, "B T D"]]
+
 
 @flax.struct.dataclass
 class LabelEmbeddings:
@@ -15,13 +18,27 @@ class LabelEmbeddings:
 
 
 @flax.struct.dataclass
+class Workings:
+    """What C2C computes on its way, which its own further losses look at."""
+
+    verb_input: Float[Array, "B D"]
+    object_input: Float[Array, "B D"]
+    verb_feature: Float[Array, "B E"]
+    object_feature: Float[Array, "B E"]
+    verb_given_object: Float[Array, "B V O"]
+    object_given_verb: Float[Array, "B V O"]
+
+
+@flax.struct.dataclass
 class Scores:
-    """Raw scores. `scale` turns any of them into logits."""
+    """Raw scores. `scale` turns any of them into logits. `extras` are the target's and tool's."""
 
     verb: Float[Array, "B V"]
     object: Float[Array, "B O"]
     pair: Float[Array, "B V O"]
     scale: float = flax.struct.field(pytree_node=False)
+    extras: tuple[Float[Array, "B C"], ...] = ()
+    workings: Workings | None = None
 
 
 @flax.struct.dataclass

@@ -1,8 +1,8 @@
-"""The label tower that ignores names: one learned vector per verb and per object."""
+"""Label towers that ignore names: one learned vector per verb and per object, or nothing."""
 
 import flax.linen as nn
 
-from rcore_jax.models.architecture import TableSpec
+from rcore_jax.models.architecture import ClassesSpec, TableSpec
 from rcore_jax.models.compute import Compute
 from rcore_jax.models.roles import Role
 from rcore_jax.models.scores import LabelEmbeddings, normalise
@@ -24,3 +24,14 @@ class TableTower(nn.Module):
     @nn.nowrap
     def role(self, name: str) -> Role:
         return Role.VISUAL
+
+
+class NoTower(nn.Module):
+    """For heads that classify."""
+
+    spec: ClassesSpec
+    width: int
+    compute: Compute
+
+    def __call__(self) -> None:
+        return None

@@ -1,4 +1,4 @@
-"""The label tower that reads names: learned prompts through CLIP's frozen text encoder."""
+"""The label tower that reads names: learned prompts through a frozen text encoder."""
 
 import functools
 
@@ -55,7 +55,7 @@ class Prompts(nn.Module):
 
 
 class TextEncoder(nn.Module):
-    """Causal and read at the end token, so nothing after a prompt's end can matter."""
+    """CLIP's, which is causal and read at the end token, or a BERT. Neither reads any padding."""
 
     spec: TextSpec
     compute: Compute
@@ -64,20 +64,24 @@ class TextEncoder(nn.Module):
     def __call__(
         self, x: Float[Array, "rows N D"], packed: packing.Packing
     ) -> Float[Array, "C projection"]:
-        transformer, compute = self.spec.transformer, self.compute
-        attend = functools.partial(attention.over_tokens, mask=packed.mask(causal=True))
+        spec, transformer, compute = self.spec, self.spec.transformer, self.compute
+        attend = functools.partial(attention.over_tokens, mask=packed.mask(spec.pooling == "end"))
+        # A BERT normalises after each block and before the first; CLIP the other way round.
+        norm_name = "first_norm" if transformer.post_norm else "final_norm"
+        norm = layer_norm(transformer.epsilon, name=norm_name)
         # The residual stream stays in float32: it is small, and carries the context's gradient.
-        x = compute.across_devices(x)
+        x = compute.across_devices(norm(x) if transformer.post_norm else x)
         block = Block(transformer, compute.dtype, parent=None)
         for layer in range(transformer.layers):
             x = compute.across_devices(run_block(self, f"block_{layer}", block, x, attend=attend))
-        members = packed.members
-        is_end = members & ~np.pad(members[..., 1:], ((0, 0), (0, 0), (0, 1)))
-        ends = jnp.einsum("rpn,rnd->rpd", is_end.astype(np.float32), x, precision="highest")
-        ends = compute.on_every_device(compute.across_devices(ends))
-        ends = ends.reshape(-1, transformer.width)[packed.order]
-        ends = layer_norm(transformer.epsilon, name="final_norm")(ends)
-        return nn.Dense(self.spec.projection, use_bias=False, name="projection")(ends)
+        shares = packed.pooling_shares(spec.pooling)
+        pooled = jnp.einsum("rpn,rnd->rpd", shares, x, precision="highest")
+        pooled = compute.on_every_device(compute.across_devices(pooled))
+        pooled = pooled.reshape(-1, transformer.width)[packed.order]
+        pooled = pooled if transformer.post_norm else norm(pooled)
+        if spec.projection is None:
+            return pooled
+        return nn.Dense(spec.projection, use_bias=False, name="projection")(pooled)
 
 
 class TextTower(nn.Module):

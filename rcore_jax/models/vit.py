@@ -1,19 +1,16 @@
-"""The video tower: an image ViT (CLIP's, DINOv2 or the original) with AIM adapters."""
+"""A video tower: an image ViT (CLIP's, DINOv2 or the original) with AIM adapters."""
 
 import functools
 
-import einops
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Key, UInt8
+from jaxtyping import Array, Float, UInt8
 
-from rcore_jax.models import attention
+from rcore_jax.models import attention, dropping, patches
 from rcore_jax.models.architecture import VitSpec
 from rcore_jax.models.compute import Compute
 from rcore_jax.models.layers import Block, layer_norm
 from rcore_jax.models.roles import Role
-from rcore_jax.models.scores import normalise
 from rcore_jax.models.stack import run_block
 
 
@@ -23,16 +20,13 @@ class Vit(nn.Module):
 
     @nn.compact
     def __call__(
-        self, clips: UInt8[Array, "B T R R 3"], clip_keys: Key[Array, " B"] | None = None
+        self, clips: UInt8[Array, "B T R R 3"], clip_keys: dropping.ClipKeys = None
     ) -> Float[Array, "B T D"]:
-        """One unit vector per frame. `clip_keys` switches stochastic depth on."""
         spec, transformer = self.spec, self.spec.transformer
         x = self._embed(clips)
-        attend, padding = attention.within_frames(
-            x.shape[2], transformer.width // transformer.heads, self.compute
-        )
+        attend, padding = attention.for_sequence(x.shape[2], transformer.head_width, self.compute)
         x = jnp.pad(x, ((0, 0), (0, 0), (0, padding), (0, 0)))
-        gates = self._gates(len(clips), clip_keys)
+        gates = dropping.gates(len(clips), transformer.layers, spec.stochastic_depth, clip_keys)
         block = Block(transformer, self.compute.dtype, parent=None)
         for layer in range(transformer.layers):
             run = functools.partial(run_block, self, f"block_{layer}", block, attend=attend)
@@ -45,7 +39,7 @@ class Vit(nn.Module):
         features = layer_norm(transformer.epsilon, name="post_norm")(x[:, :, 0].astype(jnp.float32))
         if spec.projection:
             features = nn.Dense(spec.projection, use_bias=False, name="projection")(features)
-        return normalise(features)
+        return features
 
     @nn.nowrap
     def role(self, name: str) -> Role:
@@ -57,17 +51,9 @@ class Vit(nn.Module):
 
     def _embed(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B T N D"]:
         spec, dtype, init = self.spec, self.compute.dtype, nn.initializers
-        width, patch = spec.transformer.width, spec.patch
-        pixels = (clips / 255 - jnp.array(spec.pixel_mean)) / jnp.array(spec.pixel_std)
-        patches = einops.rearrange(
-            pixels.astype(dtype), "b t (h p) (w q) c -> b t (h w) p q c", p=patch, q=patch
-        )
-        x = nn.DenseGeneral(
-            width, axis=(-3, -2, -1), use_bias=spec.patch_bias, dtype=dtype, name="patches"
-        )(patches)
-        class_token = self.param("class_token", init.normal(0.02), (width,))
-        class_tokens = jnp.broadcast_to(class_token, (*x.shape[:2], 1, width))
-        x = jnp.concatenate([class_tokens, x], axis=2)
+        width = spec.transformer.width
+        x = patches.embed(clips, spec, dtype, spec.patch_bias)
+        x = patches.prepend(self.param("class_token", init.normal(0.02), (width,)), x)
         # From scratch, positions start as strong as the patches, or motion takes long to show.
         x += self.param("positions", init.normal(1.0), (1 + spec.grid**2, width))
         # One vector for all frames: the tower is blind to their order.
@@ -75,11 +61,3 @@ class Vit(nn.Module):
         if spec.pre_norm:
             x = layer_norm(spec.transformer.epsilon, name="pre_norm")(x)
         return x.astype(dtype)
-
-    def _gates(self, clips: int, clip_keys: Key[Array, " B"] | None) -> Float[Array, "B layers 2"]:
-        """Drawn from each clip's own key, so that splitting a batch changes nothing."""
-        layers = self.spec.transformer.layers
-        if clip_keys is None:
-            return jnp.ones((clips, layers, 2))
-        keep = 1 - jnp.linspace(0, self.spec.stochastic_depth, layers)[:, None]
-        return jax.vmap(lambda key: jax.random.bernoulli(key, keep, (layers, 2)))(clip_keys) / keep

@@ -47,8 +47,8 @@ def write_report(
 
 
 def write_comparison(folder: Path, systems: Sequence[System]) -> None:
-    paired = tables.paired_tests(systems)
-    every_table = tables.papers(systems) + ([paired] if paired else [])
+    paired, entanglement = tables.paired_tests(systems), tables.entanglement(systems)
+    every_table = [*tables.papers(systems), *filter(None, (paired, entanglement))]
     folder.mkdir(parents=True, exist_ok=True)
     files.write_text(folder / "tables.md", "\n\n".join(t.markdown() for t in every_table) + "\n")
     files.write_text(folder / "tables.tex", "\n\n".join(t.latex() for t in every_table) + "\n")
@@ -60,6 +60,7 @@ def write_comparison(folder: Path, systems: Sequence[System]) -> None:
         metrics=systems[0].runs[0].metrics,
         summary=tables.summary(systems),
         paired=paired,
+        entanglement=entanglement,
         papers=tables.papers(systems),
         curves=charts.overlaid_curves(systems),
     )

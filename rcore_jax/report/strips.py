@@ -14,7 +14,7 @@ from input_pipeline import transforms, video
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
-from input_pipeline.settings import MixingSettings
+from input_pipeline.settings import DataSettings, MixingSettings
 from input_pipeline.training_set import TrainingSet
 from rcore_jax.evaluation.metrics import Evaluation
 
@@ -34,8 +34,10 @@ class Strip:
 class _VideoFiles:
     clips: Sequence[Clip]
 
-    def frames(self, index: int, which: slice = slice(None)) -> UInt8[np.ndarray, "T H W 3"]:
-        return video.read_frames(self.clips[index].source, _FRAMES, _SHORT_SIDE)[which]
+    def frames(
+        self, index: int, which: Sequence[int] = range(_FRAMES)
+    ) -> UInt8[np.ndarray, "T H W 3"]:
+        return video.read_frames(self.clips[index].source, _FRAMES, _SHORT_SIDE)[list(which)]
 
 
 def failures(
@@ -69,9 +71,9 @@ def mixes(labels: Labels, mixing: MixingSettings) -> list[Strip]:
     if not mixing.probability or not clips:
         return []
     rng, strips = np.random.default_rng(0), []
-    always = mixing.model_copy(update={"probability": 1.0})
+    data = DataSettings(frames=_FRAMES, resolution=_SIDE)
     with contextlib.suppress(UserError):
-        training_set = TrainingSet.of(labels, _VideoFiles(clips), _SIDE, always)
+        training_set = TrainingSet.of(labels, _VideoFiles(clips), data, mixing).with_probability(1)
         for index in rng.permutation(len(clips))[:_MIXES]:
             example, clip = training_set.example(index, rng), clips[index]
             donor = objects[example["donor_object"]]

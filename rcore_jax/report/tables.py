@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rcore_jax.evaluation import headline
-from rcore_jax.evaluation.comparison import System, paired_test
+from rcore_jax.evaluation.comparison import System, entanglements, paired_test
 
 _GROUPS = {"seen": "seen", "unseen": "unseen", "H.M.": "harmonic_mean"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
-_LATEX |= {"±": r"$\pm$", "*": "{*}"} | {char: f"\\{char}" for char in "#$%&_{}"}
+_LATEX |= {"Δ": r"$\Delta$", "±": r"$\pm$", "*": "{*}"} | {char: f"\\{char}" for char in "#$%&_{}"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +142,20 @@ def paired_tests(systems: Sequence[System]) -> Table | None:
     headings = [("", "System"), *(("H.M.", name) for name in ("seeds", "change", "p"))]
     headings += [("Unseen", name) for name in ("change", "better", "worse", "p")]
     return Table(f"Against {' '.join(baseline.name.split())}", headings, rows) if rows else None
+
+
+def entanglement(systems: Sequence[System]) -> Table | None:
+    rows = [
+        [
+            f"{joint.name} against {solo.name}",
+            *(_signed(part[key]) for part in parts.values() for key in ("seen_margin", "delta")),
+        ]
+        for joint, solo, parts in entanglements(systems)
+    ]
+    headings = [(part, name) for part in ("Verb", "Object") for name in ("seen margin", "Δ_ent")]
+    return (
+        Table("Entanglement", [("", "Shared, and independent"), *headings], rows) if rows else None
+    )
 
 
 def csv_rows(systems: Sequence[System]) -> Iterator[list[object]]:

@@ -42,32 +42,43 @@ class Devices:
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, jax.P())
 
+    @property
+    def by_row(self) -> NamedSharding:
+        return NamedSharding(self.mesh, jax.P(BATCH_AXIS))
+
     def replicate(self, tree: Any) -> Any:
         """Every process gives the same arrays."""
         return jax.tree.map(lambda array: _place(array, self.replicated), tree)
 
     def own_rows(self, batch_size: int) -> list[int]:
         """The clips of a batch that this process's devices work on."""
-        shares = self._by_row.addressable_devices_indices_map((batch_size,)).values()
+        shares = self.by_row.addressable_devices_indices_map((batch_size,)).values()
         return sorted(row for (rows,) in filter(None, shares) for row in range(batch_size)[rows])
 
     def shard(self, own_rows: Any) -> Any:
         """A whole batch, from each process's rows of it."""
         return jax.tree.map(
-            lambda rows: jax.make_array_from_process_local_data(self._by_row, rows), own_rows
+            lambda rows: jax.make_array_from_process_local_data(self.by_row, rows), own_rows
         )
 
-    def place_frozen(self, frozen: Weights, settings: TrainSettings) -> Weights:
-        """The blocks' matrices are cast here once, rather than in every step."""
+    def frozen_layout(self, frozen: Weights, settings: TrainSettings) -> Weights:
+        """The blocks' matrices are cast once, rather than in every step, and may be sharded."""
         dtype = self.compute(settings).dtype
 
-        def place(name: str, weight: np.ndarray) -> jax.Array:
+        def layout(name: str, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
             if ".block_" not in name or not name.endswith("kernel"):
-                return _place(weight, self.replicated)
-            shards = settings.shard_frozen and len(weight) % self.count == 0
-            return _place(np.asarray(weight, dtype), self._by_row if shards else self.replicated)
+                return jax.ShapeDtypeStruct(shape, jnp.float32, sharding=self.replicated)
+            shards = settings.shard_frozen and shape[0] % self.count == 0
+            sharding = self.by_row if shards else self.replicated
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 
-        return {name: place(name, weight) for name, weight in frozen.items()}
+        return {name: layout(name, weight.shape) for name, weight in frozen.items()}
+
+    def place_frozen(self, frozen: Weights, settings: TrainSettings) -> Weights:
+        return {
+            name: _place(np.asarray(frozen[name], layout.dtype), layout.sharding)
+            for name, layout in self.frozen_layout(frozen, settings).items()
+        }
 
     def compute(self, settings: TrainSettings) -> Compute:
         device = self.mesh.devices.flat[0]
@@ -102,10 +113,6 @@ class Devices:
     def describe(self) -> str:
         processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
         return f"{self.count} × {self.mesh.devices.flat[0].device_kind}{processes}"
-
-    @property
-    def _by_row(self) -> NamedSharding:
-        return NamedSharding(self.mesh, jax.P(BATCH_AXIS))
 
 
 def _place(array: Any, sharding: NamedSharding) -> jax.Array:

@@ -18,7 +18,7 @@ from input_pipeline.records import Records
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.config import Config
 from rcore_jax.evaluation.metrics import Evaluation
-from rcore_jax.evaluation.summaries import summarise
+from rcore_jax.evaluation.summaries import ranks, summarise
 from rcore_jax.evaluation.temporal import OrderProbes
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.models.scores import LabelEmbeddings
@@ -43,17 +43,21 @@ class Evaluator:
         """The scores are also written into `keep`, if it is given."""
         truth, probes = self.vocabulary.pair_indices(self.labels.split(split)), []
 
+        extras = self.labels.extra_indices(split, self.model.architecture.extra_names)
+        own_truths = np.column_stack([*np.divmod(truth, len(self.vocabulary.objects)), extras])
+
         def pair_scores() -> Iterator[Float[np.ndarray, "B V O"]]:
-            for rows, (scores, probe) in self._batches(weights, split):
-                probes.append(probe)
+            for rows, (scores, probe, components) in self._batches(weights, split):
+                probes.append((probe, _ranks(components, own_truths[rows])))
                 if keep is not None:
                     keep[rows] = scores
                 yield scores
 
         occurring = self.vocabulary.occurring(self.labels.clips)
         summaries = summarise(pair_scores(), truth, self.vocabulary.seen, occurring)
-        joined = jax.tree.map(lambda *parts: np.concatenate(parts), *probes)
-        return Evaluation(self.vocabulary, summaries, OrderProbes(**joined))
+        joined, own_ranks = jax.tree.map(lambda *parts: np.concatenate(parts), *probes)
+        by_component = dict(zip(self.model.architecture.tower_of, own_ranks, strict=False))
+        return Evaluation(self.vocabulary, summaries, OrderProbes(**joined), by_component)
 
     def _batches(self, weights: Weights, split: str) -> Iterator[tuple[slice, Any]]:
         """Every clip exactly once, in order. The devices work one batch ahead of the caller."""
@@ -90,7 +94,7 @@ class Evaluator:
             yield finished()
 
     @functools.cached_property
-    def _embed_labels(self) -> Callable[[Weights], LabelEmbeddings]:
+    def _embed_labels(self) -> Callable[[Weights], LabelEmbeddings | None]:
         return jax.jit(self.model.embed_labels, out_shardings=self.devices.replicated)
 
     @functools.cached_property
@@ -102,19 +106,42 @@ class Evaluator:
 def _score_and_probe(
     model: Recogniser,
     weights: Weights,
-    labels: LabelEmbeddings,
+    labels: LabelEmbeddings | None,
     clips: UInt8[Array, "B T R R 3"],
     order: Int[Array, "B T"],
-) -> tuple[Float[Array, "B V O"], dict[str, Array | None]]:
-    """The tower is blind to order, so reordering its features is reordering the frames."""
-    features = model.frame_features(weights, clips)
+) -> tuple[Float[Array, "B V O"], dict[str, Array | None], list[Float[Array, "B C"]]]:
+    features = model.features(weights, clips)
 
-    def best_pair(reordered: Float[Array, "B T D"]) -> Int[Array, " B"]:
+    def best_pair(frames: Int[Array, "B T"]) -> Int[Array, " B"]:
+        def reorder(x: Array) -> Array:
+            return jax.vmap(lambda clip, indices: clip[indices])(x, frames)
+
+        # Reordering an order-blind tower's features is reordering the frames, and far cheaper.
+        if model.architecture.video.sees_order:
+            reordered = model.features(weights, reorder(clips))
+        else:
+            reordered = jax.tree.map(reorder, features)
         return model.score(weights, reordered, labels).pair.reshape(len(clips), -1).argmax(axis=1)
 
-    probe = model.probe_order(weights, features, labels, order)
-    return model.score(weights, features, labels).pair, {
-        "shuffled": best_pair(jnp.take_along_axis(features, order[..., None], axis=1)),
-        "reversed": best_pair(features[:, ::-1]),
+    backwards = jnp.broadcast_to(jnp.arange(order.shape[1])[::-1], order.shape)
+    shuffled, reversed_ = jax.lax.map(best_pair, jnp.stack([order, backwards]))
+    scores, probe = (
+        model.score(weights, features, labels),
+        model.probe_order(weights, features, labels, order),
+    )
+    probes = {
+        "shuffled": shuffled,
+        "reversed": reversed_,
         "reverse_cosine": probe.reverse_cosine if probe else None,
     }
+    return (
+        scores.pair,
+        probes,
+        [scores.verb, scores.object, *scores.extras] if scores.extras else [],
+    )
+
+
+def _ranks(
+    components: list[Float[np.ndarray, "B C"]], truths: Int[np.ndarray, "B components"]
+) -> list[Float[np.ndarray, " B"]]:
+    return [ranks(scores, truth) for scores, truth in zip(components, truths.T, strict=False)]

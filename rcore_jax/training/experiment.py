@@ -15,7 +15,9 @@ from input_pipeline.labels import Labels
 from input_pipeline.records import Records
 from input_pipeline.training_set import TrainingSet
 from rcore_jax.config import Config, flatten
-from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.losses import Pairs
+from rcore_jax.models.architecture import Architecture
+from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training import compilation, faults, hosts, testing, transfer
 from rcore_jax.training.checkpoints import Checkpoints
 from rcore_jax.training.devices import Devices
@@ -71,12 +73,13 @@ def _train(
     if checkpoints:
         monitor = Monitor(run.events, progress.step, per_epoch, config.train.epochs, batch_size)
         journal = Journal(run, checkpoints, stack.enter_context(contextlib.closing(monitor)))
-    tables = vocabulary.seen, vocabulary.frequent_by_conditionals, np.int32(config.seed)
     Loop(
         step=step,
-        constants=Constants(frozen, *devices.replicate(tables)),
+        constants=Constants(
+            frozen, *devices.replicate((Pairs.of(vocabulary), np.int32(config.seed)))
+        ),
         training_set=TrainingSet.of(
-            labels, splits["train"], config.data.resolution, config.cpr.mixing
+            labels, splits["train"], config.data, config.cpr.mixing, model.architecture.extra_names
         ),
         validate=lambda weights: evaluator.evaluate(weights, "val").brief(),
         devices=devices,
@@ -107,7 +110,7 @@ def _lead(config: Config, labels: Labels, run: RunFolder, stack: contextlib.Exit
     checkpoints = stack.enter_context(contextlib.closing(Checkpoints(run.checkpoints)))
     if checkpoints.latest_step is None:
         labels, splits, state = _start(config, labels, run)
-        progress = Progress()
+        progress = Progress(select=config.train.select)
     else:
         run.refuse_other_maths(config)
         labels, splits = preparation.prepare(labels, SPLITS, config.data)
@@ -133,16 +136,20 @@ def _start(
     config: Config, labels: Labels, run: RunFolder
 ) -> tuple[Labels, dict[str, Records], TrainState]:
     run.refuse_to_start_over()
-    load = transfer.start_from if config.model.start_from else pretrained.load
     # A model that does not load is refused before the long preparation.
-    architecture, given = load(config, labels.vocabulary)
+    architecture, given = _load(config, labels)
     labels, splits = preparation.prepare(labels, SPLITS, config.data)
     if labels.skipped:
-        architecture, given = load(config, labels.vocabulary)
+        architecture, given = _load(config, labels)
     model = Recogniser(architecture)
     trainable, frozen = model.partition(model.initialise(config.seed, given))
     run.start(config, architecture, labels, frozen)
     return labels, splits, TrainState.initial(trainable)
+
+
+def _load(config: Config, labels: Labels) -> tuple[Architecture, Weights]:
+    load = transfer.start_from if config.model.start_from else pretrained.load
+    return load(config, labels.vocabulary, [*map(labels.extra_names, config.model.head.extras)])
 
 
 def _refuse_unequal_processes(config: Config) -> None:
@@ -158,7 +165,7 @@ def _warn_of_surprises(config: Config, labels: Labels) -> None:
     vocabulary = labels.vocabulary
     labels.warn_of_oddities()
     seen = vocabulary.seen.ravel()[labels.pair_indices("val")]
-    if seen.all() or not seen.any():
+    if config.train.select == "harmonic_mean" and (seen.all() or not seen.any()):
         absent = "unseen" if seen.all() else "seen"
         log.warning("val has no %s pairs, so accuracy chooses the best epoch, not H.M.", absent)
     for name, ramp in ("torc", config.torc), ("cpr.margin_loss", config.cpr.margin_loss):

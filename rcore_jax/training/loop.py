@@ -78,7 +78,7 @@ class Loop:
                     journal.checkpoints.save(state, progress)
                 if stop:
                     break
-            hosts.from_leader(lambda: journal and journal.checkpoints.wait())
+            hosts.from_leader(lambda: journal.checkpoints.wait() if journal else None)
         if stop := stop or vote.settle(signals[0] if signals else 0):
             log.info("Stopped, and saved step %d. Run the same command to go on.", progress.step)
             raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)

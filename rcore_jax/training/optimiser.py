@@ -1,5 +1,6 @@
 """AdamW, with a rate and a decay for each role, under one warm-up and cosine schedule."""
 
+import collections
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -21,6 +22,19 @@ def rate_factor(epochs_done: Float[Array, ""], settings: TrainSettings) -> Float
     return jnp.where(epochs_done < warmup, rising, falling)
 
 
+def clipped(gradients: Weights, limit: float, owner: Callable[[str], str]) -> Weights:
+    """Each owner's gradients on their own, so that independent towers stay independent."""
+    groups: dict[str, Weights] = collections.defaultdict(dict)
+    for name, gradient in gradients.items():
+        groups[owner(name)][name] = gradient
+    clip = optax.clip_by_global_norm(limit)
+    return {
+        name: gradient
+        for group in groups.values()
+        for name, gradient in clip.update(group, optax.EmptyState())[0].items()
+    }
+
+
 def apply_gradients(
     state: TrainState,
     gradients: Weights,
@@ -39,5 +53,6 @@ def apply_gradients(
     trainable = {}
     for name, weight in state.trainable.items():
         rate, decay = rates_and_decays[role(name)]
+        decay *= settings.decay_vectors or weight.ndim > 1
         trainable[name] = weight - factor * rate * (directions[name] + decay * weight)
     return TrainState(adam.count, trainable, adam.mu, adam.nu)

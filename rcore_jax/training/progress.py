@@ -10,6 +10,7 @@ class Progress:
     step: int = 0
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     epoch_sums: dict[str, float] = dataclasses.field(default_factory=dict)
+    select: str = "harmonic_mean"
 
     def add_step(self, scalars: Mapping[str, float]) -> None:
         self.step += 1
@@ -26,14 +27,14 @@ class Progress:
 
     @property
     def best(self) -> dict[str, Any] | None:
-        """The epoch with the highest validation H.M.; of equals, the latest."""
-        return max(reversed(self.history), key=_merit, default=None)
+        """The epoch with the highest validation H.M., or seen accuracy; of equals, the latest."""
+        return max(reversed(self.history), key=lambda row: _merit(row, self.select), default=None)
 
 
-def _merit(row: Mapping[str, Any]) -> tuple[float, float]:
+def _merit(row: Mapping[str, Any], select: str) -> tuple[float, float]:
     """Where H.M. is zero or undefined, as without unseen clips, the accuracies decide."""
     world = row["val"]["open_world"]
     mean, seen, unseen = (
         world[group]["composition"] or 0.0 for group in ("harmonic_mean", "seen", "unseen")
     )
-    return mean, seen + unseen
+    return (seen, 0.0) if select == "seen" else (mean, seen + unseen)

@@ -25,7 +25,7 @@ from rcore_jax.weights.files import read_safetensors, write_safetensors
 from rcore_jax.weights.keys import Tensors
 
 FORMAT = "rcore-jax run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIBRARIES = (
     "rcore-jax",
     "jax",
@@ -183,7 +183,7 @@ class RunFolder:
 
     def resume(self, config: Config, labels: Labels) -> None:
         """Notes where the data is now, if it is the same data."""
-        if labels.digest() != self.manifest["labels_digest"]:
+        if labels.digest(config.model.head.extras) != self.manifest["labels_digest"]:
             raise UserError(
                 f"data.labels: the usable clips of {labels.path}, or their labels, are not those "
                 f"that the run in {self.path} began with. Restore them, or use another --workdir."
@@ -200,14 +200,14 @@ class RunFolder:
         return self.path / "trainable.safetensors"
 
     def _best_epoch(self) -> int | None:
-        best = Progress(history=self.history()).best
+        best = Progress(history=self.history(), select=self.config.train.select).best
         return best["epoch"] if best else None
 
     def _write_manifest(
         self, config: Config, architecture: dict[str, Any], labels: Labels, **origin: str
     ) -> None:
         fields = config.model_dump()
-        for name in "labels", "videos":
+        for name in "labels", "videos", "annotations":
             if location := fields["data"][name]:
                 fields["data"][name] = str(Path(location).expanduser().resolve())
         manifest = {
@@ -215,7 +215,7 @@ class RunFolder:
             "format_version": FORMAT_VERSION,
             "config": fields,
             "architecture": architecture,
-            "labels_digest": labels.digest(),
+            "labels_digest": labels.digest(config.model.head.extras),
             "skipped_clips": {clip.id: reason for clip, reason in labels.skipped},
             "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         }

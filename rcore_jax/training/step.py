@@ -8,7 +8,7 @@ import einops
 import flax.struct
 import jax
 import optax
-from jaxtyping import Array, Bool, Float, Int, Key, UInt8
+from jaxtyping import Array, Float, Int, Key, UInt8
 
 from input_pipeline.training_set import Batch
 from rcore_jax import losses
@@ -26,8 +26,7 @@ class Constants:
     """Passed as an argument, because arrays that a jitted function closes over are compiled in."""
 
     frozen: Weights
-    seen: Bool[Array, "V O"]
-    frequent: Bool[Array, "V O"]
+    pairs: losses.Pairs
     seed: Int[Array, ""]
 
 
@@ -63,6 +62,8 @@ class Step:
         factor = optimiser.rate_factor(state.step / self.steps_per_epoch, settings)
         scalars["gradient_norm"] = optax.tree.norm(gradients)
         scalars["learning_rate"] = factor * settings.learning_rate
+        if settings.gradient_clip:
+            gradients = optimiser.clipped(gradients, settings.gradient_clip, self.model.owner)
         state = optimiser.apply_gradients(state, gradients, factor, self.model.role, settings)
         # Lets the loop see that a state is spoilt before it saves it.
         scalars["weight_norm"] = optax.tree.norm(state.trainable)
@@ -72,20 +73,20 @@ class Step:
         self, trainable: Weights, constants: Constants, examples: Examples, epoch: Int[Array, ""]
     ) -> tuple[Weights, Scalars]:
         """The label tower runs forward and backward once, however many passes the clips take."""
-        label_set = losses.expanded_label_set(constants.seen, examples.targets)
+        label_set = losses.label_set(constants.pairs, examples.targets, self.config)
         labels, through_label_tower = jax.vjp(
             lambda weights: self.model.embed_labels(weights | constants.frozen), trainable
         )
 
         def loss(
-            weights: Weights, labels: LabelEmbeddings, part: Examples
+            weights: Weights, labels: LabelEmbeddings | None, part: Examples
         ) -> tuple[Float[Array, ""], Scalars]:
             weights = weights | constants.frozen
-            features = self.model.frame_features(weights, part.clips, part.clip_keys)
+            features = self.model.features(weights, part.clips, part.clip_keys)
             scores = self.model.score(weights, features, labels)
             probe = self.model.probe_order(weights, features, labels, part.permutation)
             terms = losses.terms(
-                scores, probe, part.targets, label_set, constants.frequent, self.config
+                scores, probe, part.targets, label_set, constants.pairs, self.config
             )
             means = {name: term.mean() for name, term in terms.items()}
             total = losses.total(means, epoch, self.config)

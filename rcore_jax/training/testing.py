@@ -54,7 +54,7 @@ def _as_in_training(labels: Labels, run: RunFolder) -> Labels:
     labels = labels.without(
         [(clip, reasons[clip.id]) for clip in labels.clips if clip.id in reasons]
     )
-    if labels.digest() != run.manifest["labels_digest"]:
+    if labels.digest(run.config.model.head.extras) != run.manifest["labels_digest"]:
         log.warning(
             "%s has changed since: it may now test clips that the model trained on.", labels.path
         )

@@ -9,13 +9,15 @@ import numpy as np
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.config import PAPER_CLIP, Config
-from rcore_jax.models.architecture import Architecture, TableSpec, TextSpec
+from rcore_jax.models.architecture import Architecture, LabelSpec, TextSpec
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training.run_folder import RunFolder
-from rcore_jax.weights import files, pretrained
+from rcore_jax.weights import files, keys, pretrained, video_towers
 
 _PARTS = {
     ".adapters.": "the adapters",
+    "_lora.": "the adapters",
+    "_video.": "the further video towers",
     "video.": "the video tower",
     "labels.encoder.": "the text encoder",
     "labels.": "the learned prompts and projections",
@@ -27,39 +29,50 @@ _KINDS = "verb", "object"
 log = logging.getLogger(__name__)
 
 
-def start_from(config: Config, vocabulary: Vocabulary) -> tuple[Architecture, Weights]:
+def start_from(
+    config: Config, vocabulary: Vocabulary, extras: pretrained.ExtraNames = ()
+) -> tuple[Architecture, Weights]:
     """The towers are the model's own. Every weight that still fits is kept."""
     run = RunFolder(Path(str(config.model.start_from)).expanduser())
-    source, known = run.architecture, run.vocabulary
-    weights = run.best_weights()[0] | run.frozen_weights()
-    architecture = Architecture(
-        video=pretrained.configured(source.video, config.model.video, config.data.resolution),
-        labels=TableSpec(verbs=len(vocabulary.verbs), objects=len(vocabulary.objects)),
-        head=config.model.head.model_copy(update={"hidden": source.head.hidden}),
-    )
-    if architecture.video.grid != source.video.grid:
-        weights["video.positions"] = pretrained.resample_positions(
-            weights["video.positions"], architecture.video.grid
+    source, known, head = run.architecture, run.vocabulary, config.model.head
+    if config.model.frozen_towers and config.model.towers != source.towers:
+        raise UserError(
+            f"model.towers is {config.model.towers}, but those of {run.path} are {source.towers}, "
+            "and frozen towers cannot become so. Start from another model."
         )
+    video = video_towers.configured(source.video, config.model.video, config.data)
+    weights = run.best_weights()[0] | run.frozen_weights()
+    weights = video_towers.resampled(weights, source.video, video)
     rows = {
         "verb": _shared_rows(vocabulary.verbs, known.verbs),
         "object": _shared_rows(vocabulary.objects, known.objects),
     }
-    tables = {kind: weights.pop(f"labels.{kind}s", None) for kind in _KINDS}
-    if isinstance(source.labels, TextSpec):
-        architecture = architecture.model_copy(update={"labels": source.labels})
-        if (vocabulary.verbs, vocabulary.objects) != (known.verbs, known.objects):
-            architecture = _prompt_new_names(
-                architecture, source.labels, weights, config, vocabulary
-            )
-
+    labels: LabelSpec = pretrained.without_text(head, vocabulary, extras)
+    same_names = (vocabulary.verbs, vocabulary.objects) == (known.verbs, known.objects)
+    if head.embeds_labels and isinstance(source.labels, TextSpec):
+        labels = source.labels
+        if not same_names:
+            labels = _prompt_new_names(labels, weights, config, vocabulary)
+    if not same_names or labels != source.labels:
+        weights = keys.other_than(weights, r"head\.\w+_classifier\..*")
+    architecture = pretrained.assemble(config, video, labels).model_copy(
+        update={"head": head.model_copy(update={"hidden": source.head.hidden})}
+    )
     model = Recogniser(architecture)
-    kept = {name: weights[name] for name in model.shapes() if name in weights}
+    shapes = model.shapes()
+    tables = {
+        kind: table
+        for kind in _KINDS
+        if (table := weights.pop(f"labels.{kind}s", None)) is not None
+        and shapes.get(f"labels.{kind}s", ())[1:] == table.shape[1:]
+    }
+    kept = {name: weight for name, weight in weights.items() if shapes.get(name) == weight.shape}
     weights = model.initialise(config.seed, kept)
     for kind, table in tables.items():
-        if table is not None:
-            weights[f"labels.{kind}s"] = fresh = np.array(weights[f"labels.{kind}s"])
-            fresh[list(rows[kind])] = table[list(rows[kind].values())]
+        weights[f"labels.{kind}s"] = fresh = np.array(weights[f"labels.{kind}s"])
+        fresh[list(rows[kind])] = table[list(rows[kind].values())]
+    if not tables and labels != source.labels and labels.kind != "text":
+        rows = {kind: {} for kind in _KINDS}
     _say_what_was_kept(run, architecture, kept, rows, vocabulary)
     return architecture, weights
 
@@ -70,27 +83,24 @@ def _shared_rows(new: tuple[str, ...], old: tuple[str, ...]) -> dict[int, int]:
 
 
 def _prompt_new_names(
-    architecture: Architecture,
-    spec: TextSpec,
-    weights: Weights,
-    config: Config,
-    vocabulary: Vocabulary,
-) -> Architecture:
-    """A model keeps only its own names' tokens, so new names need the CLIP that it came from."""
-    # An imported checkpoint does not say which CLIP it is. Then it is most likely the paper's.
-    name = config.model.labels.pretrained or spec.pretrained or PAPER_CLIP
+    spec: TextSpec, weights: Weights, config: Config, vocabulary: Vocabulary
+) -> TextSpec:
+    """A model keeps only its own names' tokens, so new names need the encoder that it came from."""
+    settings = config.model.labels
+    # An imported checkpoint does not say which it is. Then it is most likely the paper's CLIP.
+    name = settings.pretrained or spec.pretrained or PAPER_CLIP
     mismatch = UserError(
-        f"New names need the token table of the CLIP that this model was built on, and {name} is "
-        "not it. Set model.labels.pretrained to that CLIP."
+        f"New names need the token table of the text encoder that this model was built on, and "
+        f"{name} is not it. Set model.labels.pretrained to that encoder."
     )
-    if (clip := files.open_model(name)).config.get("model_type") != "clip":
+    if not (text := pretrained.load_text(name, settings.tokenizer, vocabulary, files.Sources())):
         raise mismatch
-    architecture, fresh = pretrained.load_text(clip, architecture, vocabulary)
+    spec, fresh = text
     start, expected = (w["labels.verb_prompts.tokens"][0, 0] for w in (fresh, weights))
     if start.shape != expected.shape or not np.allclose(start, expected, rtol=2e-3, atol=1e-5):
         raise mismatch
     weights.update({name: fresh[name] for name in fresh if name.endswith(".tokens")})
-    return architecture
+    return spec
 
 
 def _say_what_was_kept(

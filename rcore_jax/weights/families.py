@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from input_pipeline.errors import UserError
+from rcore_jax.config import Config
 from rcore_jax.models.architecture import TransformerSpec, VitSpec
+from rcore_jax.models.recogniser import video_shapes
 from rcore_jax.weights import keys
-from rcore_jax.weights.keys import CONV_2D, LINEAR, Key
+from rcore_jax.weights.files import Sources
+from rcore_jax.weights.keys import CONV_2D, LINEAR, Key, Tensors
 
 # A config.json may leave out whatever equals transformers' default.
-_BASE: dict[str, Any] = {
+BASE: dict[str, Any] = {
     "hidden_size": 768,
     "intermediate_size": 3072,
     "num_hidden_layers": 12,
@@ -18,23 +21,21 @@ _BASE: dict[str, Any] = {
     "image_size": 224,
     "hidden_act": "gelu",
 }
-_CLIP = _BASE | {"hidden_act": "quick_gelu", "layer_norm_eps": 1e-5, "patch_size": 32}
+_CLIP = BASE | {"hidden_act": "quick_gelu", "layer_norm_eps": 1e-5, "patch_size": 32}
 _CLIP_TEXT = _CLIP | {
     "hidden_size": 512,
     "intermediate_size": 2048,
     "num_attention_heads": 8,
-    "max_position_embeddings": 77,
-    "vocab_size": 49408,
 }
 _CLIP_PROJECTION = 512
-_VIT = _BASE | {"layer_norm_eps": 1e-12, "patch_size": 16}
-_DINOV2: dict[str, Any] = _BASE | {"layer_norm_eps": 1e-6, "patch_size": 14, "mlp_ratio": 4}
+_VIT = BASE | {"layer_norm_eps": 1e-12, "patch_size": 16}
+_DINOV2: dict[str, Any] = BASE | {"layer_norm_eps": 1e-6, "patch_size": 14, "mlp_ratio": 4}
 
 
 @dataclasses.dataclass(frozen=True)
 class BlockNames:
     norms: tuple[str, str]
-    qkv: tuple[str, str, str]
+    qkv: tuple[str, ...]
     out: str
     mlp: tuple[str, str]
 
@@ -56,7 +57,7 @@ class BlockNames:
         return table
 
 
-_CLIP_BLOCK = BlockNames(
+CLIP_BLOCK = BlockNames(
     norms=("layer_norm1", "layer_norm2"),
     qkv=("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     out="self_attn.out_proj",
@@ -82,18 +83,20 @@ class Family:
     unused: str
 
 
+def load_image_model(config: Config, sources: Sources) -> tuple[VitSpec, Tensors]:
+    folder = sources.folder(str(config.model.video.pretrained))
+    if (kind := folder.config.get("model_type")) not in FAMILIES:
+        raise UserError(
+            f"{folder.name} is a {kind!r} model. The video tower loads {', '.join(FAMILIES)}."
+        )
+    family = FAMILIES[kind]
+    spec, tensors = family.spec(folder.config), keys.other_than(folder.tower_tensors, family.unused)
+    table = family.table(spec.transformer.layers)
+    return spec, keys.convert(tensors, table, video_shapes(spec), folder.name)
+
+
 def clip_text_config(config: Mapping[str, Any]) -> dict[str, Any]:
     return _clip_section(config, "text_config", _CLIP_TEXT)
-
-
-def clip_text_table(layers: int) -> list[Key]:
-    return [
-        *keys.tensor("token_table", "text_model.embeddings.token_embedding.weight"),
-        *keys.tensor("position_table", "text_model.embeddings.position_embedding.weight"),
-        *_CLIP_BLOCK.table("labels.encoder", "text_model.encoder.layers", layers),
-        *keys.norm("labels.encoder.final_norm", "text_model.final_layer_norm"),
-        *keys.tensor("labels.encoder.projection.kernel", "text_projection.weight", LINEAR),
-    ]
 
 
 def transformer_spec(config: Mapping[str, Any], layer_scale: bool = False) -> TransformerSpec:
@@ -137,7 +140,7 @@ def _clip_table(layers: int) -> list[Key]:
         *keys.tensor("video.class_token", f"{embeddings}.class_embedding"),
         *keys.tensor("video.positions", f"{embeddings}.position_embedding.weight"),
         *keys.norm("video.pre_norm", "vision_model.pre_layrnorm"),
-        *_CLIP_BLOCK.table("video", "vision_model.encoder.layers", layers),
+        *CLIP_BLOCK.table("video", "vision_model.encoder.layers", layers),
         *keys.norm("video.post_norm", "vision_model.post_layernorm"),
         *keys.tensor("video.projection.kernel", "visual_projection.weight", LINEAR),
     ]
@@ -157,8 +160,8 @@ def _vit_spec(config: Mapping[str, Any]) -> VitSpec:
 def _vit_table(layers: int, block: BlockNames = _VIT_BLOCK) -> list[Key]:
     return [
         *keys.layer("video.patches", "embeddings.patch_embeddings.projection", CONV_2D),
-        *keys.tensor("video.class_token", "embeddings.cls_token", leading=2),
-        *keys.tensor("video.positions", "embeddings.position_embeddings", leading=1),
+        *keys.tensor("video.class_token", "embeddings.cls_token", ones=(0, 1)),
+        *keys.tensor("video.positions", "embeddings.position_embeddings", ones=(0,)),
         *block.table("video", "encoder.layer", layers),
         *keys.norm("video.post_norm", "layernorm"),
     ]
@@ -181,8 +184,6 @@ def _dinov2_table(layers: int) -> list[Key]:
         for ours, theirs in (("attention_scale", "layer_scale1"), ("mlp_scale", "layer_scale2"))
     ]
 
-
-CLIP_UNUSED_BY_TEXT = r"vision_model\..*|visual_projection\.weight|logit_scale|.*\.position_ids"
 
 # By the `model_type` in config.json.
 FAMILIES = {

@@ -1,4 +1,4 @@
-"""A transformers model folder, on disk or on the Hugging Face Hub, read without transformers."""
+"""Model folders and single weight files, on disk or on the Hugging Face Hub."""
 
 import contextlib
 import dataclasses
@@ -21,6 +21,8 @@ from flax import traverse_util
 from input_pipeline import files
 from input_pipeline.errors import UserError
 from rcore_jax.weights.keys import Tensors
+
+_STATE_KEYS = "state_dict", "module", "model"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +48,48 @@ class ModelFolder:
                 tensors.update(_READERS[self.weights_file](self.path / file))
         return tensors
 
+    @property
+    def tower_tensors(self) -> Tensors:
+        """A checkpoint with a task head keeps the tower under the model's type: `vit.encoder`."""
+        prefix = f"{self.config['model_type'].removeprefix('xlm-')}."
+        return {name.removeprefix(prefix): tensor for name, tensor in self.tensors.items()}
+
+
+class Sources:
+    """Opens each model once, since one may hold both towers."""
+
+    def __init__(self) -> None:
+        self.folder = functools.cache(open_model)
+        self.file = functools.cache(read_file)
+
+
+def is_file_name(name: str) -> bool:
+    return Path(name).suffix.lower() in (".bin", ".pt", ".pth", ".safetensors")
+
+
+def read_file(name: str) -> Tensors:
+    """A path, or `OWNER/REPOSITORY/FILE` on the Hub."""
+    path, on_hub = Path(name).expanduser(), re.fullmatch(r"(\w[\w.-]*/[\w.-]+)/(.+)", name)
+    if not is_file_name(name):
+        raise UserError(f"{name} is not a file of weights: give a .pt, .pth, .bin or .safetensors.")
+    if on_hub and not Path(path.parts[0]).exists():
+        with _downloading(name):
+            path = Path(huggingface_hub.hf_hub_download(on_hub[1], on_hub[2]))
+    return read_weights(path)
+
+
+def read_weights(path: Path) -> Tensors:
+    with reading(path):
+        is_safetensors = path.suffix.lower() == ".safetensors"
+        tensors = read_safetensors(path) if is_safetensors else read_torch_state(path)
+    # What DistributedDataParallel and torch.compile add.
+    return {re.sub(r"^(module\.|_orig_mod\.)+", "", key): value for key, value in tensors.items()}
+
+
+def tokenizer_folder(name: str) -> Path:
+    local = Path(name).expanduser()
+    return local if local.is_dir() else download(name)
+
 
 def open_model(name: str) -> ModelFolder:
     """A folder, or a Hub name, of which only the first format that it has is downloaded."""
@@ -61,14 +105,20 @@ def download(name: str, *patterns: str) -> Path:
     """A Hub model's configs and tokenizer, and its files that match these patterns."""
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise UserError(f"There is no model folder at {name}.")
-    wanted = ["*config.json", "tokenizer.json", "vocab.json", "merges.txt", *patterns]
-    try:
+    wanted = ["*config.json", "tokenizer.json", "vocab.json", "merges.txt", "vocab.txt", *patterns]
+    with _downloading(name):
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
+
+
+@contextlib.contextmanager
+def _downloading(name: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError) as error:
         raise UserError(
-            f"{name} is not a folder here, and could not be downloaded from the Hugging Face Hub "
+            f"{name} is not on this disk, and could not be downloaded from the Hugging Face Hub "
             f"({str(error).strip().splitlines()[0]}). Check the name, or download the model "
-            "elsewhere and give its folder instead."
+            "elsewhere and give its path instead."
         ) from None
 
 
@@ -102,7 +152,7 @@ def import_torch(purpose: str) -> ModuleType:
 
 
 def read_torch_state(path: Path) -> Tensors:
-    """A state dict, bare or under `state_dict`. Nothing in the file is ever run."""
+    """A state dict, bare or under a usual key. Nothing in the file is ever run."""
     torch = import_torch(f"Reading {path}")
     # Training scripts save their best metric beside the weights, often as a NumPy number.
     scalar = np.float64(0).__reduce__()[0]
@@ -116,9 +166,11 @@ def read_torch_state(path: Path) -> Tensors:
             f"{path} is not a PyTorch file of plain tensors, and loading anything else could run "
             "code. Save the tensors alone, or as safetensors."
         ) from None
-    state = content.get("state_dict", content) if isinstance(content, dict) else content
+    state = content
+    if isinstance(content, dict):
+        state = next((content[key] for key in _STATE_KEYS if key in content), content)
     if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
-        raise UserError(f'{path} holds no state dict, either alone or under "state_dict".')
+        raise UserError(f"{path} holds no state dict, alone or under {', '.join(_STATE_KEYS)}.")
     return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
 
 

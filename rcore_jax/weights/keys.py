@@ -1,6 +1,7 @@
 """Tables from foreign tensor names and layouts to ours, and the strict conversion they drive."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -11,31 +12,34 @@ Shape = tuple[int, ...]
 Tensors = dict[str, np.ndarray]
 
 # How to transpose PyTorch's layout into Flax's.
-LINEAR, CONV_1D, CONV_2D = (1, 0), (2, 1, 0), (2, 3, 1, 0)
+LINEAR, CONV_1D, CONV_2D, CONV_3D = (1, 0), (2, 1, 0), (2, 3, 1, 0), (2, 3, 4, 1, 0)
 
 
 @dataclasses.dataclass(frozen=True)
 class Key:
-    """One of our weights: `theirs`, less `leading` axes of one, transposed, then side by side."""
+    """One of our weights: `theirs`, less the axes `ones`, transposed, then side by side."""
 
     ours: str
     theirs: tuple[str, ...]
     axes: tuple[int, ...] | None = None
-    leading: int = 0
+    ones: tuple[int, ...] = ()
 
     def their_shape(self, ours: Shape) -> Shape:
         part = (*ours[:-1], ours[-1] // len(self.theirs))
-        return (1,) * self.leading + tuple(part[axis] for axis in self._inverse_axes(len(part)))
+        shape = [part[axis] for axis in self._inverse_axes(len(part))]
+        for axis in self.ones:
+            shape.insert(axis, 1)
+        return tuple(shape)
 
     def to_ours(self, tensors: Mapping[str, np.ndarray]) -> np.ndarray:
-        parts = [tensors[name][(0,) * self.leading] for name in self.theirs]
+        parts = [tensors[name].squeeze(self.ones) for name in self.theirs]
         parts = [part.transpose(self.axes) if self.axes else part for part in parts]
         return np.ascontiguousarray(np.concatenate(parts, axis=-1), np.float32)
 
     def to_theirs(self, weight: np.ndarray) -> Tensors:
         parts = np.split(np.asarray(weight), len(self.theirs), axis=-1)
         return {
-            name: part.transpose(self._inverse_axes(part.ndim))[(None,) * self.leading]
+            name: np.expand_dims(part.transpose(self._inverse_axes(part.ndim)), self.ones)
             for name, part in zip(self.theirs, parts, strict=True)
         }
 
@@ -44,9 +48,9 @@ class Key:
 
 
 def tensor(
-    ours: str, theirs: str, axes: tuple[int, ...] | None = None, leading: int = 0
+    ours: str, theirs: str, axes: tuple[int, ...] | None = None, ones: tuple[int, ...] = ()
 ) -> list[Key]:
-    return [Key(ours, (theirs,), axes, leading)]
+    return [Key(ours, (theirs,), axes, ones)]
 
 
 def layer(ours: str, theirs: str, axes: tuple[int, ...] = LINEAR) -> list[Key]:
@@ -58,6 +62,18 @@ def layer(ours: str, theirs: str, axes: tuple[int, ...] = LINEAR) -> list[Key]:
 
 def norm(ours: str, theirs: str) -> list[Key]:
     return tensor(f"{ours}.scale", f"{theirs}.weight") + tensor(f"{ours}.bias", f"{theirs}.bias")
+
+
+def under(tensors: Mapping[str, np.ndarray], prefix: str) -> Tensors:
+    return {
+        name.removeprefix(prefix): value
+        for name, value in tensors.items()
+        if name.startswith(prefix)
+    }
+
+
+def other_than(tensors: Mapping[str, np.ndarray], unused: str) -> Tensors:
+    return {name: value for name, value in tensors.items() if not re.fullmatch(unused, name)}
 
 
 def convert(

@@ -12,22 +12,29 @@ from rcore_jax.models import text
 from rcore_jax.weights.keys import Tensors
 
 
-def tokenize(folder: Path, names: Sequence[str], positions: int) -> list[list[int]]:
+def tokenize(
+    folder: Path, names: Sequence[str], positions: int, is_clip: bool = True
+) -> list[list[int]]:
     """Each name's prompt, from its start token to its end token."""
     # Given no vocabulary, transformers quietly makes up a tokenizer of special tokens alone.
-    layouts = ("tokenizer.json",), ("vocab.json", "merges.txt")
+    layouts = [("tokenizer.json",), ("vocab.json", "merges.txt")] + [("vocab.txt",)] * (not is_clip)
+    kind = "CLIP" if is_clip else "a BERT"
     if not any(all((folder / file).exists() for file in layout) for layout in layouts):
         raise UserError(
-            f"{folder} has no tokenizer. Add CLIP's tokenizer.json, or vocab.json and merges.txt."
+            f"{folder} has no tokenizer. Add {kind}'s {', or '.join(map(' and '.join, layouts))}."
         )
     # Otherwise it warns that PyTorch is missing, which tokenizers do not need.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    from transformers import CLIPTokenizer
+    from transformers import AutoTokenizer, BertTokenizer, CLIPTokenizer
 
-    tokenizer = CLIPTokenizer.from_pretrained(folder)
+    names_its_class = any(
+        (folder / file).exists() for file in ("config.json", "tokenizer_config.json")
+    )
+    reader = CLIPTokenizer if is_clip else AutoTokenizer if names_its_class else BertTokenizer
+    tokenizer = reader.from_pretrained(folder, trust_remote_code=False)
     if len(tokenizer.tokenize(text.CONTEXT)) != text.CONTEXT_TOKENS:
         raise UserError(
-            f"The tokenizer in {folder} is not CLIP's: it does not read {text.CONTEXT!r} as "
+            f"The tokenizer in {folder} is not {kind}'s: it does not read {text.CONTEXT!r} as "
             f"{text.CONTEXT_TOKENS} tokens."
         )
     prompts = [text.prompt_text(name) for name in names]
@@ -65,6 +72,6 @@ def prompt_weights(
     tokens = embed(ids, token_table, len(position_table))
     return {
         f"labels.{kind}_prompts.tokens": tokens,
-        f"labels.{kind}_prompts.context": tokens[0, 1 : 1 + text.CONTEXT_TOKENS].copy(),
+        f"labels.{kind}_prompts.context": tokens[0, 1 : text.NAME_START].copy(),
         f"labels.{kind}_prompts.positions": position_table.copy(),
     }

@@ -1,0 +1,21 @@
+"""IMPACT with MViTv2-S: Li and Xiao's recipe.
+
+    rcore train --config=impact:independent \\
+        --config.data.videos=FOLDER_OF_VIDEOS --config.data.labels=FOLDER_OF_ANNOTATIONS
+
+The variants are `shared` (the default), `atomic`, `independent`, `c2c_shared` and `c2c_indep`.
+Each view and hand is a run of its own.
+The paper's H.M., in the closed world, is 10.6 shared and 31.2 independent.
+"""
+
+from ml_collections import ConfigDict
+
+from rcore_jax import recipes
+from rcore_jax.config import apply_variant, default_config
+
+
+def get_config(variant: str = "shared") -> ConfigDict:
+    config = default_config()
+    config.update_from_flattened_dict(recipes.ASSEMBLY)
+    config.data.update(dataset="impact", view="front", hand="right")
+    return apply_variant(config, variant, only=recipes.ASSEMBLY_VARIANTS)

@@ -1,0 +1,76 @@
+"""The transformer block of the image and text towers, and what all towers share."""
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Spec = dict[str, Any]
+
+
+class VideoTower(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(spec["pixel_mean"]), persistent=False)
+        self.register_buffer("std", torch.tensor(spec["pixel_std"]), persistent=False)
+
+    def standardise(self, clips: Tensor) -> Tensor:
+        return (clips.to(self.mean.dtype) / 255 - self.mean) / self.std
+
+
+class Block(nn.Module):
+    def __init__(self, sizes: Spec) -> None:
+        super().__init__()
+        width, hidden = sizes["width"], sizes["mlp_width"]
+        activation = QuickGelu() if sizes["activation"] == "quick_gelu" else nn.GELU()
+        self.ln_1, self.ln_2 = (nn.LayerNorm(width, sizes["epsilon"]) for _ in range(2))
+        self.ls_1, self.ls_2 = (blank(width) if sizes["layer_scale"] else 1.0 for _ in range(2))
+        self.post_norm = sizes.get("post_norm", False)
+        self.attn = Attention(width, sizes["heads"])
+        self.mlp = nn.Sequential(
+            OrderedDict(
+                c_fc=nn.Linear(width, hidden), gelu=activation, c_proj=nn.Linear(hidden, width)
+            )
+        )
+
+    def forward(self, x: Tensor, visible: Tensor | None = None) -> Tensor:
+        if self.post_norm:
+            x = self.ln_1(x + self.attn(x, visible))
+            return self.ln_2(x + self.mlp(x))
+        x = x + self.ls_1 * self.attn(self.ln_1(x), visible)
+        return x + self.ls_2 * self.mlp(self.ln_2(x))
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.in_proj_weight, self.in_proj_bias = blank(3 * width, width), blank(3 * width)
+        self.out_proj = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, visible: Tensor | None = None) -> Tensor:
+        """Over the N of [..., N, D]."""
+        qkv = F.linear(x.flatten(0, -3), self.in_proj_weight, self.in_proj_bias)
+        q, k, v = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(q, k, v, visible)
+        return self.out_proj(attended.transpose(1, 2).reshape(x.shape))
+
+
+class QuickGelu(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(1.702 * x)
+
+
+def blank(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.zeros(shape))
+
+
+def drop_rates(last: float, layers: int) -> list[float]:
+    return [last * layer / max(layers - 1, 1) for layer in range(layers)]
+
+
+def drop_clips(x: Tensor, rate: float, training: bool) -> Tensor:
+    """Stochastic depth."""
+    return x * F.dropout(x.new_ones(x.shape[0], *[1] * (x.ndim - 1)), rate) if training else x

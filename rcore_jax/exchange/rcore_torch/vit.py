@@ -1,0 +1,76 @@
+"""An image ViT with AIM adapters."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .blocks import Block, Spec, VideoTower, blank, drop_clips, drop_rates
+
+
+class VideoEncoder(VideoTower):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        sizes, patch, width = spec["transformer"], spec["patch"], spec["transformer"]["width"]
+        self.width = spec["projection"] or width
+        self.conv1 = nn.Conv2d(3, width, patch, patch, bias=spec["patch_bias"])
+        self.class_embedding = blank(width)
+        self.positional_embedding = blank(1 + (spec["resolution"] // patch) ** 2, width)
+        self.temporal_embedding = blank(1, 1, width)
+        self.ln_pre = nn.LayerNorm(width, sizes["epsilon"]) if spec["pre_norm"] else nn.Identity()
+        self.transformer = Transformer(sizes, spec["first_adapted_layer"], spec["stochastic_depth"])
+        self.ln_post = nn.LayerNorm(width, sizes["epsilon"])
+        self.proj = blank(width, spec["projection"]) if spec["projection"] else None
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """From [B, T, R, R, 3] to a vector per frame, [B, T, D]."""
+        pixels = self.standardise(clips)
+        x = self.conv1(pixels.flatten(0, 1).permute(0, 3, 1, 2)).flatten(2).mT
+        x = torch.cat([self.class_embedding.expand(x.shape[0], 1, -1), x], dim=1)
+        x = self.ln_pre(x + self.positional_embedding + self.temporal_embedding)
+        x = x.unflatten(0, clips.shape[:2])
+        for block in self.transformer.resblocks:
+            x = block(x)
+        features = self.ln_post(x[:, :, 0])
+        return features if self.proj is None else features @ self.proj
+
+
+class Transformer(nn.Module):
+    def __init__(self, sizes: Spec, first_adapted: int | None = None, drop: float = 0.0) -> None:
+        super().__init__()
+        self.resblocks = nn.ModuleList(
+            Block(sizes)
+            if first_adapted is None or i < first_adapted
+            else AdaptedBlock(sizes, rate)
+            for i, rate in enumerate(drop_rates(drop, sizes["layers"]))
+        )
+
+
+class AdaptedBlock(Block):
+    """AIM: the same attention runs across time, then within frames, with adapters around it."""
+
+    def __init__(self, sizes: Spec, drop: float) -> None:
+        super().__init__(sizes)
+        self.drop = drop
+        self.T_Adapter_in, self.T_Adapter, self.S_Adapter, self.MLP_Adapter = (
+            Adapter(sizes["width"]) for _ in range(4)
+        )
+
+    def forward(self, x: Tensor, visible: Tensor | None = None) -> Tensor:
+        """[B, T, N, D] in and out."""
+        y = self.ln_1(x).transpose(1, 2)
+        y = self.ls_1 * self.attn(y + self.T_Adapter_in(y)).transpose(1, 2)
+        x = x + drop_clips(self.T_Adapter(y), self.drop, self.training)
+        y = self.ls_1 * self.attn(self.ln_1(x))
+        x = x + y + self.S_Adapter(y)
+        y = self.ln_2(x)
+        adapted = drop_clips(0.5 * self.MLP_Adapter(y), self.drop, self.training)
+        return x + self.ls_2 * self.mlp(y) + adapted
+
+
+class Adapter(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.D_fc1, self.D_fc2 = nn.Linear(width, width // 4), nn.Linear(width // 4, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.D_fc2(F.gelu(self.D_fc1(x)))

@@ -1,0 +1,169 @@
+"""The video tower MViTv2 (Li et al., 2022), whose attention pools its queries, keys and values."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import einops
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int, UInt8
+
+from rcore_jax.models import attention, dropping, patches
+from rcore_jax.models.architecture import MvitSpec
+from rcore_jax.models.compute import Compute
+from rcore_jax.models.layers import layer_norm
+from rcore_jax.models.roles import Role
+from rcore_jax.models.stack import run_block
+
+_EPSILON = 1e-6
+_STEM_KERNEL, _STEM_STRIDES = (3, 7, 7), (2, 4, 4)
+_FIRST_KEY_STRIDE = 8
+_SMALL = nn.initializers.normal(0.02)
+
+Grid = tuple[int, int, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """One block. `grid` is its input's frames, rows and columns; strides are in space alone."""
+
+    width: int
+    heads: int
+    grid: Grid
+    query_stride: int
+    key_stride: int
+
+    def pooled(self, stride: int) -> Grid:
+        return self.grid[0], self.grid[1] // stride, self.grid[2] // stride
+
+
+def layouts(spec: MvitSpec) -> Iterator[Layout]:
+    side = spec.resolution // _STEM_STRIDES[1]
+    grid = spec.frames // _STEM_STRIDES[0], side, side
+    for stage, depth in enumerate(spec.depths):
+        for index in range(depth):
+            stride = 2 if stage and not index else 1
+            layout = Layout(
+                spec.width << stage, spec.heads << stage, grid, stride, _FIRST_KEY_STRIDE >> stage
+            )
+            grid = layout.pooled(stride)
+            yield layout
+
+
+class Pool(nn.Module):
+    """A 3 × 3 × 3 filter per channel, the same for all heads, which the class token skips."""
+
+    layout: Layout
+    stride: int
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B N heads d"]) -> Float[Array, "B pooled heads d"]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, 3, 1, x.shape[-1]))
+        volume = x[:, 1:].reshape(len(x), *self.layout.grid, -1)
+        pooled = jax.lax.conv_general_dilated(
+            volume,
+            jnp.tile(kernel, self.layout.heads).astype(volume.dtype),
+            window_strides=(1, self.stride, self.stride),
+            padding=[(1, 1)] * 3,
+            dimension_numbers=("NTHWC", "THWIO", "NTHWC"),
+            feature_group_count=volume.shape[-1],
+        )
+        x = jnp.concatenate([x[:, :1], pooled.reshape(len(x), -1, *x.shape[2:])], axis=1)
+        return layer_norm(_EPSILON, self.dtype, "norm")(x)
+
+
+class PoolingAttention(nn.Module):
+    layout: Layout
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B N D"]) -> Float[Array, "B pooled width"]:
+        layout, dtype = self.layout, self.dtype
+        qkv = nn.Dense(3 * layout.width, kernel_init=_SMALL, dtype=dtype, name="qkv")(x)
+        q, k, v = einops.rearrange(qkv, "b n (three h d) -> three b n h d", three=3, h=layout.heads)
+        q = Pool(layout, layout.query_stride, dtype, name="query_pool")(q)
+        k = Pool(layout, layout.key_stride, dtype, name="key_pool")(k)
+        v = Pool(layout, layout.key_stride, dtype, name="value_pool")(v)
+        bias = jnp.pad(self._relative_positions(q[:, 1:]), ((0, 0), (0, 0), (1, 0), (1, 0)))
+        attended = attention.over_tokens(q, k, v, bias=bias) + q.at[:, 0].set(0)
+        attended = einops.rearrange(attended, "b n h d -> b n (h d)")
+        return nn.Dense(layout.width, kernel_init=_SMALL, dtype=dtype, name="out")(attended)
+
+    def _relative_positions(
+        self, q: Float[Array, "B queries heads d"]
+    ) -> Float[Array, "B heads queries keys"]:
+        """The unscaled query against one learned vector per distance, summed over the axes."""
+        queries, keys = map(self.layout.pooled, (self.layout.query_stride, self.layout.key_stride))
+        q = q.reshape(len(q), *queries, *q.shape[2:])
+        along = []
+        for axis, query_count, key_count in zip("thw", queries, keys, strict=True):
+            shape = 2 * max(query_count, key_count) - 1, q.shape[-1]
+            table = jnp.asarray(self.param(f"relative_{axis}", _SMALL, shape), self.dtype)
+            vectors = table[_distances(query_count, key_count)]
+            along.append(jnp.einsum(f"bthwnd,{axis}kd->bnthwk", q, vectors))
+        time, rows, columns = along
+        total = time[..., None, None] + rows[..., None, :, None] + columns[..., None, None, :]
+        return total.reshape(*total.shape[:2], math.prod(queries), math.prod(keys))
+
+
+class MultiscaleBlock(nn.Module):
+    layout: Layout
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B N D"], gates: Float[Array, "B 2"]
+    ) -> Float[Array, "B pooled width"]:
+        layout, dtype = self.layout, self.dtype
+
+        def dense(width: int, name: str) -> nn.Dense:
+            return nn.Dense(width, kernel_init=_SMALL, dtype=dtype, name=name)
+
+        attention_gate, mlp_gate = gates.astype(x.dtype).T[..., None, None]
+        y = layer_norm(_EPSILON, dtype, "attention_norm")(x)
+        if layout.query_stride > 1:
+            # The skip path widens the normalised input, then keeps the largest of each 3 × 3.
+            x = dense(layout.width, "skip")(y)
+            volume = x[:, 1:].reshape(len(x), *layout.grid, -1)
+            volume = nn.max_pool(volume, (1, 3, 3), (1, 2, 2), ((0, 0), (1, 1), (1, 1)))
+            x = patches.prepend(x[:, 0], volume.reshape(len(x), -1, layout.width))
+        x += attention_gate * PoolingAttention(layout, dtype, name="attention")(y)
+        y = dense(4 * layout.width, "mlp_in")(layer_norm(_EPSILON, dtype, "mlp_norm")(x))
+        return x + mlp_gate * dense(layout.width, "mlp_out")(nn.gelu(y, approximate=False))
+
+
+class Mvit(nn.Module):
+    spec: MvitSpec
+    compute: Compute
+
+    @nn.compact
+    def __call__(
+        self, clips: UInt8[Array, "B T R R 3"], clip_keys: dropping.ClipKeys = None
+    ) -> Float[Array, "B 1 D"]:
+        spec, dtype = self.spec, self.compute.dtype
+        padding = [side // 2 for side in _STEM_KERNEL]
+        stem = nn.Conv(spec.width, _STEM_KERNEL, _STEM_STRIDES, padding, dtype=dtype, name="stem")
+        x = stem(patches.standardise(clips, spec, dtype)).reshape(len(clips), -1, spec.width)
+        x = patches.prepend(self.param("class_token", _SMALL, (spec.width,)).astype(dtype), x)
+        gates = dropping.gates(len(clips), sum(spec.depths), spec.stochastic_depth, clip_keys)
+        for layer, layout in enumerate(layouts(spec)):
+            block = MultiscaleBlock(layout, dtype, parent=None)
+            x = run_block(self, f"block_{layer}", block, x, gates[:, layer])
+        return layer_norm(_EPSILON, name="post_norm")(x[:, :1].astype(jnp.float32))
+
+    @nn.nowrap
+    def role(self, name: str) -> Role:
+        return Role.FROZEN if self.spec.frozen else Role.VISUAL
+
+
+def _distances(queries: int, keys: int) -> Int[np.ndarray, "queries keys"]:
+    """On the finer of the two grids, shifted to begin at 0."""
+    finer = max(queries, keys)
+    return np.add.outer(
+        np.arange(queries) * (finer // queries), np.arange(keys)[::-1] * (finer // keys)
+    )
