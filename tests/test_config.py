@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from input_pipeline.errors import UserError
+from rcore_jax.cli import options
 from rcore_jax.config import Config, flatten
 from rcore_jax.config_files import load_config
 from tests import commands
@@ -26,7 +27,7 @@ def test_sthcom_is_table_7():
     assert (train.weight_decay, train.text_weight_decay) == (1e-4, 1e-5)
     assert (config.loss.component_weight, config.loss.composition_weight) == (0.2, 1.0)
     assert (cpr.mixing.probability, cpr.mixing.strength, cpr.margin) == (0.95, 0.5, 0.5)
-    assert tuple(config.torc.model_dump().values()) == (1.0, 5, 10)
+    assert tuple(config.torc.model_dump().values()) == (1.0, 5, 10, "both")
     assert tuple(cpr.margin_loss.model_dump().values()) == (0.1, 15, 15)
 
 
@@ -56,11 +57,11 @@ def test_overrides_as_typed():
         (["--config=demo", "--config.batch_size", "3"], "Did you mean train.batch_size?"),
         (["--config=demo", "--config.train.epochs=0"], "train.epochs is '0'"),
         (["--config=demo", "--config.train.learning_rate=nan"], "finite number"),
-        (["--config=demo", "--config.cpr.mixing.mode=paste"], "'in_place' or 'box'"),
+        (["--config=demo", "--config.cpr.mixing.mode=paste"], "'in_place', 'box'"),
         (["--config=demo", "--config.model.head.kind=aim"], "torc.weight=0"),
         (["--config=demo", "--config.data.frames=1"], "TORC needs data.frames"),
         (["--config=demo:best_ever"], "no variant 'best_ever'"),
-        (["--config=absent"], "custom, demo, sthcom"),
+        (["--config=absent"], "custom, demo, ek100com"),
         (["--config=sthcom"], "--config.data.videos=FOLDER_OF_VIDEOS --config.data.labels="),
     ],
 )
@@ -80,3 +81,12 @@ def test_a_typo_in_a_config_file_names_its_line(tmp_path):
 def test_every_field_is_documented():
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/configuration.md").read_text()))
     assert flatten(Config().model_dump()).keys() <= documented
+
+
+def test_each_row_of_the_papers_is_a_config_of_its_own():
+    rows = set(re.findall(r"\| `([^`]+)`(?= \|)", (ROOT / "docs/papers.md").read_text()))
+    configs = set()
+    for row in rows:
+        (name,), overrides = options.split_overrides(row.split())
+        configs.add(load_config(name, overrides))
+    assert len(configs) == len(rows) > 65

@@ -1,6 +1,7 @@
 """The update: ramps, the optimiser against PyTorch's, and the program that accelerators get."""
 
 import collections
+import dataclasses
 import os
 import re
 import subprocess
@@ -12,15 +13,16 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import workload
 from input_pipeline.errors import UserError
 from rcore_jax import losses
-from rcore_jax.config import Config, Ramp, TrainSettings
-from rcore_jax.models.compute import Compute
+from rcore_jax.config import Ramp, TrainSettings
+from rcore_jax.config_files import load_config
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.training import optimiser
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.state import TrainState
-from rcore_jax.training.step import Constants, Step
+from rcore_jax.training.step import Step
 from tests import reference
 
 
@@ -90,30 +92,13 @@ def test_a_batch_must_divide_among_the_devices():
         Devices(jax.sharding.AbstractMesh((6,), ("batch",))).accumulation_steps(TrainSettings())
 
 
-def lower_full_size_step(platform, devices, **compute):
-    mesh = jax.sharding.Mesh(jax.devices()[:devices], ("batch",))
-    architecture = reference.Reference("clip_c2c_b16").architecture
-    model = Recogniser(architecture, Compute(jnp.bfloat16, mesh=mesh, **compute))
-
-    def shape(dimensions, dtype=np.float32, *axes):
-        return jax.ShapeDtypeStruct(
-            dimensions, dtype, sharding=jax.NamedSharding(mesh, jax.P(*axes))
-        )
-
-    trainable, frozen = model.partition({k: shape(s) for k, s in model.shapes().items()})
-    counter, grid, clips = shape((), np.int32), shape((161, 248), bool), 16 * devices
-    batch = {
-        name: shape((clips,), np.int32, "batch") for name in ("verb", "object", "donor_object")
-    }
-    batch["mix_weight"] = shape((clips,), np.float32, "batch")
-    batch["clips"] = shape((clips, 16, 224, 224, 3), np.uint8, "batch")
-    state = TrainState(counter, trainable, trainable, trainable)
-    traced = (
-        Step(model, Config(), 100)
-        .jitted()
-        .trace(state, Constants(frozen, grid, grid, counter), batch)
-    )
-    return traced.lower(lowering_platforms=(platform,)).as_text(), len(trainable)
+def lower_full_size_step(name, platform, **compute):
+    devices, config = Devices.all(), load_config(name, {"train.precision": "bfloat16"})
+    compute = dataclasses.replace(devices.compute(config.train), **compute)
+    step = Step(Recogniser(workload.architecture(config), compute), config, 100)
+    arguments = workload.abstract_arguments(step, devices, 16 * devices.count)
+    lowered = step.jitted().trace(*arguments).lower(lowering_platforms=(platform,))
+    return lowered.as_text(), len(arguments[0].trainable)
 
 
 def check_full_size_programs():
@@ -121,16 +106,20 @@ def check_full_size_programs():
     from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
     cudnn.check_cudnn_version = lambda: 91200
-    program, trainable = lower_full_size_step("cuda", 2, cudnn_attention=True)
+    program, trainable = lower_full_size_step("sthcom", "cuda", cudnn_attention=True)
     calls = collections.Counter(re.findall(r"custom_call @(__cudnn\S+?)\(", program))
-    # Eleven blocks; the twelfth attends from the class token alone.
-    assert calls == {"__cudnn$fmhaSoftmax": 11, "__cudnn$fmhaSoftmaxBackward": 11}, calls
+    # Once for the plain blocks and once for the adapted; the last attends from one token alone.
+    assert calls == {"__cudnn$fmhaSoftmax": 2, "__cudnn$fmhaSoftmaxBackward": 2}, calls
     assert "tensor<256x198x12x64xbf16>" in program
     assert len(re.findall("tf.aliasing_output|jax.buffer_donor", program)) == 3 * trainable + 1
 
-    program, _ = lower_full_size_step("tpu", 2)
+    program, _ = lower_full_size_step("sthcom", "tpu")
     assert "tensor<32x16x197x768xbf16>" in program
-    assert "__cudnn" not in program
+    assert not re.search("cudnn|cublas|cusolver|triton|mosaic_gpu", program)
+
+    program, _ = lower_full_size_step("sthcom:internvideo2_1b", "cuda", cudnn_attention=True)
+    assert "__cudnn$fmhaSoftmaxBackward" in program
+    assert "tensor<16x2050x16x88xbf16>" in program
 
 
 def test_the_full_size_step_lowers_for_gpus_with_fused_attention_and_for_tpus():

@@ -1,0 +1,185 @@
+"""Every kind of tower and head: built at full size; trained, resumed and exported when small."""
+
+import math
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import rcore_jax
+from benchmarks import workload
+from input_pipeline.errors import UserError
+from rcore_jax.config_files import load_config
+from rcore_jax.losses import Pairs
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.training.checkpoints import Checkpoints
+from rcore_jax.training.devices import Devices
+from rcore_jax.training.run_folder import RunFolder
+from rcore_jax.training.state import TrainState
+from rcore_jax.training.step import Constants
+from rcore_jax.weights.files import read_safetensors
+from tests import commands, model_folders
+
+ROOT = Path(__file__).parents[1]
+# What a variant needs besides, as its refusal says.
+NEEDS = {"c2c_indep": {"model.start_from": "a run"}}
+
+
+def variants_of(config):
+    with pytest.raises(UserError, match="Choose from") as error:
+        load_config(f"{config}:none_such")
+    return re.findall(r"\w+", str(error.value).partition("Choose from")[2])
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("configs/[a-z]*.py")))
+def test_every_config_and_variant_builds_at_full_size(name):
+    for variant in variants_of(name):
+        config = load_config(f"{name}:{variant}", NEEDS.get(variant))
+        model = Recogniser(workload.architecture(config))
+        trainable, frozen = model.partition(model.shapes())
+        assert any(weight.startswith(("head.", "labels.")) for weight in trainable), variant
+        assert bool(frozen) >= (config.model.video.frozen and bool(config.model.video.pretrained))
+
+
+@pytest.mark.parametrize(("variant", "tower"), [("internvideo2", 88), ("internvideo2_1b", 1021)])
+def test_internvideo2s_sizes_in_millions(variant, tower):
+    """Counted by hand from the published widths and depths. LoRA has rank 16 on three matrices."""
+    model = Recogniser(workload.architecture(load_config(f"sthcom:{variant}")))
+    sizes = {name: math.prod(shape) for name, shape in model.shapes().items()}
+    blocks = model.architecture.video.transformer
+    lora = sum(size for name, size in sizes.items() if "_lora." in name)
+    assert lora == blocks.layers * 16 * (6 * blocks.width + 2 * blocks.mlp_width)
+    video = sum(size for name, size in sizes.items() if name.startswith("video."))
+    assert (video - lora) / 1e6 == pytest.approx(tower, rel=0.02)
+
+
+@pytest.fixture(scope="module")
+def fields(small_fields, small_set, once):
+    def with_extras(folder):
+        header, *rows = small_set.read_text().splitlines()
+        rows = [f"{row},{'left' if 'ball' in row else ''},tool {len(row) % 3}" for row in rows]
+        (folder / "labels.csv").write_text("\n".join([f"{header},target,tool", *rows]))
+
+    return small_fields | {
+        "data.dataset": "custom",
+        "data.labels": once("extras", with_extras) / "labels.csv",
+        "data.videos": small_set.parent,
+        "train.epochs": 2,
+        "train.learning_rate": 0.01,
+        "torc.end_epoch": 1,
+    }
+
+
+def internvideo2(once, text):
+    folder = once("internvideo2", model_folders.write_internvideo2)
+    return {
+        "model.video.pretrained": folder / "both.pt",
+        "model.video.overlay": None,
+        "model.video.scratch.layers": 1,
+        "model.video.lora.rank": 2,
+        "model.labels.pretrained": folder / text,
+        "model.labels.tokenizer": folder if text == "both.pt" else None,
+    }
+
+
+SYSTEMS = {
+    "sthcom:internvideo2": lambda once: (
+        internvideo2(once, "bert") | {"model.head.pooling": "attention", "train.remat": True}
+    ),
+    "sthcom:internvideo2,lora": lambda once: (
+        internvideo2(once, "both.pt") | {"model.towers": "independent"}
+    ),
+    "meccano:k4": lambda _: {
+        "model.video.pretrained": None,
+        "model.video.scratch.width": 4,
+        "model.video.scratch.heads": 1,
+        "model.video.scratch.layers": 4,
+        "data.frames": 2,
+        "data.resolution": 32,
+    },
+    "demo:joint,atomic": lambda _: {"model.video.scratch.layers": 1, "loss.label_smoothing": 0.1},
+    "demo:c2c_shared": lambda _: {"model.video.scratch.layers": 1, "model.head.width": 6},
+}
+
+
+def train_resume_and_export(config, fields, folder, video, monkeypatch):
+    run, halfway, save = folder / "run", folder / "halfway", Checkpoints.save
+
+    def save_and_copy(checkpoints, state, progress):
+        save(checkpoints, state, progress)
+        if progress.step == 4:
+            checkpoints.wait()
+            shutil.copytree(run, halfway)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "save", save_and_copy)
+        commands.call(*commands.training(run, fields, config))
+    before, after = commands.final_weights(halfway), commands.final_weights(run)
+    changed = [(before[name] != after[name]).any() for name in after]
+    assert np.mean(changed) > 0.9
+    commands.call(*commands.training(halfway, fields, config))
+    commands.assert_same_run(halfway, run)
+
+    commands.call("export", f"--model={run}", f"--out={folder / 'out'}")
+    module = runpy.run_path(str(folder / "out/rcore_torch.py"))["load"](folder / "out")
+    predictor, scores = rcore_jax.Predictor(run), module(module.read_video(video)[None])
+    np.testing.assert_allclose(scores["pair"][0].detach(), predictor.scores(video), 1e-5, 1e-5)
+    best = predictor.predict(video)[0]
+    for part, names in module.extras.items():
+        assert getattr(best, part) == (names[scores[part].argmax()] or None)
+
+    labels = f"--labels={fields['data.labels']}"
+    commands.call("import", folder / "out/model.safetensors", labels, f"--out={folder / 'back'}")
+    commands.call("export", f"--model={folder / 'back'}", f"--out={folder / 'again'}")
+    np.testing.assert_equal(
+        *(read_safetensors(folder / f"{n}/model.safetensors") for n in ("again", "out"))
+    )
+    return run
+
+
+@pytest.mark.parametrize("config", SYSTEMS)
+def test_it_trains_resumes_and_exports(config, fields, once, small_set, tmp_path, monkeypatch):
+    fields, video = fields | SYSTEMS[config](once), small_set.with_name("1.mp4")
+    run = train_resume_and_export(config, fields, tmp_path, video, monkeypatch)
+    metrics = commands.metrics(run)
+    if "atomic" in config:
+        assert set(metrics["reachability"]["unseen_top_k"].values()) == {0}
+        assert [p.seen for p in rcore_jax.Predictor(run).predict(video, top_k=9)] == [True] * 6
+    if "k4" in config:
+        top = {name: part["seen_top_k"] for name, part in metrics["components"].items()}
+        assert top["verb"]["1"] == metrics["open_world"]["seen"]["verb"]
+        assert top["joint"]["1"] <= min(top[part]["1"] for part in ("object", "target", "tool"))
+        assert top["joint"]["3"] == 100
+        assert "Each component in its own top k" in (run / "report.html").read_text()
+    if "internvideo2" in config:
+        assert not any(
+            "lora" in name for name in read_safetensors(tmp_path / "out/model.safetensors")
+        )
+
+
+def test_independent_towers_and_c2c_over_them(fields, small_set, tmp_path, monkeypatch):
+    fields, video = fields | {"model.video.scratch.layers": 1}, small_set.with_name("1.mp4")
+    solo = train_resume_and_export(
+        "demo:independent", fields, tmp_path / "solo", video, monkeypatch
+    )
+    fields |= {"model.start_from": solo, "model.head.width": 6, "train.epochs": 1}
+    commands.call(*commands.training(tmp_path / "c2c", fields, "demo:c2c_indep"))
+    towers = {k: w for k, w in RunFolder(solo).best_weights()[0].items() if "video." in k}
+    assert (towers["video.positions"] != towers["object_video.positions"]).all()
+    np.testing.assert_equal(RunFolder(tmp_path / "c2c").frozen_weights(), towers)
+
+
+def test_an_independent_component_learns_nothing_from_the_others_labels():
+    config = load_config("demo:independent", {"train.gradient_clip": 1e-3, "data.frames": 2})
+    step = workload.step(config, Devices.first())
+    state = TrainState.initial(workload.weights(step.model))
+    constants = Constants({}, Pairs.of(workload.vocabulary()), 0)
+    batch, update = workload.batch(config, 4), jax.jit(step.update)
+    relabelled = batch | dict.fromkeys(("object", "donor_object"), batch["object"][::-1] // 2)
+    ours, theirs = (update(state, constants, b)[0].first_moments for b in (batch, relabelled))
+    same = {name for name in ours if np.array_equal(ours[name], theirs[name])}
+    assert same == {name for name in ours if name.startswith(("video.", "head.verb_"))}
