@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from input_pipeline.errors import UserError
+from rcore_jax import cli
 from rcore_jax.cli import options
 from rcore_jax.config import Config
 from rcore_jax.config_files import load_config
@@ -33,6 +34,7 @@ def parse(made: argparse.ArgumentParser) -> tuple[argparse.Namespace, Config]:
 
 
 def run(main: Callable[[], None]) -> None:
+    cli.hide_shared_memory_warning()
     try:
         main()
     except UserError as error:

@@ -88,8 +88,9 @@ def _stages(paths: Sequence[Path], training_set: TrainingSet) -> dict[str, float
     return dict(zip(stages, (1000 * np.min(rounds, axis=0) / len(paths)).tolist(), strict=True))
 
 
-def _crop(frames: np.ndarray, resolution: int, rng: np.random.Generator) -> np.ndarray:
-    return transforms.draw_crop(frames.shape[1], frames.shape[2], rng).apply(frames, resolution)
+def _crop(frames: transforms.Frames, resolution: int, rng: np.random.Generator) -> np.ndarray:
+    height, width, _ = frames[0].shape
+    return transforms.draw_crop(height, width, rng).apply(frames, resolution)
 
 
 def _mask_overlap(training_set: TrainingSet) -> dict[str, float]:

@@ -13,7 +13,6 @@ _COLOUR_BINS = _COLOUR_LEVELS**3
 _FOREGROUND_SAMPLE = 0.5
 _BACKGROUND_SAMPLE = 0.1
 _MASK_AREA = 0.4
-_SUM_OF_CHANNELS = np.ones((1, 3))
 
 
 def motion_masks(
@@ -36,18 +35,23 @@ def motion_masks(
 def _frame_differences(
     clip: UInt8[np.ndarray, "T R R 3"], cells: int
 ) -> Float[np.ndarray, "T-1 cells cells"]:
-    # Frame by frame, so that the full-size intermediates stay in the processor's cache.
+    """Each cell's mean, from running sums. Frame by frame, they stay in the processor's cache."""
+    side = clip.shape[1]
+    edges = np.searchsorted(_cell_of_line(side, cells), np.arange(cells + 1))
     pairs = itertools.pairwise(clip) if len(clip) > 1 else [(clip[0], clip[0])]
-    changes = (cv2.absdiff(*pair).astype(np.float32) for pair in pairs)
-    shrunk = (
-        cv2.resize(change, (cells, cells), interpolation=cv2.INTER_AREA) for change in changes
-    )
-    return np.array([cv2.transform(change, _SUM_OF_CHANNELS) for change in shrunk])
+    running = (cv2.integral(cv2.absdiff(*pair).reshape(side, -1)) for pair in pairs)
+    corners = np.array([sums.take(edges, axis=0).take(3 * edges, axis=1) for sums in running])
+    areas = np.outer(np.diff(edges), np.diff(edges))
+    return np.divide(np.diff(np.diff(corners, axis=1), axis=2), areas, dtype=np.float32)
+
+
+def _cell_of_line(side: int, cells: int) -> Int[np.ndarray, " R"]:
+    return np.arange(side, dtype=np.int32) * cells // side
 
 
 def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
     mean_image = clip.sum(axis=0, dtype=np.uint16).astype(np.float32) / (255 * len(clip))
-    degrees, saturation, value = cv2.split(cv2.cvtColor(mean_image, cv2.COLOR_RGB2HSV))
+    degrees, saturation, value = np.moveaxis(cv2.cvtColor(mean_image, cv2.COLOR_RGB2HSV), -1, 0)
     # The hue is already in radians, yet FAME multiplies it by 2π. The masks depend on that.
     angle = 2 * np.pi * np.deg2rad(degrees)
     axes = (saturation * np.cos(angle) + 1) / 2, (saturation * np.sin(angle) + 1) / 2, value
@@ -57,7 +61,7 @@ def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
 
 def _colours_by_cell(clip: UInt8[np.ndarray, "T R R 3"], cells: int) -> scipy.sparse.coo_array:
     """[cells², bins]: how many of each cell's pixels have each colour."""
-    line = np.arange(clip.shape[1], dtype=np.int32) * cells // clip.shape[1]
+    line = _cell_of_line(clip.shape[1], cells)
     cell, bins = (line[:, None] * cells + line).ravel(), _colour_bins(clip).ravel()
     return scipy.sparse.coo_array(
         (np.ones(bins.size, np.float32), (cell, bins)), (cells**2, _COLOUR_BINS)

@@ -32,12 +32,13 @@ class Records:
 
     def frames(
         self, index: int, which: Sequence[int] | None = None
-    ) -> UInt8[np.ndarray, "T H W 3"]:
+    ) -> list[UInt8[np.ndarray, "H W 3"]]:
+        """As a list, since most of each frame is about to be cropped away."""
         example = tf_example_pb2.Example.FromString(self._source[index])
         jpegs = example.features.feature["frames"].bytes_list.value
         wanted = range(len(jpegs)) if which is None else which
         buffers = [np.frombuffer(jpegs[frame], np.uint8) for frame in wanted]
-        return np.stack([np.asarray(cv2.imdecode(b, cv2.IMREAD_COLOR_RGB)) for b in buffers])
+        return [np.asarray(cv2.imdecode(buffer, cv2.IMREAD_COLOR_RGB)) for buffer in buffers]
 
 
 def shard_name(split: str, number: int, count: int) -> str:

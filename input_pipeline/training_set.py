@@ -15,7 +15,7 @@ from input_pipeline.settings import DataSettings, MixingSettings
 
 
 class FrameSource(Protocol):
-    def frames(self, index: int, which: Sequence[int]) -> UInt8[np.ndarray, "T H W 3"]: ...
+    def frames(self, index: int, which: Sequence[int]) -> transforms.Frames: ...
 
 
 class Batch(TypedDict):
@@ -100,7 +100,7 @@ class TrainingSet:
         if jitter > 1:
             which += rng.integers(jitter, size=len(which))
         frames = self.clips.frames(index, which.tolist())
-        crop = transforms.draw_crop(frames.shape[1], frames.shape[2], rng)
+        crop = transforms.draw_crop(frames[0].shape[0], frames[0].shape[1], rng)
         return crop.apply(frames, self.data.resolution)
 
     def _draw_donor(self, index: int, rng: np.random.Generator) -> int:

@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import Image
 
+Frames = UInt8[np.ndarray, "T H W 3"] | list[UInt8[np.ndarray, "H W 3"]]
+
 _CROP_SCALES = (1.0, 0.875, 0.75, 0.66)
 _CROP_SHAPES = [
     (height, width)
@@ -25,11 +27,12 @@ class Crop:
     height: int
     width: int
 
-    def apply(
-        self, clip: UInt8[np.ndarray, "T H W 3"], resolution: int
-    ) -> UInt8[np.ndarray, "T R R 3"]:
-        window = clip[:, self.top : self.top + self.height, self.left : self.left + self.width]
-        return np.stack([cv2.resize(frame, (resolution, resolution)) for frame in window])
+    def apply(self, clip: Frames, resolution: int) -> UInt8[np.ndarray, "T R R 3"]:
+        window = slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+        cropped = np.empty((len(clip), resolution, resolution, 3), np.uint8)
+        for frame, target in zip(clip, cropped, strict=True):
+            cv2.resize(frame[window], (resolution, resolution), target)
+        return cropped
 
 
 def frame_indices(count: int, frames: int) -> Int[np.ndarray, " T"]:
@@ -55,11 +58,9 @@ def resize(
     return np.asarray(picture)
 
 
-def centre_crop(
-    clip: UInt8[np.ndarray, "T H W 3"], resolution: int
-) -> UInt8[np.ndarray, "T R R 3"]:
-    top, left = (round((side - resolution) / 2) for side in clip.shape[1:3])
-    return clip[:, top : top + resolution, left : left + resolution]
+def centre_crop(clip: Frames, resolution: int) -> UInt8[np.ndarray, "T R R 3"]:
+    top, left = (round((side - resolution) / 2) for side in clip[0].shape[:2])
+    return np.stack([frame[top : top + resolution, left : left + resolution] for frame in clip])
 
 
 def draw_crop(height: int, width: int, rng: np.random.Generator) -> Crop:

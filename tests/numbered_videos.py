@@ -14,6 +14,7 @@ def picture(index, height=48, width=96):
 
 
 def indices(frames):
+    frames = np.asarray(frames)
     _, height, width, _ = frames.shape
     centres = ((np.arange(BITS) + 0.5) * width / BITS).astype(int)
     return ((frames[:, height // 2, centres, 1] > 127) @ (1 << np.arange(BITS))).tolist()

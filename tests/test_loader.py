@@ -71,7 +71,7 @@ def test_mixing_needs_two_objects(training_set):
 def test_evaluation_sees_every_clip_once_in_order(training_set, data):
     batches = list(loader.evaluation_batches(training_set.clips, 10, data, np.arange(10)))
     assert [len(batch) for batch in batches] == [10, 10, 10]
-    expected = [training_set.clips.frames(i)[:, 1:17, 1:17] for i in range(24)]
+    expected = [np.stack(training_set.clips.frames(i))[:, 1:17, 1:17] for i in range(24)]
     np.testing.assert_array_equal(np.concatenate(batches)[:24], expected)
     share = loader.evaluation_batches(training_set.clips, 10, data, np.array([2, 3, 7]))
     np.testing.assert_array_equal(list(share), np.array(batches)[:, [2, 3, 7]])

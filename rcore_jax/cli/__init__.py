@@ -41,9 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Batches in flight when a run ends are freed by Python's resource tracker, which is its job.
-    quiet = "ignore:resource_tracker:UserWarning"
-    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [quiet, os.environ.get("PYTHONWARNINGS")]))
+    hide_shared_memory_warning()
     try:
         arguments.run(arguments)
     except BrokenPipeError:
@@ -55,6 +53,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def hide_shared_memory_warning() -> None:
+    """Batches in flight when a run ends are freed by Python's resource tracker, as they may be."""
+    quiet = "ignore:resource_tracker:UserWarning"
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [quiet, os.environ.get("PYTHONWARNINGS")]))
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
