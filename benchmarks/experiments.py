@@ -1,7 +1,7 @@
 """Whole training runs over several seeds, for the benchmarks that report accuracy."""
 
 import argparse
-import logging
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,6 @@ import numpy as np
 import rcore_jax
 from rcore_jax.cli import options
 from rcore_jax.evaluation.results import Results
-
-log = logging.getLogger(__name__)
 
 
 def add_options(parser: argparse.ArgumentParser, out: str, seeds: Sequence[int]) -> None:
@@ -29,7 +27,7 @@ def train(
         folder = out / f"{config.replace(':', '-').replace(',', '-')}-seed{seed}"
         settings = rcore_jax.load_config(config, {"seed": seed, **(overrides or {})})
         if not _is_finished(folder, settings.maths()):
-            log.warning("Training %s", folder)
+            print(f"Training {folder}", file=sys.stderr)
             rcore_jax.train(settings, folder)
         runs.append(Results.read(folder))
     return runs

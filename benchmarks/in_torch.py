@@ -22,7 +22,7 @@ from rcore_jax.weights import authors
 
 
 def module(architecture: Architecture, weights: Weights) -> Any:
-    description = {"verbs": [], "objects": [], "preprocessing": None}
+    description: dict[str, Any] = {"verbs": [], "objects": [], "preprocessing": None}
     model = rcore_torch.Rcore(description | {"architecture": architecture.model_dump()})
     state = layout.to_state_dict(weights, architecture)
     model.load_state_dict({name: torch.tensor(value) for name, value in state.items()})

@@ -15,8 +15,9 @@ from ml_collections import ConfigDict
 
 from rcore_jax import recipes
 from rcore_jax.config import apply_variant, default_config
+from rcore_jax.variants import Base, Changes
 
-_OWN_VARIANTS: dict[str, dict[str, object]] = {
+_OWN_VARIANTS: dict[str, Changes | Base] = {
     "small": {
         "data.frames": 6,
         "data.resolution": 84,
@@ -29,7 +30,7 @@ _OWN_VARIANTS: dict[str, dict[str, object]] = {
         "cpr.margin_loss.end_epoch": 3,
     },
     "clip": {"model.video.pretrained": "openai/clip-vit-base-patch16", "model.labels.kind": "text"},
-    "mvit": recipes.ASSEMBLY,
+    "mvit": Base(recipes.ASSEMBLY, "shared"),
 }
 
 

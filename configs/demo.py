@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 
 from rcore_jax import recipes
 from rcore_jax.config import apply_variant, default_config
-from rcore_jax.variants import Changes
+from rcore_jax.variants import Base
 
-_OWN_VARIANTS: dict[str, Changes] = {
-    "balanced": {"data.subset": "balanced"},
-    "diagonal": {"data.subset": "diagonal"},
-    "joint": recipes.JOINT_FROM_SCRATCH,
+_OWN_VARIANTS = {
+    "balanced": Base({"data.subset": "balanced"}),
+    "diagonal": Base({"data.subset": "diagonal"}),
+    "joint": Base(recipes.JOINT_FROM_SCRATCH, "shared"),
 }
 
 

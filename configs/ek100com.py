@@ -17,8 +17,12 @@ from ml_collections import ConfigDict
 
 from rcore_jax import recipes
 from rcore_jax.config import apply_variant, default_config
+from rcore_jax.variants import Base
 
-_TOWERS = {"internvideo2": recipes.INTERNVIDEO2_BASE, "internvideo2_1b": recipes.INTERNVIDEO2_1B}
+_TOWERS = {
+    "internvideo2": Base(recipes.INTERNVIDEO2_BASE),
+    "internvideo2_1b": Base(recipes.INTERNVIDEO2_1B),
+}
 
 
 def get_config(variant: str = "rcore") -> ConfigDict:

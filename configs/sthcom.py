@@ -12,7 +12,7 @@
     aim        40.24    18.50  25.35
 
 `released` is RCORE as the authors' code computes it, where that differs from their paper.
-`internvideo2` and `internvideo2_1b` change the towers, and go first: `internvideo2,c2c`.
+`internvideo2` and `internvideo2_1b` change the towers, as in `internvideo2,c2c`.
 `balanced,joint`, `diagonal` and `diagonal,joint` are the controlled experiments of Figure 2.
 """
 
@@ -20,15 +20,15 @@ from ml_collections import ConfigDict
 
 from rcore_jax import recipes
 from rcore_jax.config import apply_variant, default_config
-from rcore_jax.variants import VARIANTS, Changes
+from rcore_jax.variants import Base, Changes
 
 _SMALL_SET: Changes = {"data.frames": 8, "train.batch_size": 32}
-_OWN_VARIANTS: dict[str, Changes] = {
-    "internvideo2": recipes.INTERNVIDEO2_BASE | {"train.epochs": 50},
-    "internvideo2_1b": recipes.INTERNVIDEO2_1B | {"train.epochs": 50},
-    "balanced": _SMALL_SET | {"data.subset": "balanced"},
-    "diagonal": _SMALL_SET | VARIANTS["aim"] | {"data.subset": "diagonal"},
-    "joint": recipes.JOINT_FROM_SCRATCH | {"train.learning_rate": 1e-4},
+_OWN_VARIANTS = {
+    "internvideo2": Base(recipes.INTERNVIDEO2_BASE | {"train.epochs": 50}),
+    "internvideo2_1b": Base(recipes.INTERNVIDEO2_1B | {"train.epochs": 50}),
+    "balanced": Base(_SMALL_SET | {"data.subset": "balanced"}),
+    "diagonal": Base(_SMALL_SET | {"data.subset": "diagonal"}, "aim"),
+    "joint": Base(recipes.JOINT_FROM_SCRATCH | {"train.learning_rate": 1e-4}, "shared"),
 }
 
 

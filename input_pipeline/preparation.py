@@ -79,6 +79,20 @@ def prepare(
     return labels, {split: Records([shard.path for shard in shards[split]]) for split in shards}
 
 
+def is_prepared(labels: Labels, splits: Iterable[str], settings: DataSettings) -> bool:
+    folders = (_folder(labels.split(split), _as_stored(split, settings)) for split in splits)
+    return all((folder / records.METADATA).exists() for folder in folders)
+
+
+def _as_stored(split: str, settings: DataSettings) -> DataSettings:
+    frames = settings.frames * (settings.jitter if split == "train" else 1)
+    return settings.model_copy(update={"frames": frames})
+
+
+def _folder(clips: Sequence[Clip], settings: DataSettings) -> Path:
+    return Path(settings.cache).expanduser().resolve() / "records" / _key(clips, settings)
+
+
 def _refuse_a_wrong_folder(clips: Sequence[Clip]) -> None:
     if not any(os.path.exists(clip.source.path) for clip in clips):
         raise UserError(
@@ -88,9 +102,8 @@ def _refuse_a_wrong_folder(clips: Sequence[Clip]) -> None:
 
 
 def _prepare_split(split: str, clips: list[Clip], settings: DataSettings) -> list[_Shard]:
-    if split == "train":
-        settings = settings.model_copy(update={"frames": settings.frames * settings.jitter})
-    folder = Path(settings.cache).expanduser().resolve() / "records" / _key(clips, settings)
+    settings = _as_stored(split, settings)
+    folder = _folder(clips, settings)
     starts = range(0, len(clips), CLIPS_PER_SHARD)
     shards = [
         _Shard(

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings, MixingSettings, Settings
-from rcore_jax.variants import VARIANTS
+from rcore_jax.variants import VARIANTS, Base
 
 PAPER_CLIP = "openai/clip-vit-base-patch16"
 
@@ -225,18 +225,27 @@ def default_config() -> ConfigDict:
 def apply_variant(
     config: ConfigDict,
     variant: str,
-    more: Mapping[str, Mapping[str, Any]] | None = None,
+    more: Mapping[str, Mapping[str, Any] | Base] | None = None,
     only: Sequence[str] = (),
 ) -> ConfigDict:
     """Applies named sets of changes, such as `c2c` or `small,c2c`: the papers', and `more`.
 
-    `only` names those of the papers' that make sense for this config, if not all do.
+    They apply from left to right, but any `Base` first. `only` names those of the papers' that
+    make sense for this config, if not all do.
     """
     variants = {**{name: VARIANTS[name] for name in only or VARIANTS}, **(more or {})}
-    for name in variant.split(","):
+    bases, others = [], []
+    for name in (names := variant.split(",")):
         if name not in variants:
             raise UserError(f"There is no variant {name!r}. Choose from {', '.join(variants)}.")
-        config.update_from_flattened_dict(variants[name])
+        if isinstance(chosen := variants[name], Base):
+            bases.append(chosen)
+        else:
+            others.append(chosen)
+    if not (VARIANTS.keys() - {"fast"}) & set(names):
+        others[:0] = [VARIANTS[base.method] for base in bases]
+    for changes in [base.changes for base in bases] + others:
+        config.update_from_flattened_dict(changes)
     return config
 
 

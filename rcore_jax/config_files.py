@@ -51,17 +51,15 @@ def override(fields: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
 
 def run_name(name: str) -> str:
     path, variant = _locate(name)
+    if variant is None and name in _shipped():
+        (variant,) = runpy.run_path(str(path))["get_config"].__defaults__
     return f"{path.stem}-{variant or 'rcore'}".replace(",", "-")
 
 
 def _locate(name: str) -> tuple[Path, str | None]:
     match = re.fullmatch(r"(.*):([\w,]+)", name)
     location, variant = match.groups() if match else (name, None)
-    shipped = {
-        file.name.removesuffix(".py"): Path(str(file))
-        for file in importlib.resources.files("rcore_jax.configs").iterdir()
-        if re.fullmatch(r"[a-z]\w*\.py", file.name)
-    }
+    shipped = _shipped()
     path = shipped.get(location, Path(location).expanduser())
     if not path.is_file():
         raise UserError(
@@ -69,6 +67,14 @@ def _locate(name: str) -> tuple[Path, str | None]:
             f"or one of {', '.join(sorted(shipped))}."
         )
     return path, variant
+
+
+def _shipped() -> dict[str, Path]:
+    return {
+        file.name.removesuffix(".py"): Path(str(file))
+        for file in importlib.resources.files("rcore_jax.configs").iterdir()
+        if re.fullmatch(r"[a-z]\w*\.py", file.name)
+    }
 
 
 def _suggestion(name: str, known: list[str]) -> str:

@@ -1,6 +1,6 @@
 """Towers and training recipes that several configs share."""
 
-from rcore_jax.variants import VARIANTS, Changes
+from rcore_jax.variants import Changes
 
 _DISTILLED = "OpenGVLab/InternVideo2_distillation_models"
 
@@ -50,22 +50,18 @@ MVIT_V2_S: Changes = {
 
 ASSEMBLY_VARIANTS = "shared", "independent", "atomic", "k3", "k4", "c2c_shared", "c2c_indep"
 _ASSEMBLY_BATCH = 16
-ASSEMBLY = (
-    MVIT_V2_S
-    | VARIANTS["shared"]
-    | {
-        "data.jitter": 3,
-        "loss.label_smoothing": 0.1,
-        "train.epochs": 50,
-        "train.warmup_epochs": 10,
-        "train.batch_size": _ASSEMBLY_BATCH,
-        "train.learning_rate": 0.0096 * _ASSEMBLY_BATCH / 256,
-        "train.weight_decay": 0.05,
-        "train.gradient_clip": 5.0,
-    }
-)
+ASSEMBLY = MVIT_V2_S | {
+    "data.jitter": 3,
+    "loss.label_smoothing": 0.1,
+    "train.epochs": 50,
+    "train.warmup_epochs": 10,
+    "train.batch_size": _ASSEMBLY_BATCH,
+    "train.learning_rate": 0.0096 * _ASSEMBLY_BATCH / 256,
+    "train.weight_decay": 0.05,
+    "train.gradient_clip": 5.0,
+}
 
-JOINT_FROM_SCRATCH = VARIANTS["shared"] | {
+JOINT_FROM_SCRATCH: Changes = {
     "model.video.kind": "joint",
     "model.video.pretrained": None,
     "model.video.adapters": False,

@@ -1,8 +1,18 @@
 """Named sets of changes that any config can take: the systems and ablations of the two papers."""
 
+import dataclasses
 from typing import Any
 
 Changes = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Base:
+    """A tower or a subset, which methods then build on. `method` applies if no other is named."""
+
+    changes: Changes
+    method: str = "rcore"
+
 
 _NO_CPR: Changes = {"cpr.mixing.probability": 0.0, "cpr.margin_loss.weight": 0.0}
 _NO_RCORE = _NO_CPR | {"torc.weight": 0.0}
@@ -32,6 +42,7 @@ VARIANTS: dict[str, Changes] = {
     "lora": _AIM,
     "released": {
         "cpr.mixing.mode": "box",
+        "cpr.mixing.mask_resolution": None,
         "cpr.hard_negatives": "own_object",
         "cpr.margin_loss.weight": 0.5,
     },

@@ -8,7 +8,7 @@ import pytest
 from input_pipeline.errors import UserError
 from rcore_jax.cli import options
 from rcore_jax.config import Config, flatten
-from rcore_jax.config_files import load_config
+from rcore_jax.config_files import load_config, run_name
 from tests import commands
 
 ROOT = Path(__file__).parents[1]
@@ -38,9 +38,35 @@ def test_variants():
     assert differences("sthcom:released,c2c") == differences("sthcom:released") | off
     assert differences("sthcom:released") == {
         "cpr.mixing.mode": "box",
+        "cpr.mixing.mask_resolution": None,
         "cpr.hard_negatives": "own_object",
         "cpr.margin_loss.weight": 0.5,
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "scale", "mixing"),
+    [
+        ("demo:joint", "linear", 1, 0),
+        ("demo:joint,c2c", "c2c", 14, 0),
+        ("demo:atomic,joint", "atomic", 1, 0),
+        ("custom:mvit,aim", "aim", 14, 0),
+        ("sthcom:diagonal", "aim", 14, 0),
+        ("sthcom:diagonal,rcore", "c2c", 14, 0.95),
+        ("sthcom:diagonal,joint", "linear", 1, 0),
+        ("sthcom:internvideo2", "c2c", 14, 0.8),
+        ("sthcom:c2c,internvideo2", "c2c", 14, 0),
+        ("meccano", "linear", 1, 0),
+    ],
+)
+def test_a_named_method_holds_on_any_tower(name, head, scale, mixing):
+    config = load_config(name)
+    assert (config.model.head.kind, config.model.head.logit_scale) == (head, scale)
+    assert config.cpr.mixing.probability == mixing
+
+
+def test_a_runs_name_has_its_method():
+    assert [run_name(n) for n in ("demo", "meccano")] == ["demo-rcore", "meccano-shared"]
 
 
 def test_overrides_as_typed():

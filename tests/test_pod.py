@@ -6,17 +6,24 @@ import signal
 import portpicker
 import pytest
 
+from input_pipeline.errors import UserError
 from rcore_jax.config import flatten
+from rcore_jax.config_files import load_config
+from rcore_jax.training import hosts, opening
 from tests import commands
 
 
-def start_pod(workdir, *fields):
+def start_pod(workdir, *fields, homes=(None, None)):
     address = f"--coordinator=127.0.0.1:{portpicker.pick_unused_port()}"
     return [
         commands.start(
-            *commands.training(workdir, own), address, "--process_count=2", f"--process_id={index}"
+            *commands.training(workdir, own),
+            address,
+            "--process_count=2",
+            f"--process_id={index}",
+            env=home and {"HOME": str(home)},
         )
-        for index, own in enumerate(fields)
+        for index, (own, home) in enumerate(zip(fields, homes, strict=True))
     ]
 
 
@@ -64,6 +71,20 @@ def test_a_pod_survives_a_kill_and_a_preemption(small_run, small_fields, tmp_pat
 
     commands.call(*commands.training(alone, fields))
     assert_one_processs_run(alone, small_run)
+
+
+def test_the_leader_tells_of_anothers_refusal(small_fields, tmp_path):
+    fields = small_fields | {"data.cache": "~/cache", "data.workers": 0}
+    pod = start_pod(tmp_path / "run", fields, fields, homes=(tmp_path / "a", tmp_path / "b"))
+    (output, code), _ = outcomes(pod)
+    assert (code, "error: Process 1: Cannot see" in output) == (1, True), output
+
+
+def test_unequal_configs_are_refused(monkeypatch):
+    other = flatten(load_config("demo", {"seed": 1, "data.workers": 3}).model_dump())
+    monkeypatch.setattr(hosts, "together", lambda work: [work(), other])
+    with pytest.raises(UserError, match=r"differ in seed\."):
+        opening.refuse_unequal_processes(load_config("demo"))
 
 
 @pytest.mark.parametrize(

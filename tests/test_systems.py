@@ -1,5 +1,6 @@
 """Every kind of tower and head: built at full size; trained, resumed and exported when small."""
 
+import json
 import math
 import re
 import runpy
@@ -156,6 +157,9 @@ def test_it_trains_resumes_and_exports(config, fields, once, small_set, tmp_path
         assert top["joint"]["3"] == 100
         assert "Each component in its own top k" in (run / "report.html").read_text()
     if "internvideo2" in config:
+        trainable = json.loads((tmp_path / "out/model.json").read_text())["trainable"]
+        assert "video_encoder.blocks.0.attn.qkv.weight" in trainable
+        assert "video_encoder.blocks.0.attn.proj.weight" not in trainable
         assert not any(
             "lora" in name for name in read_safetensors(tmp_path / "out/model.safetensors")
         )
@@ -166,8 +170,11 @@ def test_independent_towers_and_c2c_over_them(fields, small_set, tmp_path, monke
     solo = train_resume_and_export(
         "demo:independent", fields, tmp_path / "solo", video, monkeypatch
     )
-    fields |= {"model.start_from": solo, "model.head.width": 6, "train.epochs": 1}
-    commands.call(*commands.training(tmp_path / "c2c", fields, "demo:c2c_indep"))
+    fields |= {"model.start_from": solo, "train.epochs": 1}
+    # Unlike the demo, `custom` asks for a frozen tower with adapters.
+    words = commands.training(tmp_path / "again", fields, "custom:independent")
+    assert "cannot share frozen weights" in commands.refusal(*words)
+    commands.call(*commands.training(tmp_path / "c2c", fields, "custom:c2c_indep"))
     towers = {k: w for k, w in RunFolder(solo).best_weights()[0].items() if "video." in k}
     assert (towers["video.positions"] != towers["object_video.positions"]).all()
     np.testing.assert_equal(RunFolder(tmp_path / "c2c").frozen_weights(), towers)

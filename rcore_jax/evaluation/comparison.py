@@ -18,7 +18,7 @@ from rcore_jax.evaluation import headline
 from rcore_jax.evaluation.results import Results
 
 _SEED_SUFFIX = re.compile(r"(^|[-_. /])seed[-_=]?\d+$", re.IGNORECASE)
-_HEAD = "model.head.kind"
+_LIKE_FOR_LIKE = "data.", "model.video.", "model.head.kind", "torc.weight"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +89,7 @@ def paired_test(system: System, baseline: System) -> dict[str, Any]:
 
 
 def entanglements(systems: Sequence[System]) -> Iterator[tuple[System, System, dict[str, Any]]]:
-    """Li and Xiao's Δ_ent and seen margin, for each shared and independent system with one head."""
+    """Li and Xiao's Δ_ent and seen margin, for like systems, one shared and one independent."""
     trained = [
         (s, settings)
         for s in systems
@@ -97,7 +97,9 @@ def entanglements(systems: Sequence[System]) -> Iterator[tuple[System, System, d
     ]
     for (joint, ours), (solo, theirs) in itertools.permutations(trained, 2):
         towers = ours["model.towers"], theirs["model.towers"]
-        if towers == ("shared", "independent") and ours[_HEAD] == theirs[_HEAD]:
+        if towers == ("shared", "independent") and all(
+            ours[name] == theirs.get(name) for name in ours if name.startswith(_LIKE_FOR_LIKE)
+        ):
             yield (
                 joint,
                 solo,

@@ -13,13 +13,13 @@ from input_pipeline import files
 from input_pipeline.errors import UserError
 from rcore_jax.evaluation import headline
 from rcore_jax.exchange import bundle, layout
+from rcore_jax.models import lora
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.report.verdict import skipped_notice, verdict
 from rcore_jax.training.run_folder import RunFolder
 from rcore_jax.weights import authors
 from rcore_jax.weights.files import import_torch, write_safetensors
-from rcore_jax.weights.keys import Tensors
 
 FORMAT_VERSION = 2
 METADATA_KEY = "rcore_jax"
@@ -33,7 +33,7 @@ def export(folder: Path, out: Path, best_pt: bool = False) -> None:
     torch = import_torch("Writing best.pt") if best_pt else None
     weights, architecture = layout.with_lora_merged(trainable | run.frozen_weights(), architecture)
     state = layout.to_state_dict(weights, architecture) | run.imported_extras()
-    description = _describe(run, architecture, trainable)
+    description = _describe(run, architecture, {*map(lora.merged_into, trainable)})
 
     out.mkdir(parents=True, exist_ok=True)
     files.write_json(out / "model.json", description)
@@ -73,7 +73,7 @@ def _refuse_to_overwrite(out: Path, best_pt: bool) -> None:
         raise UserError(f"{out / 'best.pt'} would be out of date. Add --best_pt, or remove it.")
 
 
-def _describe(run: RunFolder, architecture: Architecture, trainable: Tensors) -> dict[str, Any]:
+def _describe(run: RunFolder, architecture: Architecture, trainable: set[str]) -> dict[str, Any]:
     data = run.config.data
     return {
         "format_version": FORMAT_VERSION,

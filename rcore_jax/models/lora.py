@@ -1,5 +1,7 @@
 """LoRA (Hu et al., 2022): a trainable, low-rank addition to a frozen matrix."""
 
+import re
+
 import flax.linen as nn
 import jax
 from jax.typing import DTypeLike
@@ -14,6 +16,11 @@ TARGETS = {
     "mlp_in_lora": "mlp_in.kernel",
     "mlp_out_lora": "mlp_out.kernel",
 }
+
+
+def merged_into(name: str) -> str:
+    """The matrix that a LoRA weight is added to. Any other weight stays itself."""
+    return re.sub(r"(\w+_lora)\.\w+$", lambda match: TARGETS[match[1]], name)
 
 
 class Lora(nn.Module):

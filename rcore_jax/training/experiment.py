@@ -8,18 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline import datasets, loader, preparation
+from input_pipeline import datasets, loader
 from input_pipeline.clips import SPLITS
-from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
-from input_pipeline.records import Records
 from input_pipeline.training_set import TrainingSet
-from rcore_jax.config import Config, flatten
+from rcore_jax.config import Config
 from rcore_jax.losses import Pairs
-from rcore_jax.models.architecture import Architecture
-from rcore_jax.models.recogniser import Recogniser, Weights
-from rcore_jax.training import compilation, faults, hosts, testing, transfer
-from rcore_jax.training.checkpoints import Checkpoints
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.training import compilation, faults, hosts, opening, testing
 from rcore_jax.training.devices import Devices
 from rcore_jax.training.evaluator import Evaluator
 from rcore_jax.training.loop import Journal, Loop
@@ -28,7 +24,6 @@ from rcore_jax.training.progress import Progress
 from rcore_jax.training.run_folder import RunFolder
 from rcore_jax.training.state import TrainState
 from rcore_jax.training.step import Constants, Step
-from rcore_jax.weights import pretrained
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +34,10 @@ def train(config: Config, workdir: str | Path) -> dict[str, Any]:
     After `jax.distributed.initialize`, every process makes this same call.
     """
     compilation.keep_programs(config.data)
+    opening.refuse_unequal_processes(config)
     labels = hosts.leader_first(lambda: datasets.read(config.data))
     labels.require_splits(*SPLITS)
     _warn_of_surprises(config, labels)
-    _refuse_unequal_processes(config)
     run = RunFolder(Path(workdir).expanduser().resolve())
     with contextlib.ExitStack() as stack, faults.explained_device_errors(config):
         return _train(config, labels, run, stack)
@@ -53,10 +48,9 @@ def _train(
 ) -> dict[str, Any]:
     devices, batch_size = Devices.all(), config.train.batch_size
     accumulation_steps = devices.accumulation_steps(config.train)
-    loader.check_shared_memory(config.data, len(devices.own_rows(batch_size)))
-    opened = hosts.leader_first(
-        lambda: (_lead if hosts.is_leader() else _follow)(config, labels, run, stack)
-    )
+    own_clips = len(devices.own_rows(batch_size))
+    hosts.together(lambda: loader.check_shared_memory(config.data, own_clips))
+    opened = opening.open_run(config, labels, run, stack)
     labels, splits, checkpoints = opened.labels, opened.splits, opened.checkpoints
     state = devices.replicate(hosts.leaders_arrays(opened.state))
     progress = Progress(**hosts.from_leader(lambda: dataclasses.asdict(opened.progress)))
@@ -94,73 +88,6 @@ def _train(
     return testing.conclude(evaluator, weights, run, best["epoch"], "test", run.path)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Opened:
-    """A run that is ready for its next step. Only the leader knows its state and progress."""
-
-    labels: Labels
-    splits: dict[str, Records]
-    state: TrainState
-    progress: Progress
-    checkpoints: Checkpoints | None
-
-
-def _lead(config: Config, labels: Labels, run: RunFolder, stack: contextlib.ExitStack) -> _Opened:
-    stack.enter_context(run.claimed())
-    checkpoints = stack.enter_context(contextlib.closing(Checkpoints(run.checkpoints)))
-    if checkpoints.latest_step is None:
-        labels, splits, state = _start(config, labels, run)
-        progress = Progress(select=config.train.select)
-    else:
-        run.refuse_other_maths(config)
-        labels, splits = preparation.prepare(labels, SPLITS, config.data)
-        run.resume(config, labels)
-        log.info("Resuming %s from step %d", run.path, checkpoints.latest_step)
-        state, progress = checkpoints.state(Recogniser(run.architecture)), checkpoints.progress()
-    run.write_history(progress.history)
-    return _Opened(labels, splits, state, progress, checkpoints)
-
-
-def _follow(config: Config, labels: Labels, run: RunFolder, stack: contextlib.ExitStack) -> _Opened:
-    if not run.path.is_dir():
-        raise UserError(
-            f"This process cannot see {run.path}, which the first one made. The run folder and "
-            "data.cache must be on a file system that all hosts share."
-        )
-    labels, splits = preparation.prepare(labels, SPLITS, config.data)
-    blank = Recogniser(run.architecture).blank_trainable()
-    return _Opened(labels, splits, TrainState.initial(blank), Progress(), None)
-
-
-def _start(
-    config: Config, labels: Labels, run: RunFolder
-) -> tuple[Labels, dict[str, Records], TrainState]:
-    run.refuse_to_start_over()
-    # A model that does not load is refused before the long preparation.
-    architecture, given = _load(config, labels)
-    labels, splits = preparation.prepare(labels, SPLITS, config.data)
-    if labels.skipped:
-        architecture, given = _load(config, labels)
-    model = Recogniser(architecture)
-    trainable, frozen = model.partition(model.initialise(config.seed, given))
-    run.start(config, architecture, labels, frozen)
-    return labels, splits, TrainState.initial(trainable)
-
-
-def _load(config: Config, labels: Labels) -> tuple[Architecture, Weights]:
-    load = transfer.start_from if config.model.start_from else pretrained.load
-    return load(config, labels.vocabulary, [*map(labels.extra_names, config.model.head.extras)])
-
-
-def _refuse_unequal_processes(config: Config) -> None:
-    """They would wait for one another for ever, or train on different streams."""
-    fields = {name: str(value) for name, value in flatten(config.model_dump()).items()}
-    leaders = hosts.from_leader(lambda: fields)
-    changed = [name for name in fields if fields[name] != leaders.get(name)]
-    if changed := [name for name in changed if name != "data.workers"]:
-        raise UserError(f"This process and the first one differ in {', '.join(changed)}.")
-
-
 def _warn_of_surprises(config: Config, labels: Labels) -> None:
     vocabulary = labels.vocabulary
     labels.warn_of_oddities()
@@ -190,3 +117,9 @@ def _introduce(step: Step, labels: Labels, state: TrainState, devices: Devices) 
         step.config.train.batch_size,
         step.accumulation_steps,
     )
+    loss = step.config.loss
+    if step.accumulation_steps > 1 and loss.independence_weight + loss.prior_weight:
+        log.warning(
+            "C2C's independence and prior terms see the clips of one pass, not of the batch. If "
+            "memory allows, raise train.device_batch_size, perhaps with train.remat."
+        )

@@ -49,7 +49,7 @@ def explained_device_errors(config: Config) -> Iterator[None]:
             raise
         raise UserError(
             "The device ran out of memory. Lower train.device_batch_size (now "
-            f"{config.train.device_batch_size}), or set train.remat: the result stays the same. "
+            f"{config.train.device_batch_size}), or set train.remat: the batch stays the same. "
             f"Or, in a new run, lower data.frames ({config.data.frames}) or data.resolution "
             f"({config.data.resolution})."
         ) from None

@@ -47,9 +47,9 @@ def connected(coordinator: str | None, count: int | None, index: int | None) -> 
         logging.disable(logging.WARNING)
     try:
         yield
-    except Exception:
+    except (Exception, KeyboardInterrupt) as error:
         # On its way out JAX would wait for the others, while they wait for this one's next step.
-        atexit.register(os._exit, 1)
+        atexit.register(os._exit, 130 if isinstance(error, KeyboardInterrupt) else 1)
         raise
 
 
@@ -57,31 +57,36 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def from_leader(work: Callable[[], T]) -> T:
-    """The leader does the work. Every process gets its result, as JSON carries it, or its error."""
+def together(work: Callable[[], T]) -> list[T]:
+    """Each process does its work. All get every result, as JSON carries it, or the first error."""
     if jax.process_count() == 1:
-        return work()
-    outcome: dict[str, Any] = {}
-    if is_leader():
-        try:
-            outcome["result"] = work()
-        except (OSError, UserError) as error:
-            outcome["error"] = str(error)
-    ocp.multihost.get_barrier_sync_fn()(key=f"leader-{next(_MEETINGS)}", timeout_ms=_PATIENCE_MS)
-    message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(message))))
-    received = multihost_utils.broadcast_one_to_all(np.resize(message, length))
-    outcome = json.loads(np.asarray(received, np.uint8).tobytes())
-    if "error" in outcome:
-        raise UserError(outcome["error"])
-    return outcome["result"]
+        return [work()]
+    try:
+        outcome: dict[str, Any] = {"result": work()}
+    except (OSError, UserError) as error:
+        where = "" if is_leader() else f"Process {jax.process_index()}: "
+        outcome = {"error": f"{where}{error}"}
+    ocp.multihost.get_barrier_sync_fn()(key=f"meeting-{next(_MEETINGS)}", timeout_ms=_PATIENCE_MS)
+    message = json.dumps(outcome).encode()
+    longest = multihost_utils.process_allgather(np.int32(len(message))).max()
+    messages = multihost_utils.process_allgather(np.frombuffer(message.ljust(longest), np.uint8))
+    outcomes = [json.loads(row.tobytes()) for row in messages]
+    for outcome in outcomes:
+        if "error" in outcome:
+            raise UserError(outcome["error"])
+    return [outcome["result"] for outcome in outcomes]
 
 
-def leader_first(work: Callable[[], T]) -> T:
-    """For work that fills a cache: the others then find it done."""
+def from_leader(work: Callable[[], Any]) -> Any:
+    return together(work if is_leader() else lambda: None)[0]
+
+
+def leader_first(lead: Callable[[], T], follow: Callable[[], T] | None = None) -> T:
+    """For work that fills a cache, which the others then find full. Results stay where they are."""
     results: list[T] = []
-    from_leader(lambda: results.append(work()))
-    return results[0] if results else work()
+    from_leader(lambda: results.append(lead()))
+    together(lambda: None if is_leader() else results.append((follow or lead)()))
+    return results[0]
 
 
 def leaders_arrays(tree: T) -> T:

@@ -69,7 +69,10 @@ class RunFolder:
 
     @property
     def config(self) -> Config:
-        return Config.model_validate(self.manifest["config"])
+        fields = self.manifest["config"]
+        # Format version 1 had only exact masks.
+        fields["cpr"]["mixing"].setdefault("mask_resolution", None)
+        return Config.model_validate(fields)
 
     @property
     def architecture(self) -> Architecture:

@@ -47,7 +47,7 @@ class Step:
     steps_per_epoch: int
     accumulation_steps: int = 1
 
-    def jitted(self) -> Callable[[TrainState, Constants, Batch], tuple[TrainState, Scalars]]:
+    def jitted(self) -> jax.stages.Wrapped:
         mesh = self.model.compute.mesh
         replicated = jax.NamedSharding(mesh, jax.P()) if mesh else None
         return jax.jit(self.update, donate_argnums=0, out_shardings=replicated)

@@ -9,7 +9,7 @@ import numpy as np
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.config import PAPER_CLIP, Config
-from rcore_jax.models.architecture import Architecture, LabelSpec, TextSpec
+from rcore_jax.models.architecture import Architecture, LabelSpec, TextSpec, VideoSpec
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.training.run_folder import RunFolder
 from rcore_jax.weights import files, keys, pretrained, video_towers
@@ -41,6 +41,8 @@ def start_from(
             "and frozen towers cannot become so. Start from another model."
         )
     video = video_towers.configured(source.video, config.model.video, config.data)
+    if source.towers == config.model.towers == "independent":
+        video = _keeping_towers_apart(video, source.video, config)
     weights = run.best_weights()[0] | run.frozen_weights()
     weights = video_towers.resampled(weights, source.video, video)
     rows = {
@@ -75,6 +77,19 @@ def start_from(
         rows = {kind: {} for kind in _KINDS}
     _say_what_was_kept(run, architecture, kept, rows, vocabulary)
     return architecture, weights
+
+
+def _keeping_towers_apart(video: VideoSpec, source: VideoSpec, config: Config) -> VideoSpec:
+    """Towers share what their spec freezes, so it may not freeze what they learnt differently."""
+    if config.model.frozen_towers:
+        fields = "frozen", "frozen_temporal_embedding", "first_adapted_layer"
+        return video.model_copy(update=source.model_dump(include=set(fields)))
+    if video.frozen and not source.frozen:
+        raise UserError(
+            "This model's independent towers were trained whole, so they cannot share frozen "
+            "weights. Set model.video.frozen=False, or model.frozen_towers=True."
+        )
+    return video
 
 
 def _shared_rows(new: tuple[str, ...], old: tuple[str, ...]) -> dict[int, int]:

@@ -55,10 +55,11 @@ class Rcore(nn.Module):
             for name in ("object", *self.extras)
         }
         tower = {"vit": VideoEncoder, "joint": JointEncoder, "mvit": MvitEncoder}[video["kind"]]
+        has_frame_features = video["kind"] == "vit" or bool(video.get("pooling"))
+        video = video | {"unit_vectors": has_frame_features and self.labels["kind"] != "classes"}
         for name in dict.fromkeys(self.tower_of.values()):
             self.add_module(name, tower(video))
         self.dropout = nn.Dropout(self.head.get("dropout", 0.0))
-        self.has_frame_features = video["kind"] == "vit" or bool(video.get("pooling"))
 
         inputs = self.video_encoder.width
         width = self.head.get("width") or inputs
@@ -89,12 +90,8 @@ class Rcore(nn.Module):
 
     def features(self, clips: Tensor) -> dict[str, Tensor]:
         """[B, T, D] for each component."""
-        by_tower = {}
-        for name in dict.fromkeys(self.tower_of.values()):
-            features = getattr(self, name)(clips)
-            if self.has_frame_features and self.labels["kind"] != "classes":
-                features = F.normalize(features, dim=-1)
-            by_tower[name] = self.dropout(features)
+        towers = dict.fromkeys(self.tower_of.values())
+        by_tower = {name: self.dropout(getattr(self, name)(clips)) for name in towers}
         return {component: by_tower[name] for component, name in self.tower_of.items()}
 
     def score(

@@ -11,10 +11,17 @@ Spec = dict[str, Any]
 
 
 class VideoTower(nn.Module):
+    """Frame features that meet label embeddings are unit vectors."""
+
     def __init__(self, spec: Spec) -> None:
         super().__init__()
+        self.gives_unit_vectors = spec["unit_vectors"]
         self.register_buffer("mean", torch.tensor(spec["pixel_mean"]), persistent=False)
         self.register_buffer("std", torch.tensor(spec["pixel_std"]), persistent=False)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        features = self.encode(clips)
+        return F.normalize(features, dim=-1) if self.gives_unit_vectors else features
 
     def standardise(self, clips: Tensor) -> Tensor:
         return (clips.to(self.mean.dtype) / 255 - self.mean) / self.std

@@ -23,7 +23,7 @@ class JointEncoder(VideoTower):
         self.clip_projector = spec["pooling"] and AttentionPooling(width, spec["pooling"])
         self.norm = None if spec["pooling"] else nn.LayerNorm(width, sizes["epsilon"])
 
-    def forward(self, clips: Tensor) -> Tensor:
+    def encode(self, clips: Tensor) -> Tensor:
         """From [B, T, R, R, 3] to [B, T, D] with pooling, or else to the class token, [B, 1, D]."""
         x = self.patch_embed(self.standardise(clips).movedim(-1, 1)).flatten(2).mT
         x = torch.cat([self.cls_token.expand(x.shape[0], 1, -1), x], dim=1)

@@ -27,7 +27,7 @@ class MvitEncoder(VideoTower):
         self.width = 8 * width
         self.norm = nn.LayerNorm(self.width, 1e-6)
 
-    def forward(self, clips: Tensor) -> Tensor:
+    def encode(self, clips: Tensor) -> Tensor:
         """From [B, T, R, R, 3] to the class token, [B, 1, D]."""
         x = self.conv_proj(self.standardise(clips).movedim(-1, 1)).flatten(2).mT
         x = torch.cat([self.pos_encoding["class_token"].expand(x.shape[0], 1, -1), x], dim=1)

@@ -21,7 +21,7 @@ class VideoEncoder(VideoTower):
         self.ln_post = nn.LayerNorm(width, sizes["epsilon"])
         self.proj = blank(width, spec["projection"]) if spec["projection"] else None
 
-    def forward(self, clips: Tensor) -> Tensor:
+    def encode(self, clips: Tensor) -> Tensor:
         """From [B, T, R, R, 3] to a vector per frame, [B, T, D]."""
         pixels = self.standardise(clips)
         x = self.conv1(pixels.flatten(0, 1).permute(0, 3, 1, 2)).flatten(2).mT
