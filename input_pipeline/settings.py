@@ -21,10 +21,19 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class BenchmarkSettings(Settings):
+    """The share of pairs left out of train, and the Zipf exponent of each object's verbs."""
+
+    sparsity: float = Field(0.5, ge=0, le=0.875)
+    skew: float = Field(1.0, ge=0, le=8)
+    seed: int = Field(0, ge=0)
+
+
 class DataSettings(Settings):
-    dataset: Literal["custom", "sthcom", "ek100com", "meccano", "havid", "impact", "generated"] = (
-        "custom"
-    )
+    dataset: Literal[
+        "custom", "sthcom", "ek100com", "meccano", "havid", "impact", "generated", "benchmark"
+    ] = "custom"
+    benchmark: BenchmarkSettings = BenchmarkSettings()
     labels: str | None = None
     videos: str | None = None
     annotations: str | None = None

@@ -2,11 +2,21 @@
 
 from collections.abc import Callable
 
-from input_pipeline.datasets import custom, ek100com, generated, havid, impact, meccano, sthcom
+from input_pipeline.datasets import (
+    benchmark,
+    custom,
+    ek100com,
+    generated,
+    havid,
+    impact,
+    meccano,
+    sthcom,
+)
 from input_pipeline.labels import Labels
 from input_pipeline.settings import DataSettings
 
 _READERS: dict[str, Callable[[DataSettings], Labels]] = {
+    "benchmark": benchmark.read,
     "custom": custom.read,
     "ek100com": ek100com.read,
     "generated": generated.read,

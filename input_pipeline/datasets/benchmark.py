@@ -1,0 +1,75 @@
+"""A rendered benchmark for comparing methods, with dials for how sparse and how skewed train is.
+
+Its verbs are motions, changes of state and static relations, so a method that only looks at what
+moves is found out. Val and test hold every pair equally often, and do not change with `sparsity` or
+`skew`.
+"""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from jaxtyping import Int
+
+from input_pipeline import files
+from input_pipeline.clips import SPLITS
+from input_pipeline.datasets import custom, scenes
+from input_pipeline.datasets.generated import write_video
+from input_pipeline.labels import Labels, read_labels
+from input_pipeline.settings import BenchmarkSettings, DataSettings
+
+STATIC_VERBS = tuple(verb for verb, action in scenes.VERBS.items() if action.on_mat is not None)
+
+_VERSION = 1
+_TRAIN_CLIPS_PER_OBJECT = 256
+_CLIPS_PER_PAIR = {"val": 5, "test": 10}
+
+log = logging.getLogger(__name__)
+
+
+def read(settings: DataSettings) -> Labels:
+    """Renders the clips on first use, unless `data.labels` names others."""
+    if settings.labels is not None:
+        return custom.read(settings)
+    dials = settings.benchmark
+    name = f"benchmark-v{_VERSION}-sparsity{dials.sparsity}-skew{dials.skew}-seed{dials.seed}"
+    folder = Path(settings.cache).expanduser() / name
+    (folder / "videos").mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not (folder / "labels.csv").exists():
+            log.info("Rendering the benchmark's clips in %s", folder)
+            _render_all(folder, dials)
+    return read_labels(folder / "labels.csv")
+
+
+def train_counts(dials: BenchmarkSettings) -> Int[np.ndarray, "V O"]:
+    """Each object ranks the verbs, drops the last ones, and shares its clips by Zipf's law.
+
+    The ranks form a Latin square, so all verbs and all objects are equally common.
+    """
+    size, rng = len(scenes.VERBS), np.random.default_rng(dials.seed)
+    ranks = (rng.permutation(size)[:, None] + rng.permutation(size)) % size
+    kept = size - round(dials.sparsity * size)
+    shares = np.arange(1.0, kept + 1) ** -dials.skew
+    counts = np.maximum(np.rint(_TRAIN_CLIPS_PER_OBJECT * shares / shares.sum()), 1)
+    return np.pad(counts.astype(np.int64), (0, size - kept))[ranks]
+
+
+def _plan(dials: BenchmarkSettings) -> Iterator[tuple[str, str, str, np.random.Generator]]:
+    verbs, objects = list(scenes.VERBS), list(scenes.OBJECTS)
+    for (i, j), trained in np.ndenumerate(train_counts(dials)):
+        for split, count in ({"train": int(trained)} | _CLIPS_PER_PAIR).items():
+            for take in range(count):
+                rng = np.random.default_rng([dials.seed, SPLITS.index(split), i, j, take])
+                yield verbs[i], objects[j], split, rng
+
+
+def _render_all(folder: Path, dials: BenchmarkSettings) -> None:
+    rows = ["path,verb,object,split"]
+    for number, (verb, object_, split, rng) in enumerate(_plan(dials)):
+        path = f"videos/{number:04d}.mp4"
+        write_video(folder / path, scenes.render(verb, object_, rng))
+        rows.append(f"{path},{verb},{object_},{split}")
+    files.write_text(folder / "labels.csv", "\n".join(rows) + "\n")
