@@ -13,41 +13,49 @@ from rcore_jax.exchange import rcore_torch
 from tests import commands
 from tests.reference import DATA
 
-STORED = DATA / "stored/v1"
 VIDEO = np.random.RandomState(0).randint(0, 256, (6, 18, 18, 3)).astype(np.uint8)
-EXPECTED = json.loads((STORED / "scores.json").read_text())
+
+
+@pytest.fixture(params=["v1", "v2"])
+def stored(request):
+    return DATA / "stored" / request.param
 
 
 @pytest.fixture
-def run(tmp_path):
-    return shutil.copytree(STORED / "run", tmp_path / "run")
+def expected(stored):
+    return json.loads((stored / "scores.json").read_text())
 
 
-def test_a_run_predicts_from_its_weights_and_from_its_checkpoints(run):
-    np.testing.assert_allclose(rcore_jax.Predictor(run).scores(VIDEO), EXPECTED, 0, 1e-5)
+@pytest.fixture
+def run(stored, tmp_path):
+    return shutil.copytree(stored / "run", tmp_path / "run")
+
+
+def test_a_run_predicts_from_its_weights_and_from_its_checkpoints(run, expected):
+    np.testing.assert_allclose(rcore_jax.Predictor(run).scores(VIDEO), expected, 0, 1e-5)
     (run / "trainable.safetensors").unlink()
-    np.testing.assert_allclose(rcore_jax.Predictor(run).scores(VIDEO), EXPECTED, 0, 1e-5)
+    np.testing.assert_allclose(rcore_jax.Predictor(run).scores(VIDEO), expected, 0, 1e-5)
 
 
-def test_a_run_resumes_and_its_results_compare(run, small_fields, capsys):
+def test_a_run_resumes_and_its_results_compare(run, stored, small_fields, capsys):
     commands.call("compare", run, f"--out={run.parent / 'compared'}")
     seen = commands.metrics(run)["open_world"]["seen"]["composition"]
     assert f"{seen:.1f}" in capsys.readouterr().out
-    stored = json.loads((run / "config.json").read_text())["config"]
+    fields = json.loads((run / "config.json").read_text())["config"]
     place = {name: small_fields[name] for name in ("data.labels", "data.cache")}
-    metrics = rcore_jax.train(rcore_jax.load_config("demo", flatten(stored) | place), run)
-    assert metrics["provenance"]["epoch"] == commands.metrics(STORED / "run")["provenance"]["epoch"]
-    assert commands.history(run) == commands.history(STORED / "run")
+    metrics = rcore_jax.train(rcore_jax.load_config("demo", flatten(fields) | place), run)
+    assert metrics["provenance"]["epoch"] == commands.metrics(stored / "run")["provenance"]["epoch"]
+    assert commands.history(run) == commands.history(stored / "run")
 
 
-def test_an_export_loads_and_imports(small_set, tmp_path):
-    module = rcore_torch.load(STORED / "export")
+def test_an_export_loads_and_imports(stored, expected, small_set, tmp_path):
+    module = rcore_torch.load(stored / "export")
     scores = module(module.preprocess(torch.tensor(VIDEO))[None])["pair"][0].detach()
-    np.testing.assert_allclose(scores, EXPECTED, 0, 1e-5)
+    np.testing.assert_allclose(scores, expected, 0, 1e-5)
     commands.call(
-        "import", STORED / "export/model.safetensors", f"--labels={small_set}", f"--out={tmp_path}"
+        "import", stored / "export/model.safetensors", f"--labels={small_set}", f"--out={tmp_path}"
     )
-    np.testing.assert_allclose(rcore_jax.Predictor(tmp_path).scores(VIDEO), EXPECTED, 0, 1e-5)
+    np.testing.assert_allclose(rcore_jax.Predictor(tmp_path).scores(VIDEO), expected, 0, 1e-5)
 
 
 def test_a_newer_format_is_refused(run):

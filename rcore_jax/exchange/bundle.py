@@ -14,8 +14,16 @@ def source() -> str:
         text = (package / f"{part}.py").read_text("utf-8")
         first, *statements = ast.parse(text).body
         found = [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]
-        imports |= {ast.unparse(s) for s in found if not getattr(s, "level", 0)}
+        imports |= {line for statement in found for line in _outside_imports(statement)}
         bodies.append("\n".join(text.splitlines()[found[-1].end_lineno :]).strip())
         docstring = str(ast.get_source_segment(text, first))
-    header = "\n".join(sorted(imports, key=lambda line: ("torch" in line, line.split()[1])))
+    header = "\n".join(sorted(imports, key=lambda line: ("torch" in line, line[0] == "f", line)))
     return "\n\n\n".join([f"{docstring}\n\n{header}", *bodies]) + "\n"
+
+
+def _outside_imports(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    """One line for each name, so that parts which import the same one agree."""
+    if isinstance(statement, ast.Import):
+        return [ast.unparse(statement)]
+    names = [] if statement.level else statement.names
+    return [f"from {statement.module} import {name.name}" for name in names]
