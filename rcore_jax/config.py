@@ -58,6 +58,7 @@ class HeadSettings(Settings):
     pair_score: Literal["product", "sum"] = "product"
     logit_scale: float = Field(14.0, gt=0)
     width: int | None = Field(None, ge=2)
+    motion_gain: float = Field(1.0, gt=0)
     pooling: Literal["mean", "attention"] = "mean"
     dropout: float = Field(0.0, ge=0, lt=1)
     components: int = Field(2, ge=2, le=4)

@@ -46,6 +46,7 @@ VARIANTS: dict[str, Changes] = {
         "cpr.hard_negatives": "own_object",
         "cpr.margin_loss.weight": 0.5,
     },
+    "best": {"model.head.motion_gain": 8.0, "loss.component_weight": 1.0},
     "fast": {"model.video.frozen_temporal_embedding": True},
     # RCORE's ablations.
     "no_cpr": _NO_CPR,

@@ -87,7 +87,7 @@ def test_overrides_as_typed():
         (["--config=demo", "--config.model.head.kind=aim"], "torc.weight=0"),
         (["--config=demo", "--config.data.frames=1"], "TORC needs data.frames"),
         (["--config=demo:best_ever"], "no variant 'best_ever'"),
-        (["--config=absent"], "custom, demo, ek100com"),
+        (["--config=absent"], "benchmark, custom, demo, ek100com"),
         (["--config=sthcom"], "--config.data.videos=FOLDER_OF_VIDEOS --config.data.labels="),
     ],
 )

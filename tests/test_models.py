@@ -75,6 +75,22 @@ def test_the_papers_additive_pair_score():
     assert pair[2, 1, 3] == pytest.approx(expected, abs=2e-6)
 
 
+@pytest.mark.parametrize("gain", [0.5, 8])
+def test_the_motion_gain_scales_what_changes_and_keeps_what_stands_still(gain):
+    """For the verb encoders alone: the object's score must not move."""
+    case = reference.tiny()
+    frames = case.outputs["frame_features"]
+    labels = LabelEmbeddings(case.outputs["verb_text"], case.outputs["object_text"])
+    scaled = gain * frames - (gain - 1) * frames.mean(axis=1, keepdims=True)
+    expected = Recogniser(case.architecture).score(
+        case.weights, {"verb": scaled, "object": frames}, labels
+    )
+    ours = scores_with(motion_gain=gain)
+    np.testing.assert_allclose(ours.pair, expected.pair, 0, 2e-6)
+    np.testing.assert_allclose(ours.object, case.outputs["object_scores"], 0, 2e-6)
+    assert np.abs(ours.verb - case.outputs["verb_scores"]).max() > 1e-3
+
+
 def test_stochastic_depth_drops_whole_clips_at_the_blocks_rate():
     case = reference.tiny()
     spec = case.architecture.video.model_copy(

@@ -90,7 +90,9 @@ def test_order_probes():
 @pytest.mark.parametrize(("fused", "accumulation_steps"), [(False, 1), (True, 2)])
 def test_every_loss_and_gradient(fused, accumulation_steps):
     case = reference.tiny()
-    gradients, scalars = gradients_and_losses(Compute(cudnn_attention=fused), accumulation_steps)
+    gradients, scalars = gradients_and_losses(
+        Compute(cudnn_attention=fused, remat=fused), accumulation_steps
+    )
 
     their_names = {"loss": "total", "cpr_margin": "cpr_margin_donor_object"}
     assert len(scalars) == 7

@@ -88,7 +88,7 @@ def internvideo2(once, text):
 
 
 SYSTEMS = {
-    "sthcom:internvideo2": lambda once: (
+    "sthcom:internvideo2,best": lambda once: (
         internvideo2(once, "bert") | {"model.head.pooling": "attention", "train.remat": True}
     ),
     "sthcom:internvideo2,lora": lambda once: (

@@ -169,6 +169,11 @@ class Architecture(Settings):
         return self.head.width or self.video.feature_width
 
     @property
+    def has_unit_features(self) -> bool:
+        """Frame features that meet label embeddings are normalised."""
+        return self.video.has_frame_features and self.head.embeds_labels
+
+    @property
     def tower_of(self) -> dict[str, str]:
         """Each component's video tower. The first, `video`, holds the frozen weights of all."""
         shares = self.towers == "shared"

@@ -36,6 +36,10 @@ class VerbEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, frames: Frames) -> Float[Array, "B width"]:
+        if self.settings.motion_gain != 1:
+            # What stands still is outweighed rather than removed, since static verbs need it.
+            still = frames.mean(axis=1, keepdims=True)
+            frames = still + self.settings.motion_gain * (frames - still)
         x = nn.Conv(self.settings.hidden, (3,), name="first")(frames)
         x = nn.relu(layer_norm(_EPSILON, name="norm")(x))
         x = nn.Conv(self.width, (3,), name="second")(x)

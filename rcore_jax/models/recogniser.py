@@ -70,12 +70,9 @@ class Recogniser:
         clip_keys: dropping.ClipKeys = None,
         tower: str = "video",
     ) -> Float[Array, "B T D"]:
-        """Frame features that meet label embeddings are unit vectors."""
-        architecture = self.architecture
         with jax.default_matmul_precision(self.compute.matmul_precision):
             features = self._bound("video", self.tower_weights(weights, tower))(clips, clip_keys)
-        is_unit = architecture.video.has_frame_features and architecture.labels.kind != "classes"
-        return normalise(features) if is_unit else features
+        return normalise(features) if self.architecture.has_unit_features else features
 
     def embed_labels(self, weights: Weights) -> LabelEmbeddings | None:
         with jax.default_matmul_precision(self.compute.matmul_precision):

@@ -15,11 +15,13 @@ class VerbEncoder(nn.Module):
             nn.Conv1d(hidden, width, 3, padding=1),
         )
         self.mod = nn.ModuleList([first, nn.LayerNorm(hidden), nn.ReLU(), second])
+        self.motion_gain = head.get("motion_gain", 1)
         attends = head.get("pooling") == "attention"
         self.attention = nn.Linear(width, 1, bias=False) if attends else None
 
     def forward(self, features: Tensor) -> Tensor:
         first, norm, relu, second = self.mod
+        features = features.mean(dim=1, keepdim=True).lerp(features, self.motion_gain)
         x = second(relu(norm(first(features.mT).mT)).mT).mT
         if self.attention is None:
             return x.mean(dim=1)
