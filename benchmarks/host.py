@@ -7,8 +7,7 @@ The baseline is decoding the clip's video file, with no conversion, resizing or 
 
 import tempfile
 import time
-import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from input_pipeline.labels import Labels
 from input_pipeline.training_set import TrainingSet
 from rcore_jax.config import Config
 
-_ROUNDS, _BATCH, _BATCHES_PER_WORKER = 7, 16, 12
+_ROUNDS, _BATCH, _BATCHES_PER_WORKER = 15, 16, 12
 
 
 def main() -> None:
@@ -58,39 +57,47 @@ def _prepared(paths: Sequence[Path], config: Config, cache: str) -> TrainingSet:
 
 
 def _stages(paths: Sequence[Path], training_set: TrainingSet) -> dict[str, float]:
-    """The best of several rounds, which take turns so that all stages meet the same machine."""
+    """Processor time, as the median of rounds in which all stages meet the same machine."""
     data, rng, indices = training_set.data, np.random.default_rng(0), range(len(paths))
     wanted = range(0, data.frames * data.jitter, data.jitter)
-    frames = [training_set.clips.frames(index, wanted) for index in indices]
-    clips = [_crop(clip, data.resolution, rng) for clip in frames]
+    records = training_set.clips
+
+    def cropped(index: int, which: Sequence[int] = wanted) -> np.ndarray:
+        frames = records.some_frames(index, which)
+        return transforms.random_crop(frames, len(which), data.resolution, rng)
+
+    clips = [*map(cropped, indices)]
+    targets = [clip.copy() for clip in clips]
     masks, cells = [*map(motion.motion_masks, clips)], training_set.mixing.mask_resolution
 
-    def decode(index: int) -> int:
+    def decode(index: int, kept: Collection[int] = ()) -> int:
         with decoding.opened(Source(paths[index])) as decoder:
-            return sum(1 for _ in decoder.frames())
+            for number, frame in enumerate(decoder.frames()):
+                if number in kept:
+                    frame.to_ndarray(format="rgb24")
+        return number + 1
 
+    sampled = [transforms.frame_indices(decode(index), data.frames).tolist() for index in indices]
     stages: dict[str, Callable[[int], Any]] = {
         "decode the video (baseline)": decode,
-        "read its record": lambda i: training_set.clips.frames(i, wanted),
-        "crop and resize": lambda i: _crop(frames[i], data.resolution, rng),
+        "the same, with its frames as RGB": lambda i: decode(i, sampled[i]),
+        "decode the record's JPEGs": lambda i: sum(1 for _ in records.some_frames(i, wanted)),
+        "the same, cropped and resized": cropped,
         "motion masks": lambda i: motion.motion_masks(clips[i], cells),
-        "the donor's frame": lambda i: _crop(
-            training_set.clips.frames(i, [0]), data.resolution, rng
-        ),
-        "mix": lambda i: mixing.mix_in_place(clips[i], masks[i], clips[i - 1][0], 0.25),
+        "the donor's frame": lambda i: cropped(i, [0]),
+        "mix": lambda i: mixing.mix_in_place(targets[i], masks[i], clips[i - 1][0], 0.25),
         "a whole mixed clip": lambda i: training_set.example(i, rng),
         "exact masks, instead": lambda i: motion.motion_masks(clips[i]),
     }
-    rounds = [
-        [timeit.timeit(lambda s=stage: [*map(s, indices)], number=1) for stage in stages.values()]  # type: ignore[misc]
-        for _ in range(_ROUNDS)
-    ]
-    return dict(zip(stages, (1000 * np.min(rounds, axis=0) / len(paths)).tolist(), strict=True))
 
+    def milliseconds(stage: Callable[[int], Any]) -> float:
+        started = time.process_time()
+        for index in indices:
+            stage(index)
+        return 1000 * (time.process_time() - started) / len(paths)
 
-def _crop(frames: transforms.Frames, resolution: int, rng: np.random.Generator) -> np.ndarray:
-    height, width, _ = frames[0].shape
-    return transforms.draw_crop(height, width, rng).apply(frames, resolution)
+    rounds = [[*map(milliseconds, stages.values())] for _ in range(_ROUNDS)]
+    return dict(zip(stages, np.median(rounds, axis=0).tolist(), strict=True))
 
 
 def _mask_overlap(training_set: TrainingSet) -> dict[str, float]:

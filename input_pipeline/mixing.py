@@ -13,11 +13,10 @@ def mix_in_place(
     donor_frame: UInt8[np.ndarray, "H W 3"],
     weight: float,
 ) -> UInt8[np.ndarray, "T H W 3"]:
-    """The paper's Eq. 3: the donor's frame shows through the clip's own masks."""
-    mixed = clip.copy()
-    for frame, mask in zip(mixed, masks, strict=True):
+    """The paper's Eq. 3: the donor's frame shows through the clip's own masks. Changes `clip`."""
+    for frame, mask in zip(clip, masks, strict=True):
         _blend(frame, donor_frame, mask, weight)
-    return mixed
+    return clip
 
 
 def mix_boxes(

@@ -21,7 +21,7 @@ def motion_masks(
     """The 40% of each frame whose colours are most typical of its moving pixels.
 
     Motion and scores are blurred anyway, so they may be kept on a grid of `resolution` cells a
-    side. Differences and colours are still those of single pixels, since averages would blend them.
+    side. Differences and colours are still taken pixel by pixel.
     """
     frames, side = clip.shape[:2]
     cells = min(resolution or side, side)
@@ -49,7 +49,8 @@ def _cell_of_line(side: int, cells: int) -> Int[np.ndarray, " R"]:
     return np.arange(side, dtype=np.int32) * cells // side
 
 
-def _colour_bins(mean_image: Float[np.ndarray, "H W 3"]) -> Int[np.ndarray, "H W"]:
+def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
+    mean_image = clip.sum(axis=0, dtype=np.uint16).astype(np.float32) / (255 * len(clip))
     degrees, saturation, value = np.moveaxis(cv2.cvtColor(mean_image, cv2.COLOR_RGB2HSV), -1, 0)
     # The hue is already in radians, yet FAME multiplies it by 2π. The masks depend on that.
     angle = 2 * np.pi * np.deg2rad(degrees)
@@ -59,14 +60,11 @@ def _colour_bins(mean_image: Float[np.ndarray, "H W 3"]) -> Int[np.ndarray, "H W
 
 
 def _colours_by_cell(clip: UInt8[np.ndarray, "T R R 3"], cells: int) -> scipy.sparse.coo_array:
-    """[cells², bins]: how many of each cell's pixels have each colour, going by 2 × 2 or more."""
-    step = max(clip.shape[1] // cells // 2, 1)
-    total = clip.sum(axis=0, dtype=np.uint16)[::step, ::step]
-    line = _cell_of_line(clip.shape[1], cells)[::step]
-    cell = (line[:, None] * cells + line).ravel()
-    bins = _colour_bins(total.astype(np.float32) / (255 * len(clip))).ravel()
+    """[cells², bins]: how many of each cell's pixels have each colour."""
+    line = _cell_of_line(clip.shape[1], cells)
+    cell, bins = (line[:, None] * cells + line).ravel(), _colour_bins(clip).ravel()
     return scipy.sparse.coo_array(
-        (np.full(bins.size, step**2, np.float32), (cell, bins)), (cells**2, _COLOUR_BINS)
+        (np.ones(bins.size, np.float32), (cell, bins)), (cells**2, _COLOUR_BINS)
     )
 
 

@@ -1,6 +1,6 @@
 """Clips as JPEG frames in ArrayRecord shards, laid out so that tensorflow-datasets opens them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -30,15 +30,21 @@ class Records:
     def __len__(self) -> int:
         return len(self._source)
 
-    def frames(
-        self, index: int, which: Sequence[int] | None = None
-    ) -> list[UInt8[np.ndarray, "H W 3"]]:
-        """As a list, since most of each frame is about to be cropped away."""
+    def frames(self, index: int) -> list[UInt8[np.ndarray, "H W 3"]]:
+        return [_decode(jpeg) for jpeg in self._jpegs(index)]
+
+    def some_frames(self, index: int, which: Sequence[int]) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
+        """One at a time, so that each can be cropped while it is in the processor's cache."""
+        jpegs = self._jpegs(index)
+        return (_decode(jpegs[frame]) for frame in which)
+
+    def _jpegs(self, index: int) -> Sequence[bytes]:
         example = tf_example_pb2.Example.FromString(self._source[index])
-        jpegs = example.features.feature["frames"].bytes_list.value
-        wanted = range(len(jpegs)) if which is None else which
-        buffers = [np.frombuffer(jpegs[frame], np.uint8) for frame in wanted]
-        return [np.asarray(cv2.imdecode(buffer, cv2.IMREAD_COLOR_RGB)) for buffer in buffers]
+        return example.features.feature["frames"].bytes_list.value
+
+
+def _decode(jpeg: bytes) -> UInt8[np.ndarray, "H W 3"]:
+    return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
 def shard_name(split: str, number: int, count: int) -> str:

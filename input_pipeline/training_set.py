@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, Self, TypedDict
 
 import numpy as np
@@ -15,7 +15,9 @@ from input_pipeline.settings import DataSettings, MixingSettings
 
 
 class FrameSource(Protocol):
-    def frames(self, index: int, which: Sequence[int]) -> transforms.Frames: ...
+    def some_frames(
+        self, index: int, which: Sequence[int]
+    ) -> Iterator[UInt8[np.ndarray, "H W 3"]]: ...
 
 
 class Batch(TypedDict):
@@ -99,9 +101,8 @@ class TrainingSet:
         which = jitter * (np.array([count // 2]) if middle_only else np.arange(count))
         if jitter > 1:
             which += rng.integers(jitter, size=len(which))
-        frames = self.clips.frames(index, which.tolist())
-        crop = transforms.draw_crop(frames[0].shape[0], frames[0].shape[1], rng)
-        return crop.apply(frames, self.data.resolution)
+        frames = self.clips.some_frames(index, which.tolist())
+        return transforms.random_crop(frames, len(which), self.data.resolution, rng)
 
     def _draw_donor(self, index: int, rng: np.random.Generator) -> int:
         """Uniform over the clips of every other object."""

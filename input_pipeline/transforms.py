@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -27,12 +28,8 @@ class Crop:
     height: int
     width: int
 
-    def apply(self, clip: Frames, resolution: int) -> UInt8[np.ndarray, "T R R 3"]:
-        window = slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
-        cropped = np.empty((len(clip), resolution, resolution, 3), np.uint8)
-        for frame, target in zip(clip, cropped, strict=True):
-            cv2.resize(frame[window], (resolution, resolution), target)
-        return cropped
+    def window(self, frame: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "height width 3"]:
+        return frame[self.top : self.top + self.height, self.left : self.left + self.width]
 
 
 def frame_indices(count: int, frames: int) -> Int[np.ndarray, " T"]:
@@ -70,3 +67,17 @@ def draw_crop(height: int, width: int, rng: np.random.Generator) -> Crop:
     row, column = _CROP_PLACES[rng.integers(len(_CROP_PLACES))]
     top, left = row * ((height - crop_height) // 4), column * ((width - crop_width) // 4)
     return Crop(top, left, crop_height, crop_width)
+
+
+def random_crop(
+    frames: Iterator[UInt8[np.ndarray, "H W 3"]],
+    count: int,
+    resolution: int,
+    rng: np.random.Generator,
+) -> UInt8[np.ndarray, "T R R 3"]:
+    first = next(frames)
+    crop = draw_crop(first.shape[0], first.shape[1], rng)
+    clip = np.empty((count, resolution, resolution, 3), np.uint8)
+    for frame, target in zip(itertools.chain([first], frames), clip, strict=True):
+        cv2.resize(crop.window(frame), (resolution, resolution), target)
+    return clip

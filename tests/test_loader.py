@@ -97,8 +97,8 @@ def test_cutmix_takes_whole_batches_and_the_donors_verb(training_set):
 class NumberedFrames:
     """A frame's brightness is its number, plus 100 in clips of odd index."""
 
-    def frames(self, index, which):
-        return np.stack([np.full((18, 18, 3), 100 * (index % 2) + t, np.uint8) for t in which])
+    def some_frames(self, index, which):
+        return (np.full((18, 18, 3), 100 * (index % 2) + t, np.uint8) for t in which)
 
 
 def numbered(training_set, **changes):

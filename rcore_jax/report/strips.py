@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -34,10 +34,11 @@ class Strip:
 class _VideoFiles:
     clips: Sequence[Clip]
 
-    def frames(
-        self, index: int, which: Sequence[int] = range(_FRAMES)
-    ) -> UInt8[np.ndarray, "T H W 3"]:
-        return video.read_frames(self.clips[index].source, _FRAMES, _SHORT_SIDE)[list(which)]
+    def frames(self, index: int) -> UInt8[np.ndarray, "T H W 3"]:
+        return video.read_frames(self.clips[index].source, _FRAMES, _SHORT_SIDE)
+
+    def some_frames(self, index: int, which: Sequence[int]) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
+        return iter(self.frames(index)[list(which)])
 
 
 def failures(
