@@ -1,8 +1,8 @@
 """Heads trained on a pretrained tower's stored features, with the product's own step and metrics.
 
-A frozen tower is nearly all of the cost, so each clip's features are computed once, for a few
-crops and mixes. That takes twenty runs on real clips from hours to minutes. With no adapters,
-independent towers would be identical, so here a recipe differs only by its head and its losses.
+A frozen tower is most of the cost, so each clip's features are computed once, for a few crops and
+mixes, and all runs share them. With no adapters, independent towers would be identical, so here a
+recipe differs only by its head and its losses.
 """
 
 import dataclasses

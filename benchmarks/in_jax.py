@@ -1,5 +1,6 @@
 """Our step and our inference, on one device."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -31,6 +32,17 @@ def measure(
 ) -> tuple[float, float, int]:
     """The first call's seconds, a later call's, and the peak of memory in bytes."""
     jax.config.update("jax_enable_compilation_cache", False)
+    call = prepare(config, task, clips)
+    first, later = timing.seconds(call, jax.block_until_ready, calls)
+    if profile:
+        with jax.profiler.trace(f"{profile}/{task}", create_perfetto_trace=True):
+            jax.block_until_ready(call())
+    on_device = jax.local_devices()[0].memory_stats() or {}
+    return first, later, on_device.get("peak_bytes_in_use", timing.peak_resident_bytes())
+
+
+def prepare(config: Config, task: str, clips: int) -> Callable[[], Any]:
+    """One training step, or inference, on a batch that is already on the device."""
     devices = Devices.first()
     step = workload.step(config, devices)
     model, batch = step.model, devices.shard(workload.batch(config, clips))
@@ -52,9 +64,4 @@ def measure(
         def call() -> Any:
             return score(weights, labels, batch["clips"])
 
-    first, later = timing.seconds(call, jax.block_until_ready, calls)
-    if profile:
-        with jax.profiler.trace(f"{profile}/{task}", create_perfetto_trace=True):
-            jax.block_until_ready(call())
-    on_device = jax.local_devices()[0].memory_stats() or {}
-    return first, later, on_device.get("peak_bytes_in_use", timing.peak_resident_bytes())
+    return call

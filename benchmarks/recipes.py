@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
-from benchmarks import commands, experiments
+from benchmarks import commands, experiments, in_jax, timing
 from benchmarks.experiments import spread
 from benchmarks.frozen_features import Features
 from benchmarks.output import Row, show
@@ -52,6 +53,7 @@ def main() -> None:
             if not arguments.no_demo
         ],
         "real clips": _on_real_clips(arguments.labels, seeds) if arguments.labels else [],
+        "step": [_step_time()],
     }
     show({name: rows for name, rows in results.items() if rows}, arguments.json)
 
@@ -86,6 +88,16 @@ def _on_real_clips(labels: Path, seeds: Sequence[int]) -> list[Row]:
         metrics = [evaluation.brief() for evaluation in tested]
         rows.append({"real clips": method} | _columns(metrics, _ACCURACIES | _VERBS))
     return rows
+
+
+def _step_time() -> Row:
+    """The two take turns, so that both meet the same machine."""
+    calls = [in_jax.prepare(load_config(f"benchmark:{m}"), "train", 32) for m in ("rcore", "best")]
+    rounds = [
+        [timing.seconds(call, jax.block_until_ready, 3)[1] for call in calls] for _ in range(15)
+    ]
+    rcore, best = (1000 * np.median(rounds, axis=0)).tolist()
+    return {"step ms, rcore": rcore, "best": best, "ratio": best / rcore}
 
 
 def _columns(metrics: Sequence[dict[str, Any]], paths: dict[str, str]) -> Row:

@@ -2,6 +2,7 @@
 
     rcore train --config=demo        # RCORE
     rcore train --config=demo:c2c    # the baseline, which takes the shortcut
+    rcore train --config=demo:best   # our own recipe
 
 A run takes under two minutes on two CPU cores. The clips and their skew were chosen to show the
 effect.

@@ -11,6 +11,7 @@
     c2c        46.31    30.08  36.47
     aim        40.24    18.50  25.35
 
+`best` is our own recipe, which is untested on this dataset.
 `released` is RCORE as the authors' code computes it, where that differs from their paper.
 `internvideo2` and `internvideo2_1b` change the towers, as in `internvideo2,c2c`.
 `balanced,joint`, `diagonal` and `diagonal,joint` are the controlled experiments of Figure 2.
