@@ -63,8 +63,8 @@ def main() -> None:
         "command_clips_per_s": clips / seconds,
         "percent_of_the_steps_rate": 100 * alone / seconds,
         "device_waits_percent": max(100 * (1 - alone / seconds), 0.0),
-        "start_to_first_step_s": first[1] - alone,
-        "restart_to_first_step_s": restart - alone,
+        "start_to_first_step_s": first[1] - seconds,
+        "restart_to_first_step_s": restart - seconds,
     }
     show(results, arguments.json)
 
