@@ -67,7 +67,7 @@ def inspect(config: Config, count: int, clips: int) -> dict[str, Any]:
     devices = Devices.of(jax.devices()[:count])
     step = workload.step(config, devices)
     lowered = step.jitted().lower(*workload.abstract_arguments(step, devices, count * clips))
-    program = lowered.compile()
+    program: Any = lowered.compile()
     return {
         "operations": program.cost_analysis()["flops"],
         "collectives": collectives(program.as_text()),
