@@ -35,14 +35,24 @@ def motion_masks(
 def _frame_differences(
     clip: UInt8[np.ndarray, "T R R 3"], cells: int
 ) -> Float[np.ndarray, "T-1 cells cells"]:
-    """Each cell's mean, from running sums. Frame by frame, they stay in the processor's cache."""
+    """Each cell's mean. Frame by frame, the full-size steps stay in the processor's cache."""
     side = clip.shape[1]
-    edges = np.searchsorted(_cell_of_line(side, cells), np.arange(cells + 1))
     pairs = itertools.pairwise(clip) if len(clip) > 1 else [(clip[0], clip[0])]
-    running = (cv2.integral(cv2.absdiff(*pair).reshape(side, -1)) for pair in pairs)
-    corners = np.array([sums.take(edges, axis=0).take(3 * edges, axis=1) for sums in running])
-    areas = np.outer(np.diff(edges), np.diff(edges))
-    return np.divide(np.diff(np.diff(corners, axis=1), axis=2), areas, dtype=np.float32)
+    edges = np.searchsorted(_cell_of_line(side, cells), np.arange(cells + 1))
+    totals = [_cell_totals(cv2.absdiff(*pair).reshape(side, -1), edges) for pair in pairs]
+    return np.divide(totals, np.outer(np.diff(edges), np.diff(edges)), dtype=np.float32)
+
+
+def _cell_totals(
+    values: UInt8[np.ndarray, "R R*3"], edges: Int[np.ndarray, " edges"]
+) -> np.ndarray:
+    cells = len(edges) - 1
+    if len(values) % cells == 0:
+        # Equal cells take half the time of running sums.
+        rows = values.reshape(cells, len(values) // cells, -1).sum(axis=1, dtype=np.uint16)
+        return np.einsum("hwx->hw", rows.astype(np.float32).reshape(cells, cells, -1))
+    corners = cv2.integral(values).take(edges, axis=0).take(3 * edges, axis=1)
+    return np.diff(np.diff(corners, axis=0), axis=1)
 
 
 def _cell_of_line(side: int, cells: int) -> Int[np.ndarray, " R"]:
