@@ -177,4 +177,4 @@ def _table(title: str, columns: list[Column], systems: Sequence[System], digits:
 
 
 def _signed(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:+.1f}"
+    return "n/a" if value is None else f"{value:+z.1f}"
