@@ -35,13 +35,14 @@ def training_batches(
     """These rows, or all, of these steps' batches. Each depends on the seed and its step alone."""
     order = grain.MapDataset.range(len(training_set.verbs)).seed(seed).shuffle().repeat()
     mixing = training_set.mixing
+    never, always = map(training_set.with_probability, (0, 1))
 
     def batch(step: int) -> Any:
         source = training_set
         # C2C mixes whole batches, and has a loss for the others.
         if mixing.mode == "cutmix":
             mixes = np.random.default_rng([seed, step]).random() < mixing.probability
-            source = training_set.with_probability(float(mixes))
+            source = always if mixes else never
         stream = order.random_map(source.example)
         examples: list[Any] = [stream[step * batch_size + row] for row in rows or range(batch_size)]
         return {name: np.stack([example[name] for example in examples]) for name in examples[0]}

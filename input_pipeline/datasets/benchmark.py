@@ -5,19 +5,16 @@ moves is found out. Val and test hold every pair equally often, and do not chang
 `skew`.
 """
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from jaxtyping import Int
 
-from input_pipeline import files
 from input_pipeline.clips import SPLITS
 from input_pipeline.datasets import custom, scenes
-from input_pipeline.datasets.generated import write_video
-from input_pipeline.labels import Labels, read_labels
+from input_pipeline.datasets.generated import rendered_once
+from input_pipeline.labels import Labels
 from input_pipeline.settings import BenchmarkSettings, DataSettings
 
 STATIC_VERBS = tuple(verb for verb, action in scenes.VERBS.items() if action.on_mat is not None)
@@ -25,8 +22,6 @@ STATIC_VERBS = tuple(verb for verb, action in scenes.VERBS.items() if action.on_
 _VERSION = 1
 _TRAIN_CLIPS_PER_OBJECT = 256
 _CLIPS_PER_PAIR = {"val": 5, "test": 10}
-
-log = logging.getLogger(__name__)
 
 
 def read(settings: DataSettings) -> Labels:
@@ -36,12 +31,8 @@ def read(settings: DataSettings) -> Labels:
     dials = settings.benchmark
     name = f"benchmark-v{_VERSION}-sparsity{dials.sparsity}-skew{dials.skew}-seed{dials.seed}"
     folder = Path(settings.cache).expanduser() / name
-    (folder / "videos").mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        if not (folder / "labels.csv").exists():
-            log.info("Rendering the benchmark's clips in %s", folder)
-            _render_all(folder, dials)
-    return read_labels(folder / "labels.csv")
+    clips = ((v, o, split, scenes.render(v, o, rng)) for v, o, split, rng in _plan(dials))
+    return rendered_once(folder, "benchmark's", clips)
 
 
 def train_counts(dials: BenchmarkSettings) -> Int[np.ndarray, "V O"]:
@@ -64,12 +55,3 @@ def _plan(dials: BenchmarkSettings) -> Iterator[tuple[str, str, str, np.random.G
             for take in range(count):
                 rng = np.random.default_rng([dials.seed, SPLITS.index(split), i, j, take])
                 yield verbs[i], objects[j], split, rng
-
-
-def _render_all(folder: Path, dials: BenchmarkSettings) -> None:
-    rows = ["path,verb,object,split"]
-    for number, (verb, object_, split, rng) in enumerate(_plan(dials)):
-        path = f"videos/{number:04d}.mp4"
-        write_video(folder / path, scenes.render(verb, object_, rng))
-        rows.append(f"{path},{verb},{object_},{split}")
-    files.write_text(folder / "labels.csv", "\n".join(rows) + "\n")

@@ -9,7 +9,7 @@ shrink. So a single frame is enough to get all of train right, and every unseen 
 
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -61,6 +61,9 @@ _TRAIN_CLIPS_BY_RANK = 80, 30, 15
 _CLIPS_PER_PAIR = {"val": 5, "test": 10}
 _BALANCED_CLIPS_PER_PAIR = {"train": 8, "val": 2, "test": 3}
 
+# A verb, an object, a split and the frames.
+Rendered = tuple[str, str, str, UInt8[np.ndarray, "T H W 3"]]
+
 log = logging.getLogger(__name__)
 
 
@@ -70,11 +73,21 @@ def read(settings: DataSettings) -> Labels:
         return custom.read(settings)
     name = f"generated-{settings.subset}" if settings.subset else "generated"
     folder = Path(settings.cache).expanduser() / f"{name}-v{_VERSION}"
+    return rendered_once(folder, settings.subset or "demo's", _clips(settings.subset))
+
+
+def rendered_once(folder: Path, whose: str, clips: Iterable[Rendered]) -> Labels:
+    """`clips` is drawn on only if the folder has no labels yet, which are written last."""
     (folder / "videos").mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / "labels.csv").exists():
-            log.info("Rendering the %s clips in %s", settings.subset or "demo's", folder)
-            _render_all(folder, settings.subset)
+            log.info("Rendering the %s clips in %s", whose, folder)
+            rows = ["path,verb,object,split"]
+            for number, (verb, object_, split, frames) in enumerate(clips):
+                path = f"videos/{number:04d}.mp4"
+                write_video(folder / path, frames)
+                rows.append(f"{path},{verb},{object_},{split}")
+            files.write_text(folder / "labels.csv", "\n".join(rows) + "\n")
     return read_labels(folder / "labels.csv")
 
 
@@ -141,10 +154,7 @@ def _clip_counts(subset: str | None, i: int, j: int) -> dict[str, int]:
     return {"train": _TRAIN_CLIPS_BY_RANK[rank] * is_trained} | _CLIPS_PER_PAIR
 
 
-def _render_all(folder: Path, subset: str | None) -> None:
-    rows = ["path,verb,object,split"]
+def _clips(subset: str | None) -> Iterator[Rendered]:
     for number, (verb, object_, split) in enumerate(_plan(subset)):
-        path, rng = f"videos/{number:04d}.mp4", np.random.default_rng(number)
-        write_video(folder / path, render(verb, object_, rng, stripes=subset is None))
-        rows.append(f"{path},{verb},{object_},{split}")
-    files.write_text(folder / "labels.csv", "\n".join(rows) + "\n")
+        rng = np.random.default_rng(number)
+        yield verb, object_, split, render(verb, object_, rng, stripes=subset is None)
