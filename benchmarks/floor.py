@@ -51,6 +51,8 @@ def product_rate(config: Config) -> float:
 def _count(jaxpr: Any) -> int:
     total = 0
     for equation in jaxpr.eqns:
+        if "rematted_computation" in str(equation.source_info.name_stack):
+            continue
         options, kind = equation.params, equation.primitive.name
         if kind == "dot_general":
             (summed, _), _ = options["dimension_numbers"]

@@ -1,6 +1,7 @@
 """C2C's verb and object encoders, which other heads use too."""
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rcore_jax.config import HeadSettings
@@ -10,6 +11,21 @@ from rcore_jax.weights import keys
 _EPSILON = 1e-5
 
 Frames = Float[Array, "B T D"]
+
+
+class TemporalConvolution(nn.Module):
+    """`nn.Conv` over three frames, as a product: on a GPU, a convolution would need cuDNN."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, frames: Frames) -> Float[Array, "B T width"]:
+        (_, count, depth), init = frames.shape, nn.initializers
+        kernel = self.param("kernel", init.lecun_normal(), (3, depth, self.width))
+        padded = jnp.pad(frames, ((0, 0), (1, 1), (0, 0)))
+        windows = jnp.concatenate([padded[:, start : start + count] for start in range(3)], axis=-1)
+        bias = self.param("bias", init.zeros, (self.width,))
+        return windows @ kernel.reshape(-1, self.width) + bias
 
 
 class VerbEncoder(nn.Module):
@@ -24,9 +40,9 @@ class VerbEncoder(nn.Module):
             # What stands still is outweighed rather than removed, since static verbs need it.
             still = frames.mean(axis=1, keepdims=True)
             frames = still + self.settings.motion_gain * (frames - still)
-        x = nn.Conv(self.settings.hidden, (3,), name="first")(frames)
+        x = TemporalConvolution(self.settings.hidden, name="first")(frames)
         x = nn.relu(layer_norm(_EPSILON, name="norm")(x))
-        x = nn.Conv(self.width, (3,), name="second")(x)
+        x = TemporalConvolution(self.width, name="second")(x)
         if self.settings.pooling == "mean":
             return x.mean(axis=1)
         attention = nn.Dense(1, use_bias=False, name="attention")(x)

@@ -4,6 +4,8 @@ import flax.linen as nn
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from rcore_jax.layers.affine import Affine, AffineWeights
+
 
 class Adapter(nn.Module):
     """A bottleneck that outputs zero at first, so training starts from the pretrained tower."""
@@ -11,11 +13,13 @@ class Adapter(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, x: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
+    def __call__(
+        self, x: Float[Array, "*batch D"], after: Affine | None = None
+    ) -> Float[Array, "*batch D"]:
+        """Of `after(x)`, which is never computed: that layer is folded into the first one here."""
         width, init = x.shape[-1], nn.initializers
-        small = init.normal(0.02)
-        x = nn.Dense(width // 4, kernel_init=small, dtype=self.dtype, name="down")(x)
-        x = nn.gelu(x, approximate=False)
+        down = AffineWeights((width, width // 4), self.dtype, init.normal(0.02), name="down")()
+        x = nn.gelu((after.then(down) if after else down)(x), approximate=False)
         return nn.Dense(width, kernel_init=init.zeros, dtype=self.dtype, name="up")(x)
 
 

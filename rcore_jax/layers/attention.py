@@ -1,9 +1,8 @@
 """Self-attention, and the ways of choosing which tokens see which."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from operator import call
-from types import MappingProxyType
 
 import einops
 import flax.linen as nn
@@ -13,7 +12,9 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from rcore_jax.layers.affine import AffineWeights
 from rcore_jax.layers.compute import BATCH_AXIS, Compute
+from rcore_jax.layers.residuals import kept
 from rcore_jax.layers.spec import TransformerSpec
 
 Heads = Float[Array, "*batch N heads d"]
@@ -34,28 +35,28 @@ class Attention(nn.Module):
             self.qkv_bias = self.param("qkv_bias", init.zeros, (3 * width,))
         self.query_norm = nn.RMSNorm(self.spec.epsilon, self.dtype)
         self.key_norm = nn.RMSNorm(self.spec.epsilon, self.dtype)
-        self.out = nn.Dense(width, dtype=self.dtype)
+        self.out = AffineWeights((width, width), self.dtype)
 
     def __call__(
         self,
         x: Float[Array, "*batch N D"],
         attend: Attend,
         first_token_only: bool = False,
-        wrappers: Mapping[str, Wrapper] = MappingProxyType({}),
+        wrapper: Wrapper | None = None,
     ) -> Float[Array, "*batch queries D"]:
-        """`wrappers` go around the dense layers `qkv` and `out`."""
-        if first_token_only and "qkv" not in wrappers:
+        """The heads side by side, for `out` to project. `wrapper` goes around the first product."""
+        if first_token_only and not wrapper:
             q, (k, v) = self._project(x[..., :1, :], 0, 1), jnp.split(self._project(x, 1, 3), 2, -1)
         else:
-            q, k, v = jnp.split(wrappers.get("qkv", call)(self._project, x), 3, axis=-1)
+            q, k, v = jnp.split((wrapper or call)(self._project, x), 3, axis=-1)
             q = q[..., :1, :] if first_token_only else q
+        q, k, v = kept((q, k, v))
         if self.spec.qk_norm:
             q, k = self.query_norm(q), self.key_norm(k)
         attended = attend(
             *(part.reshape(*part.shape[:-1], self.spec.heads, -1) for part in (q, k, v))
         )
-        joined = einops.rearrange(attended, "... heads d -> ... (heads d)")
-        return wrappers.get("out", call)(self.out, joined)
+        return einops.rearrange(attended, "... heads d -> ... (heads d)")
 
     def _project(
         self, x: Float[Array, "*batch N D"], start: int = 0, stop: int = 3

@@ -11,8 +11,10 @@ from jaxtyping import Array, Float
 from rcore_jax.config import LoraSettings
 from rcore_jax.layers import attention, drop_path
 from rcore_jax.layers.adapters import Adapters
+from rcore_jax.layers.affine import Affine
 from rcore_jax.layers.attention import Layer, Tokens, Wrapper
 from rcore_jax.layers.lora import MATRICES, Lora
+from rcore_jax.layers.residuals import kept
 from rcore_jax.layers.spec import TransformerSpec
 
 ACTIVATIONS = {
@@ -87,12 +89,13 @@ class Block(nn.Module):
             return gates[:, index].astype(y.dtype).reshape(-1, *[1] * (y.ndim - 1)) * y
 
         def across_frames(y: Tokens) -> Tokens:
-            y = self.attention(y + adapters.temporal_in(y), attention.over_frames)
-            return gated(0, adapters.temporal(self.attention_scale(y)))
+            heads = self.attention(y + adapters.temporal_in(y), attention.over_frames)
+            return gated(0, adapters.temporal(heads, after=self._scaled_out()))
 
         def across_tokens(y: Tokens) -> Tokens:
-            y = self.attention_scale(self.attention(y, attend, first_token_only, wrappers))
-            return y + adapters.spatial(y) if self.aim else gated(0, y)
+            heads = self.attention(y, attend, first_token_only, wrappers.get("qkv"))
+            y = self.attention_scale(wrappers.get("out", call)(self.attention.out(), heads))
+            return y + adapters.spatial(heads, self._scaled_out()) if self.aim else gated(0, y)
 
         def mlp(y: Tokens) -> Tokens:
             z = ACTIVATIONS[self.spec.activation](wrappers.get("mlp_in", call)(self.mlp_in, y))
@@ -106,8 +109,11 @@ class Block(nn.Module):
 
     def _residual(self, x: Tokens, branch: Layer, norm: Layer) -> Tokens:
         y = branch(x.astype(self.dtype) if self.spec.post_norm else norm(x))
-        x = x[..., : y.shape[-2], :] + y
+        x = kept(x[..., : y.shape[-2], :] + y)
         return norm(x) if self.spec.post_norm else x
+
+    def _scaled_out(self) -> Affine:
+        return Affine(*map(self.attention_scale, self.attention.out()))
 
     def _wrappers(self, clip_keys: drop_path.ClipKeys) -> dict[str, Wrapper]:
         return {

@@ -27,7 +27,7 @@ class Compute:
 
     @property
     def matmul_precision(self) -> str:
-        """Left alone, accelerators multiply float32 matrices with fewer bits."""
+        """In the blocks. Left alone, accelerators multiply float32 matrices with fewer bits."""
         return "highest" if self.dtype == jnp.float32 else "default"
 
     def across_devices(self, arrays: T) -> T:

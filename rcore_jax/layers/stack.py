@@ -1,4 +1,4 @@
-"""How a tower runs its blocks: alike ones are traced once, and each may be rematerialised."""
+"""How a tower runs its blocks: alike ones are traced once, and keep little for the backward pass."""
 
 import functools
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
+from rcore_jax.layers import residuals
 from rcore_jax.layers.compute import Compute
 
 
@@ -28,6 +29,8 @@ def _run(
     def apply(weights: Any, arrays: tuple[Any, ...]) -> Any:
         # Sharded weights are gathered here, one block at a time, rather than the clips.
         whole = compute.on_every_device(weights)
-        return block.apply({"params": whole}, *arrays, **dict(options))
+        with jax.default_matmul_precision(compute.matmul_precision):
+            return block.apply({"params": whole}, *arrays, **dict(options))
 
-    return (jax.checkpoint(apply) if compute.remat else apply)(weights, arrays)
+    policy = None if compute.remat else residuals.policy
+    return jax.checkpoint(apply, policy=policy)(weights, arrays)

@@ -86,7 +86,7 @@ class Recogniser:
 
     def run_tower(self, weights: Weights, tower: str, method: str, *arguments: Any) -> Any:
         """One of the methods of `VideoTower`."""
-        with jax.default_matmul_precision(self.compute.matmul_precision):
+        with jax.default_matmul_precision("highest"):
             return getattr(self._bound("video", self.tower_weights(weights, tower)), method)(
                 *arguments
             )
@@ -95,7 +95,7 @@ class Recogniser:
         return normalise(features) if self.architecture.has_unit_features else features
 
     def embed_labels(self, weights: Weights) -> LabelEmbeddings | None:
-        with jax.default_matmul_precision(self.compute.matmul_precision):
+        with jax.default_matmul_precision("highest"):
             return self._bound("labels", weights)()
 
     def score(self, weights: Weights, features: Features, labels: LabelEmbeddings | None) -> Scores:

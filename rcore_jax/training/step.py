@@ -96,9 +96,10 @@ class Step:
                 labels,
                 probe,
             )
-            terms = losses.values(
-                inputs, parts.available(self.config, self.model.architecture.video)
-            )
+            with jax.default_matmul_precision("highest"):
+                terms = losses.values(
+                    inputs, parts.available(self.config, self.model.architecture.video)
+                )
             means = {name: term.mean() for name, term in terms.items()}
             total = losses.total(means, epoch, self.config)
             return total, means | {"loss": total}

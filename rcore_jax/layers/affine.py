@@ -1,0 +1,33 @@
+"""A dense layer as a value, so that two in a row can be multiplied out before the tokens come."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+
+class Affine(NamedTuple):
+    kernel: Float[Array, "D E"]
+    bias: Float[Array, " E"]
+
+    def __call__(self, x: Float[Array, "*batch D"]) -> Float[Array, "*batch E"]:
+        return x @ self.kernel + self.bias
+
+    def then(self, other: "Affine") -> "Affine":
+        return Affine(self.kernel @ other.kernel, other(self.bias))
+
+
+class AffineWeights(nn.Module):
+    """The weights of an `nn.Dense`, under its names."""
+
+    shape: tuple[int, int]
+    dtype: DTypeLike
+    kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
+
+    @nn.compact
+    def __call__(self) -> Affine:
+        kernel = self.param("kernel", self.kernel_init, self.shape)
+        bias = self.param("bias", nn.initializers.zeros, self.shape[1:])
+        return Affine(jnp.asarray(kernel, self.dtype), jnp.asarray(bias, self.dtype))
