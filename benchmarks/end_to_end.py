@@ -14,13 +14,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import commands, footage, in_jax, workload
+from benchmarks import commands, footage, in_jax
 from benchmarks.output import show
 from input_pipeline import tables
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from rcore_jax.config import Config
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import noise, outline
 from rcore_jax.runs.folder import RunFolder
 
 
@@ -71,14 +72,14 @@ def main() -> None:
 
 def _write_labels(path: Path, videos: Sequence[Path], training_clips: int) -> None:
     """Every name occurs, so that the label tower has all of its work."""
-    names = workload.vocabulary()
-    splits = ["val", "test", *["train"] * max(training_clips, workload.OBJECTS)]
+    names = outline.vocabulary()
+    splits = ["val", "test", *["train"] * max(training_clips, outline.OBJECTS)]
     rows = [
         (
             i,
             videos[i % len(videos)],
-            names.verbs[i % workload.VERBS],
-            names.objects[i % workload.OBJECTS],
+            names.verbs[i % outline.VERBS],
+            names.objects[i % outline.OBJECTS],
             split,
         )
         for i, split in enumerate(splits)
@@ -87,8 +88,8 @@ def _write_labels(path: Path, videos: Sequence[Path], training_clips: int) -> No
 
 
 def _write_model(scratch: Path, config: Config) -> None:
-    model, folder = Recogniser(workload.architecture(config)), RunFolder(scratch / "model")
-    trainable, frozen = model.partition(workload.weights(model))
+    model, folder = Recogniser(outline.architecture(config)), RunFolder(scratch / "model")
+    trainable, frozen = model.partition(noise.weights(model))
     with folder.claimed():
         folder.start(config, model.architecture, read_labels(scratch / "labels.csv"), frozen)
         folder.write_best_weights(trainable)

@@ -10,6 +10,7 @@ from benchmarks import floor, timing, workload
 from rcore_jax.config import Config
 from rcore_jax.devices import Devices
 from rcore_jax.losses import Pairs
+from rcore_jax.planning import noise, outline, targets
 from rcore_jax.runs.state import TrainState
 from rcore_jax.training.step import Constants
 
@@ -22,7 +23,7 @@ def describe(config: Config, clips: int | None) -> dict[str, Any]:
         "on_cpu": on_cpu,
         "clips": clips,
         "precision": np.dtype(devices.compute(config.train).dtype).name,
-        "rate": floor.product_rate(config),
+        "rate": targets.product_rate(devices.compute(config.train).dtype),
         "work": floor.work(config, clips),
     }
 
@@ -45,12 +46,12 @@ def prepare(config: Config, task: str, clips: int) -> Callable[[], Any]:
     """One training step, or inference, on a batch that is already on the device."""
     devices = Devices.first()
     step = workload.step(config, devices)
-    model, batch = step.model, devices.shard(workload.batch(config, clips))
-    trainable, frozen = model.partition(workload.weights(model))
+    model, batch = step.model, devices.shard(noise.batch(config, clips))
+    trainable, frozen = model.partition(noise.weights(model))
     frozen = devices.place_frozen(frozen, config.train)
     if task == "train":
         update, state = step.jitted(), devices.replicate(TrainState.initial(trainable))
-        tables = devices.replicate((Pairs.of(workload.vocabulary()), np.int32(0)))
+        tables = devices.replicate((Pairs.of(outline.vocabulary()), np.int32(0)))
 
         def call() -> Any:
             nonlocal state

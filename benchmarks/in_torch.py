@@ -12,12 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks import timing, workload
+from benchmarks import timing
 from rcore_jax.config import Config
 from rcore_jax.exchange import layout, rcore_torch
 from rcore_jax.exchange.rcore_torch.heads import similarity
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.planning import noise, outline
 
 
 def module(architecture: Architecture, weights: Weights) -> Any:
@@ -70,11 +71,11 @@ def measure(
     """The first call's seconds, a later call's, and the peak of memory in bytes."""
     # JAX only works out the weights' shapes here, and must leave the GPU alone.
     jax.config.update("jax_platforms", "cpu")
-    on_gpu, architecture = torch.cuda.is_available(), workload.architecture(config)
+    on_gpu, architecture = torch.cuda.is_available(), outline.architecture(config)
     device = "cuda" if on_gpu else "cpu"
-    model = module(architecture, workload.weights(Recogniser(architecture))).to(device)
-    vocabulary, rng = workload.vocabulary(), np.random.default_rng(0)
-    arrays = dict(workload.batch(config, clips)) | {
+    model = module(architecture, noise.weights(Recogniser(architecture))).to(device)
+    vocabulary, rng = outline.vocabulary(), np.random.default_rng(0)
+    arrays = dict(noise.batch(config, clips)) | {
         "seen": vocabulary.seen,
         "frequent": vocabulary.frequent_by_conditionals,
         "permutation": rng.random((clips, config.data.frames)).argsort(axis=1),

@@ -17,21 +17,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks import workload
 from benchmarks.output import Row, show
 from rcore_jax.cli import options
 from rcore_jax.config import Config
 from rcore_jax.config_files import load_config
 from rcore_jax.exchange import bundle, layout, onnx_graph, probe, rcore_torch
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import noise, outline
 
 
 def write_seeded(config: Config, folder: Path) -> tuple[Any, Row]:
     """The twin, whose ONNX file is now in `folder`, and what checking both against JAX found."""
-    model = Recogniser(workload.architecture(config))
-    weights = workload.weights(model)
+    model = Recogniser(outline.architecture(config))
+    weights = noise.weights(model)
     merged, architecture = layout.with_lora_merged(weights, model.architecture)
-    description = workload.vocabulary().to_json() | {
+    description = outline.vocabulary().to_json() | {
         "architecture": architecture.model_dump(),
         "preprocessing": config.data.model_dump(),
         "temperature": None,

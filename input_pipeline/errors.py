@@ -13,3 +13,8 @@ def bulleted(items: Iterable[str], limit: int | None = 20) -> str:
     if limit is not None and len(lines) > limit:
         lines[limit:] = [f"... and {len(lines) - limit} more"]
     return "".join(f"\n  {line}" for line in lines)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, short enough to quote in ours."""
+    return (str(error).strip() or repr(error)).splitlines()[0][:300]

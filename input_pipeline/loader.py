@@ -1,7 +1,9 @@
 """Grain pipelines from cached clips to uint8 batches."""
 
+import bisect
 import contextlib
 import logging
+import math
 import multiprocessing
 import os
 import shutil
@@ -61,25 +63,30 @@ def training_batches(
     return batches.mp_prefetch(options, worker_init_fn=_settle_worker)
 
 
+def shared_memory(settings: DataSettings, batch_size: int, workers: int) -> int:
+    """The bytes through which workers hand their batches over."""
+    batches = _BATCHES_PER_WORKER * workers + _BATCHES_IN_TRAINER if workers else 0
+    return batches * batch_size * settings.frames * settings.resolution**2 * 3
+
+
+def free_shared_memory() -> float:
+    return shutil.disk_usage(_SHARED_MEMORY).free if os.path.isdir(_SHARED_MEMORY) else math.inf
+
+
 def workers_that_fit(settings: DataSettings, batch_size: int, processes: int = 1) -> int:
-    """Workers hand batches over through shared memory, and die without a word if it fills.
+    """Workers die without a word if shared memory fills.
 
     `processes` is how many on this host each load batches of this size.
     """
-    wanted = settings.worker_count
-    if not wanted or not os.path.isdir(_SHARED_MEMORY):
-        return wanted
-    size = processes * batch_size * settings.frames * settings.resolution**2 * 3
-    free = shutil.disk_usage(_SHARED_MEMORY).free
-    fitting = max(int(free // size - _BATCHES_IN_TRAINER) // _BATCHES_PER_WORKER, 0)
-    if fitting < wanted:
-        needed = (_BATCHES_PER_WORKER * wanted + _BATCHES_IN_TRAINER) * size
+    wanted, free = settings.worker_count, free_shared_memory()
+    needs = [shared_memory(settings, processes * batch_size, n) for n in range(wanted + 1)]
+    if (fitting := bisect.bisect_right(needs, free) - 1) < wanted:
         log.warning(
             "%d loader workers need %s MB of %s, which has %s MB free, so %d will run. To load "
             "faster, enlarge it (in Docker: --shm-size).",
-            *(wanted, f"{needed / 1e6:,.0f}", _SHARED_MEMORY, f"{free / 1e6:,.0f}", fitting),
+            *(wanted, f"{needs[-1] / 1e6:,.0f}", _SHARED_MEMORY, f"{free / 1e6:,.0f}", fitting),
         )
-    return min(fitting, wanted)
+    return fitting
 
 
 @contextlib.contextmanager

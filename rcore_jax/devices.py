@@ -1,6 +1,9 @@
 """Which devices a run uses, and how a batch is spread over them."""
 
 import dataclasses
+import math
+import os
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,6 +16,9 @@ from input_pipeline.errors import UserError
 from rcore_jax.config import TrainSettings
 from rcore_jax.layers.compute import BATCH_AXIS, Compute
 from rcore_jax.models.recogniser import Weights
+
+# Of the host's memory. The loader and Python need the rest.
+_CPU_SHARE = 0.75
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,9 +88,11 @@ class Devices:
 
     def compute(self, settings: TrainSettings) -> Compute:
         device = self.mesh.devices.flat[0]
-        # NVIDIA's GPUs have bfloat16 units, and cuDNN's fused attention, from Ampere on.
-        is_cuda = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
-        is_ampere = is_cuda and float(device.compute_capability) >= 8
+        # NVIDIA's GPUs have bfloat16 units, and cuDNN's fused attention, from Ampere (8.0) on.
+        # AMD's give a name here, such as gfx942.
+        capability = getattr(device, "compute_capability", "")
+        is_cuda = bool(re.fullmatch(r"\d+\.\d+", capability))
+        is_ampere = is_cuda and float(capability) >= 8
         has_bfloat16 = is_ampere if is_cuda else device.platform != "cpu"
         use_bfloat16 = {"auto": has_bfloat16, "bfloat16": True, "float32": False}[
             settings.precision
@@ -109,6 +117,13 @@ class Devices:
             for passes in range(1, share + 1)
             if share % passes == 0 and share // passes <= settings.device_batch_size
         )
+
+    def memory_limit(self) -> float:
+        """The bytes that JAX may use on each of this process's devices."""
+        own = self.mesh.local_devices
+        if own[0].platform == "cpu":
+            return _CPU_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / len(own)
+        return min((device.memory_stats() or {}).get("bytes_limit", math.inf) for device in own)
 
     def describe(self) -> str:
         processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""

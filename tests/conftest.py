@@ -150,6 +150,9 @@ def cudnn_on_the_cpu(monkeypatch):
     """The padded path of the fused attention, with XLA's kernel standing in for cuDNN's."""
     import jax
 
+    from rcore_jax.layers import attention
+
+    attention.for_sequence.cache_clear()
     real = jax.nn.dot_product_attention
 
     def stand_in(q, k, v, implementation, **options):

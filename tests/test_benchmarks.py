@@ -9,20 +9,23 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks import floor, in_torch, scaling, workload
+from benchmarks import floor, in_torch
 from rcore_jax.config_files import load_config
+from rcore_jax.planning import outline
 from tests import reference
 
 
 def test_the_workload_has_sthcoms_sizes_and_matrix_work():
     config = load_config("sthcom")
-    ours, theirs = workload.architecture(config), reference.Reference("clip_c2c_b16").architecture
+    ours, theirs = outline.architecture(config), reference.Reference("clip_c2c_b16").architecture
     assert ours.video == theirs.video.model_copy(update={"stochastic_depth": 0.2})
     assert ours.labels.transformer == theirs.labels.transformer
     assert sorted(ours.labels.verb_lengths) == sorted(theirs.labels.verb_lengths)
     assert sorted(ours.labels.object_lengths) == sorted(theirs.labels.object_lengths)
-    # Counted by hand, for 16 clips.
-    assert floor.work(config, 16) == pytest.approx({"train": 22.5e12, "infer": 10.5e12}, rel=0.04)
+    # Counted by hand, for 16 clips. Six temporal attentions skip their output projection.
+    skipped = 6 * 2 * 16 * 16 * 197 * 768**2
+    by_hand = {"train": 22.5e12 - 2 * skipped, "infer": 10.5e12 - skipped}
+    assert floor.work(config, 16) == pytest.approx(by_hand, rel=0.02)
 
 
 def test_the_baseline_computes_rcores_loss():
@@ -35,15 +38,6 @@ def test_the_baseline_computes_rcores_loss():
     loss = in_torch.loss(module, batch | {"clips": torch.tensor(case.clips)})
     assert loss.item() == pytest.approx(case.manifest["losses"]["total"], abs=1e-5)
     assert module.prompt_learner_verb().shape[1] == 77
-
-
-def test_collectives_are_read_from_a_program():
-    program = """
-      %a = (f32[3,4]{1,0}, /*index=1*/f32[], pred[5]{0}) all-reduce(%x, %y, %z), channel_id=1
-      %b = bf16[8,2]{1,0} all-gather(%a), dimensions={0}
-      %c = f32[9]{0} add(%all-reduce.1, %all-gather.2)
-    """
-    assert scaling.collectives(program) == [("all-reduce", 57), ("all-gather", 32)]
 
 
 def describe_sharding():

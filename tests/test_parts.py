@@ -24,6 +24,7 @@ from rcore_jax.heads import HEADS
 from rcore_jax.losses import LOSSES, Pairs, terms_of
 from rcore_jax.models import building
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import noise, outline
 from rcore_jax.pretrained import FAMILIES
 from rcore_jax.runs.checkpoints import Checkpoints
 from rcore_jax.runs.folder import RunFolder
@@ -54,7 +55,7 @@ def test_every_config_and_variant_builds_at_full_size(name):
         if name == "quick" and variant not in QUICK_VARIANTS:
             continue
         config = load_config(f"{name}:{variant}", NEEDS.get(variant))
-        model = Recogniser(workload.architecture(config))
+        model = Recogniser(outline.architecture(config))
         trainable, frozen = model.partition(model.shapes())
         assert any(weight.startswith(("head.", "labels.")) for weight in trainable), variant
         assert bool(frozen) >= (config.model.video.frozen and bool(config.model.video.pretrained))
@@ -66,7 +67,7 @@ def test_every_config_and_variant_builds_at_full_size(name):
 @pytest.mark.parametrize(("variant", "tower"), [("internvideo2", 88), ("internvideo2_1b", 1021)])
 def test_internvideo2s_sizes_in_millions(variant, tower):
     """Counted by hand from the published widths and depths. LoRA has rank 16 on three matrices."""
-    model = Recogniser(workload.architecture(load_config(f"sthcom:{variant}")))
+    model = Recogniser(outline.architecture(load_config(f"sthcom:{variant}")))
     sizes = {name: math.prod(shape) for name, shape in model.shapes().items()}
     blocks = model.architecture.video.transformer
     lora = sum(size for name, size in sizes.items() if "_lora." in name)
@@ -273,9 +274,9 @@ def test_independent_towers_and_c2c_over_them(fields, small_set, tmp_path, monke
 def test_an_independent_component_learns_nothing_from_the_others_labels():
     config = load_config("demo:independent", {"train.gradient_clip": 1e-3, "data.frames": 2})
     step = workload.step(config, Devices.first())
-    state = TrainState.initial(workload.weights(step.model))
-    constants = Constants({}, Pairs.of(workload.vocabulary()), 0)
-    batch, update = workload.batch(config, 4), jax.jit(step.update)
+    state = TrainState.initial(noise.weights(step.model))
+    constants = Constants({}, Pairs.of(outline.vocabulary()), 0)
+    batch, update = noise.batch(config, 4), jax.jit(step.update)
     relabelled = batch | dict.fromkeys(("object", "donor_object"), batch["object"][::-1] // 2)
     ours, theirs = (update(state, constants, b)[0].first_moments for b in (batch, relabelled))
     same = {name for name in ours if np.array_equal(ours[name], theirs[name])}

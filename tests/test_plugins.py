@@ -10,10 +10,10 @@ import pytest
 from tensorboardX.proto import event_pb2, plugin_hparams_pb2
 
 import rcore_jax
-from benchmarks import workload
 from rcore_jax import plugins
 from rcore_jax.config import default_config, flatten
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import outline
 from rcore_jax.runs.folder import RunFolder
 from tests import commands
 from tests.test_parts import train_resume_and_export
@@ -188,6 +188,6 @@ class Edited(rcore_jax.Head):
     for size in 2, 3, 2:
         exec(cell.format(size), {"__name__": "__main__"})
         config = rcore_jax.load_config("demo:c2c", {"model.head.kind": "edited"})
-        assert Recogniser(workload.architecture(config)).shapes()["head.weight"] == (size,)
+        assert Recogniser(outline.architecture(config)).shapes()["head.weight"] == (size,)
         found.append(plugins.used_by(config)["head.edited"]["digest"])
     assert found[0] == found[2] != found[1]

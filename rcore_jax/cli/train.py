@@ -1,12 +1,9 @@
 """Prepare the clips, train, and test the best epoch. Run it again to resume."""
 
 import argparse
-import contextlib
-import re
 from pathlib import Path
 
-from input_pipeline.errors import UserError
-from rcore_jax.cli import options
+from rcore_jax.cli import options, pod
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,13 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workdir", type=options.path, metavar="DIR", help="default: runs/CONFIG-VARIANT-seedSEED"
     )
-    pod = parser.add_argument_group("several hosts, each of which runs this command")
-    pod.add_argument(
-        "--distributed", action="store_true", help="ask Slurm, Open MPI or the TPU pod who they are"
-    )
-    pod.add_argument("--coordinator", metavar="HOST:PORT", help="or: where process 0 will listen")
-    pod.add_argument("--process_count", type=int, metavar="N")
-    pod.add_argument("--process_id", type=int, metavar="I", help="from 0 to N - 1")
+    pod.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -30,27 +21,11 @@ def run(arguments: argparse.Namespace) -> None:
     default = Path("runs", f"{config_files.run_name(arguments.config)}-seed{config.seed}")
     workdir = arguments.workdir or default
 
-    pod = _pod(arguments)
+    connection = pod.connected(arguments)
 
     from rcore_jax.training import experiment, hosts
 
-    with hosts.connected(*pod) if pod else contextlib.nullcontext():
+    with connection:
         metrics = experiment.train(config, workdir)
     if hosts.is_leader():
         options.print_outcome(metrics, workdir)
-
-
-def _pod(arguments: argparse.Namespace) -> tuple[str | None, int | None, int | None] | None:
-    named = address, count, index = (
-        arguments.coordinator,
-        arguments.process_count,
-        arguments.process_id,
-    )
-    if named == (None, None, None):
-        return named if arguments.distributed else None
-    if None in named or not re.fullmatch(r".+:\d+", address) or not 0 <= index < count:
-        raise UserError(
-            "Give all of --coordinator=HOST:PORT, --process_count=N and --process_id, from 0 to "
-            "N - 1. Or give --distributed alone, under Slurm or Open MPI or on a TPU pod."
-        )
-    return named

@@ -30,6 +30,11 @@ class OnFeatures(Recogniser):
 
     takes_pixels = False
 
+    def abstract_clip(self, frames: int) -> jax.ShapeDtypeStruct:
+        video, towers = self.architecture.video, len(self.architecture.video_towers)
+        count = frames if video.has_frame_features else 1
+        return jax.ShapeDtypeStruct((count, towers, video.feature_width), jnp.float32)
+
     def tower_features(
         self,
         weights: Weights,
@@ -63,22 +68,27 @@ def prepare(
     return labels, {split: features.of(labels.split(split)) for split in splits}
 
 
+def encoder(model: Recogniser) -> jax.stages.Wrapped:
+    @jax.jit
+    def encode(weights: Weights, clip: UInt8[Array, "T R R 3"]) -> Float[Array, "T towers D"]:
+        by_tower = [
+            model.run_tower(weights, tower, "__call__", clip[None], None)[0]
+            for tower in model.architecture.video_towers
+        ]
+        return jnp.stack(by_tower, axis=1).astype(jnp.float32)
+
+    return encode
+
+
 def cached(
     architecture: Architecture, weights: Weights, clips: Sequence[Clip], config: Config
 ) -> tuple[FeatureRecords, list[tuple[Clip, str]]]:
     """The features of the readable clips, and why each other one was skipped."""
     devices, data = Devices.first(), config.data
     model = Recogniser(architecture, devices.compute(config.train))
+    encode = encoder(model)
     towers = {name: weights[name] for name in sorted(weights) if is_video(name)}
     on_device = functools.cache(lambda: devices.place_frozen(towers, config.train))
-
-    @jax.jit
-    def encode(weights: Weights, clip: UInt8[Array, "T R R 3"]) -> Float[Array, "T towers D"]:
-        by_tower = [
-            model.run_tower(weights, tower, "__call__", clip[None], None)[0]
-            for tower in architecture.video_towers
-        ]
-        return jnp.stack(by_tower, axis=1).astype(jnp.float32)
 
     digest = hashlib.sha256(
         architecture.video.model_dump_json(exclude={"frozen", "stochastic_depth"}).encode()

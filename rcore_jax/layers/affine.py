@@ -1,6 +1,6 @@
 """A dense layer as a value, so that two in a row can be multiplied out before the tokens come."""
 
-from typing import NamedTuple
+import dataclasses
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -8,7 +8,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 
-class Affine(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Affine:
     kernel: Float[Array, "D E"]
     bias: Float[Array, " E"]
 

@@ -1,6 +1,7 @@
 """Self-attention, and the ways of choosing which tokens see which."""
 
 import functools
+import logging
 from collections.abc import Callable
 from operator import call
 
@@ -12,16 +13,20 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from input_pipeline.errors import first_line
+from rcore_jax.layers import fused_attention
 from rcore_jax.layers.affine import AffineWeights
-from rcore_jax.layers.compute import BATCH_AXIS, Compute
+from rcore_jax.layers.compute import Compute
+from rcore_jax.layers.fused_attention import Heads
 from rcore_jax.layers.residuals import kept
 from rcore_jax.layers.spec import TransformerSpec
 
-Heads = Float[Array, "*batch N heads d"]
 Tokens = Float[Array, "*batch N D"]
 Layer = Callable[[Tokens], Tokens]
 Wrapper = Callable[[Layer, Tokens], Tokens]
 Attend = Callable[[Heads, Heads, Heads], Heads]
+
+log = logging.getLogger(__name__)
 
 
 class Attention(nn.Module):
@@ -88,37 +93,26 @@ def over_frames(
     return jnp.einsum("bnhts,bsnhd->btnhd", weights, v)
 
 
+@functools.cache
 def for_sequence(tokens: int, head_width: int, compute: Compute) -> tuple[Attend, int]:
     """The fastest attention over so many tokens, and how many padding tokens it needs."""
     if not compute.cudnn_attention or head_width % 8 or head_width > 128:
         return over_tokens, 0
-    # cuDNN's backward pass takes even lengths only.
-    padding = tokens % 2
+    if error := fused_attention.refusal(tokens, head_width, compute):
+        log.warning(
+            "cuDNN refuses fused attention over %d tokens (%s), so the slower, plain attention "
+            "runs. `rcore doctor` checks the installation.",
+            *(tokens, first_line(error)),
+        )
+        return over_tokens, 0
+    padding = fused_attention.padding(tokens)
 
     def attend(q: Heads, k: Heads, v: Heads) -> Heads:
         if q.shape[-3] == 1:
             return over_tokens(q, k, v, mask=np.arange(tokens + padding) < tokens)
-        fused = functools.partial(_cudnn_attention, tokens=tokens)
-        if compute.devices == 1:
-            return fused(q, k, v)
-        # The kernel's own sharding rule does not split the sequence lengths with the batch.
-        spec = jax.P(BATCH_AXIS)
-        mapped = jax.shard_map(
-            fused, mesh=compute.mesh, in_specs=spec, out_specs=spec, check_vma=False
-        )
-        return mapped(q, k, v)
+        return fused_attention.attend(q, k, v, tokens, compute)
 
     return attend, padding
-
-
-def _cudnn_attention(q: Heads, k: Heads, v: Heads, tokens: int) -> Heads:
-    shape = q.shape
-    q, k, v = (x.reshape(-1, *shape[-3:]) for x in (q, k, v))
-    lengths = jnp.full(len(q), tokens, jnp.int32)
-    attended = jax.nn.dot_product_attention(
-        q, k, v, key_value_seq_lengths=lengths, implementation="cudnn"
-    )
-    return attended.reshape(shape)
 
 
 def _scaled(q: Heads) -> Heads:

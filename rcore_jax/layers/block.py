@@ -113,7 +113,8 @@ class Block(nn.Module):
         return norm(x) if self.spec.post_norm else x
 
     def _scaled_out(self) -> Affine:
-        return Affine(*map(self.attention_scale, self.attention.out()))
+        out = self.attention.out()
+        return Affine(self.attention_scale(out.kernel), self.attention_scale(out.bias))
 
     def _wrappers(self, clip_keys: drop_path.ClipKeys) -> dict[str, Wrapper]:
         return {

@@ -1,4 +1,4 @@
-"""How a tower runs its blocks: alike ones are traced once, and keep little for the backward pass."""
+"""How a tower runs its blocks: alike ones are traced once, and keep few activations."""
 
 import functools
 from typing import Any

@@ -55,6 +55,10 @@ class Recogniser:
     def head(self) -> Head:
         return self.architecture.head_class(self.architecture)
 
+    def abstract_clip(self, frames: int) -> jax.ShapeDtypeStruct:
+        side = self.architecture.video.resolution
+        return jax.ShapeDtypeStruct((frames, side, side, 3), jnp.uint8)
+
     def forward(self, weights: Weights, clips: UInt8[Array, "B T R R 3"]) -> Scores:
         return self.score(weights, self.features(weights, clips), self.embed_labels(weights))
 

@@ -310,6 +310,9 @@ class RunFolder:
             )
         self._write_manifest(self.manifest | more, config, labels)
 
+    def note(self, **entries: Any) -> None:
+        files.write_json(self.path / "config.json", self.manifest | entries)
+
     def write_rows(self, cells: list[list[str]]) -> None:
         """Labels that came from code, so that the run can be evaluated without that code."""
         tables.write_table(self._rows, cells)

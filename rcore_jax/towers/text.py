@@ -155,11 +155,7 @@ class TextTower(LabelTower):
         settings = config.model.labels
         name = settings.pretrained or config.model.video.pretrained
         if not (text := name and open_text(open_model(name), settings.tokenizer, vocabulary)):
-            raise UserError(
-                f"{name or 'A tower trained from scratch'} has no text encoder. Set "
-                "model.labels.kind=table, or model.labels.pretrained to one of these kinds of "
-                f"model: {', '.join(pretrained.with_text())}."
-            )
+            raise no_text_encoder(name)
         return text
 
     @nn.compact
@@ -242,6 +238,14 @@ def open_text(
         return found
 
     return Published(spec, weights)
+
+
+def no_text_encoder(name: str | None) -> UserError:
+    return UserError(
+        f"{name or 'A tower trained from scratch'} has no text encoder. Set "
+        "model.labels.kind=table, or model.labels.pretrained to one of these kinds of "
+        f"model: {', '.join(pretrained.with_text())}."
+    )
 
 
 def buffer_names(kind: str) -> tuple[str, str]:

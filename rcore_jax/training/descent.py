@@ -8,23 +8,24 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from input_pipeline import loader
 from input_pipeline.clips import SPLITS
+from input_pipeline.errors import UserError
 from input_pipeline.feature_set import FeatureSet
 from input_pipeline.labels import Labels
 from input_pipeline.training_set import TrainingSet
 from rcore_jax import config_files, losses, parts
 from rcore_jax.config import Config
 from rcore_jax.devices import Devices
-from rcore_jax.inference import features
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.progress import Progress
 from rcore_jax.runs.state import TrainState
-from rcore_jax.training import hosts, resuming, starting
+from rcore_jax.training import compiling, hosts, resuming, starting
 from rcore_jax.training.callbacks import Callback
 from rcore_jax.training.learner import Learnt
 from rcore_jax.training.loop import Loop, Outputs
@@ -65,12 +66,14 @@ class Descent:
         state = devices.replicate(hosts.leaders_arrays(ready.state))
         progress = Progress(**hosts.from_leader(lambda: dataclasses.asdict(ready.progress)))
 
-        model = features.recogniser(run.architecture, config, devices)
-        frozen = devices.place_frozen(run.frozen_weights(), config.train)
-        evaluator = Evaluator(model, devices, config, run.vocabulary, labels, splits)
         per_epoch = max(len(splits["train"]) // config.train.batch_size, 1)
-        step = Step(model, config, per_epoch, devices.accumulation_steps(config.train))
+        step = compiling.step_for(config, run.architecture, devices, per_epoch)
+        pairs, update = losses.Pairs.of(labels.vocabulary), None
+        if progress.step < config.train.epochs * per_epoch:
+            step, update = _compiled(step, devices, pairs, run)
         _introduce(step, labels, state, devices)
+        model, frozen = step.model, devices.place_frozen(run.frozen_weights(), config.train)
+        evaluator = Evaluator(model, devices, step.config, run.vocabulary, labels, splits)
 
         def validate(weights: Weights) -> dict[str, Any] | None:
             return evaluator.evaluate(weights, "val").brief() if "val" in splits else None
@@ -80,21 +83,22 @@ class Descent:
             monitor = Monitor(run.events, config, progress.step, per_epoch, self.callbacks)
             self.stack.callback(monitor.close)
             outputs = Outputs(run, ready.checkpoints, monitor)
-        tables = losses.Pairs.of(labels.vocabulary), np.int32(config.seed)
-        Loop(
-            step=step,
-            constants=Constants(frozen, *devices.replicate(tables)),
-            training_set=(TrainingSet if model.takes_pixels else FeatureSet).of(
-                labels,
-                splits["train"],
-                config.data,
-                config.cpr.mixing,
-                model.architecture.extra_names,
-            ),
-            validate=validate,
-            devices=devices,
-            outputs=outputs,
-        ).run_to_end(state, progress)
+        if update:
+            Loop(
+                step=step,
+                update=update,
+                constants=Constants(frozen, *devices.replicate((pairs, np.int32(config.seed)))),
+                training_set=(TrainingSet if model.takes_pixels else FeatureSet).of(
+                    labels,
+                    splits["train"],
+                    config.data,
+                    config.cpr.mixing,
+                    model.architecture.extra_names,
+                ),
+                validate=validate,
+                devices=devices,
+                outputs=outputs,
+            ).run_to_end(state, progress)
 
         trainable = ready.state.trainable
         if outputs:
@@ -110,6 +114,20 @@ class Descent:
                 learnt, announce=functools.partial(monitor.end, progress.step)
             )
         return learnt
+
+
+def _compiled(
+    step: Step, devices: Devices, pairs: losses.Pairs, run: RunFolder
+) -> tuple[Step, jax.stages.Compiled]:
+    limit = min(hosts.together(devices.memory_limit))
+    step, program = compiling.fitted(step, devices, pairs, limit)
+    if program.compiled is None:
+        raise UserError(f"The step does not fit the devices' memory. {compiling.ADVICE}")
+    if program.share_of(limit) > 1:
+        log.warning("The step is unlikely to fit the devices' memory. %s", compiling.ADVICE)
+    if hosts.is_leader():
+        run.note(step=compiling.summary(step, program, devices))
+    return step, program.compiled
 
 
 def _warn_of_surprises(config: Config, labels: Labels) -> None:

@@ -43,6 +43,7 @@ class Outputs:
 @dataclasses.dataclass(frozen=True)
 class Loop:
     step: Step
+    update: Callable[[TrainState, Constants, Batch], tuple[TrainState, Scalars]]
     constants: Constants
     training_set: TrainingSet
     validate: Callable[[Weights], dict[str, Any] | None]
@@ -52,9 +53,7 @@ class Loop:
     def run_to_end(self, state: TrainState, progress: Progress) -> None:
         settings, per_epoch = self.step.config.train, self.step.steps_per_epoch
         steps = range(progress.step, settings.epochs * per_epoch)
-        if not steps:
-            return
-        update, vote, outputs = self.step.jitted(), hosts.StopVote(self.devices), self.outputs
+        vote, outputs = hosts.StopVote(self.devices), self.outputs
         unread: list[Scalars] = []
         with (
             deferred_stops() as signals,
@@ -62,7 +61,7 @@ class Loop:
             contextlib.closing(self._batches(steps)) as batches,
         ):
             for done, batch in enumerate(batches, steps.start + 1):
-                state, scalars = update(state, self.constants, batch)
+                state, scalars = self.update(state, self.constants, batch)
                 unread.append(scalars)
                 logs = done % settings.log_every_steps == 0 or done == steps.start + 1
                 ends_epoch = done % per_epoch == 0

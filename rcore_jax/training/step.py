@@ -49,6 +49,11 @@ class Step:
     steps_per_epoch: int
     accumulation_steps: int = 1
 
+    @property
+    def clips_per_pass(self) -> int:
+        """On each device."""
+        return self.config.train.batch_size // self.model.compute.devices // self.accumulation_steps
+
     def jitted(self) -> jax.stages.Wrapped:
         mesh = self.model.compute.mesh
         replicated = jax.NamedSharding(mesh, jax.P()) if mesh else None

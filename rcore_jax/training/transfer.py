@@ -51,7 +51,7 @@ def start_from(
     """The towers are the model's own. Every weight that still fits is kept."""
     run, head = parent_of(config), HEADS[config.model.head.kind]
     source, known = run.architecture, run.vocabulary
-    video = _video_tower(config, source, run.path)
+    video = video_tower(config, source, run.path)
     weights = resampled(run.best_weights()[0] | run.frozen_weights(), source.video, video)
     same_names = (vocabulary.verbs, vocabulary.objects) == (known.verbs, known.objects)
     labels: LabelSpec = head.classes(vocabulary, extras)
@@ -102,7 +102,7 @@ def as_built(config: Config, architecture: Architecture) -> Config:
     return config_files.parse(inheriting.model_dump(), changes)
 
 
-def _video_tower(config: Config, source: Architecture, path: Path) -> VideoSpec:
+def video_tower(config: Config, source: Architecture, path: Path) -> VideoSpec:
     model, video = config.model, source.video.configured(config.model.video, config.data)
     if model.frozen_towers and model.towers != source.towers:
         raise UserError(

@@ -11,7 +11,7 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub.errors import GatedRepoError
 
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, first_line
 from input_pipeline.files import read_json
 from rcore_jax.weights import files
 from rcore_jax.weights.keys import Tensors
@@ -30,6 +30,7 @@ class Pretrained:
     """`name` is a folder or a Hub name, or else one file: a path, or `OWNER/REPOSITORY/FILE`."""
 
     name: str
+    offline: bool = False
 
     @property
     def is_file(self) -> bool:
@@ -75,8 +76,7 @@ class Pretrained:
         on_hub = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)/(.+)", self.name)
         if not on_hub or Path(self._local.parts[0]).exists():
             return self._local
-        with _downloading(self.name):
-            return Path(huggingface_hub.hf_hub_download(on_hub[1], on_hub[2]))
+        return self._fetch(huggingface_hub.hf_hub_download, on_hub[1], on_hub[2])
 
     def _read_folder(self) -> Tensors:
         """Only the first format that it has is downloaded."""
@@ -106,8 +106,11 @@ class Pretrained:
             return self._local
         if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
             raise UserError(f"There is no model folder at {self.name}.")
-        with _downloading(self.name):
-            return Path(huggingface_hub.snapshot_download(self.name, allow_patterns=patterns))
+        return self._fetch(huggingface_hub.snapshot_download, self.name, allow_patterns=patterns)
+
+    def _fetch(self, download: Callable[..., Any], *names: str, **options: Any) -> Path:
+        with _downloading(self.name, self.offline):
+            return Path(download(*names, local_files_only=self.offline, **options))
 
 
 Open = Callable[[str], Pretrained]
@@ -123,7 +126,7 @@ class _NotDownloaded(UserError):
 
 
 @contextlib.contextmanager
-def _downloading(name: str) -> Iterator[None]:
+def _downloading(name: str, offline: bool) -> Iterator[None]:
     try:
         yield
     except GatedRepoError:
@@ -133,10 +136,14 @@ def _downloading(name: str) -> Iterator[None]:
         ) from None
     # A broken connection raises whatever the Hub's HTTP or Xet client of the day does.
     except Exception as error:
-        cause = (str(error).strip() or repr(error)).splitlines()[0]
+        if offline:
+            raise _NotDownloaded(
+                f"{name} is not on this disk, and this command downloads nothing. Fetch it with "
+                "`hf download`, or give the path of its folder."
+            ) from None
         kind = _NotDownloaded if isinstance(error, FileNotFoundError) else UserError
         raise kind(
             f"{name} is not on this disk, and could not be downloaded from the Hugging Face Hub "
-            f"({cause}). Check the name and run this again, or download the model elsewhere and "
-            "give its path instead."
+            f"({first_line(error)}). Check the name and run this again, or download the model "
+            "elsewhere and give its path instead."
         ) from None

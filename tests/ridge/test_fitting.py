@@ -9,11 +9,11 @@ import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import workload
 from input_pipeline.clips import Clip, Source
 from input_pipeline.labels import Labels
 from rcore_jax import load_config
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import outline
 from rcore_jax.ridge import regression, selection
 
 
@@ -76,7 +76,7 @@ def test_an_object_is_likelier_to_take_the_verbs_of_one_with_a_like_name():
 def fit(objects, read, descriptions=None, **options):
     """A verb is a direction of change, and an object a look. One pair of each object is unseen."""
     config = load_config("quick", {f"model.head.options.{k}": v for k, v in options.items()})
-    head, rng = Recogniser(workload.architecture(config)).head, np.random.default_rng(0)
+    head, rng = Recogniser(outline.architecture(config)).head, np.random.default_rng(0)
     looks, moves = rng.normal(size=(2, 3, head.architecture.video.feature_width))
     pairs = [pair for pair in itertools.product(range(3), repeat=2) for _ in range(6)]
     features = np.array([looks[o] + np.outer([-1, 0, 1], moves[v]) for v, o in pairs])

@@ -1,5 +1,6 @@
 """A run that goes wrong loses nothing, and says what happened."""
 
+import dataclasses
 import os
 import shutil
 import signal
@@ -15,9 +16,11 @@ from input_pipeline import loader, tables
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from input_pipeline.settings import DataSettings
+from rcore_jax import device_errors
+from rcore_jax.config import Config
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.training import loop
-from rcore_jax.training.step import Step
+from rcore_jax.training.loop import Loop
 from tests import commands
 
 
@@ -136,13 +139,15 @@ def test_a_failed_background_save_keeps_the_last_checkpoint(workdir, small_run, 
 
 
 def with_step(monkeypatch, change):
-    jitted = Step.jitted
+    run_to_end = Loop.run_to_end
 
-    def changed(step):
-        update = jitted(step)
-        return lambda state, *rest: update(change(state), *rest)
+    def changed(loop, *arguments):
+        def update(state, *rest):
+            return loop.update(change(state), *rest)
 
-    monkeypatch.setattr(Step, "jitted", changed)
+        return run_to_end(dataclasses.replace(loop, update=update), *arguments)
+
+    monkeypatch.setattr(Loop, "run_to_end", changed)
 
 
 def test_a_non_finite_state_is_never_saved(workdir, small_fields, monkeypatch):
@@ -160,6 +165,23 @@ def test_running_out_of_device_memory_names_the_fields(workdir, small_fields, mo
     assert "Lower train.device_batch_size" in commands.refusal(
         *commands.training(workdir, small_fields)
     )
+
+
+@pytest.mark.parametrize(
+    ("raised", "said"),
+    [
+        ("INTERNAL: NCCL operation ncclGroupEnd() failed: unhandled system error", "--shm-size"),
+        ("INTERNAL: NCCL failed: Cuda failure 'Out of memory'", "could not exchange data"),
+        ("FAILED_PRECONDITION: DNN library initialization failed.", "fused_attention=False"),
+        ("INTERNAL: CUDNN_STATUS_EXECUTION_FAILED\nin cuda_dnn.cc(5763)", "cuDNN failed"),
+    ],
+)
+def test_a_gpu_librarys_error_is_quoted_with_its_own_advice(raised, said):
+    with pytest.raises(UserError) as error, device_errors.explained(Config()):
+        raise jax.errors.JaxRuntimeError(raised)
+    assert raised.splitlines()[0] in str(error.value)
+    assert said in str(error.value)
+    assert "Lost contact" not in str(error.value)
 
 
 def test_skipped_clips_are_disclosed(small_fields, small_set, tmp_path, capsys):

@@ -19,7 +19,9 @@ from rcore_jax import losses
 from rcore_jax.config import Ramp, TrainSettings
 from rcore_jax.config_files import load_config
 from rcore_jax.devices import Devices
+from rcore_jax.layers import fused_attention
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import outline
 from rcore_jax.runs.state import TrainState
 from rcore_jax.training import optimiser
 from rcore_jax.training.step import Step
@@ -105,7 +107,7 @@ def test_a_batch_must_divide_among_the_devices():
 def lower_full_size_step(name, platform, **compute):
     devices, config = Devices.all(), load_config(name, {"train.precision": "bfloat16"})
     compute = dataclasses.replace(devices.compute(config.train), **compute)
-    step = Step(Recogniser(workload.architecture(config), compute), config, 100)
+    step = Step(Recogniser(outline.architecture(config), compute), config, 100)
     arguments = workload.abstract_arguments(step, devices, 16 * devices.count)
     lowered = step.jitted().trace(*arguments).lower(lowering_platforms=(platform,))
     return lowered.as_text(), len(arguments[0].trainable)
@@ -116,6 +118,7 @@ def check_full_size_programs():
     from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
     cudnn.check_cudnn_version = lambda: 91200
+    fused_attention.refusal = lambda *sizes: None
     program, trainable = lower_full_size_step("sthcom", "cuda", cudnn_attention=True)
     calls = collections.Counter(re.findall(r"custom_call @(__cudnn\S+?)\(", program))
     # Once for the plain blocks and once for the adapted; the last attends from one token alone.
@@ -138,3 +141,26 @@ def test_the_full_size_step_lowers_for_gpus_with_fused_attention_and_for_tpus():
     subprocess.run(
         [sys.executable, "-c", program], env=environment, cwd=reference.DATA.parents[1], check=True
     )
+
+
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in equation.params.values():
+            yield from equations(inner) if hasattr(inner, "eqns") else ()
+
+
+@pytest.mark.parametrize(
+    "name", ["sthcom", "sthcom:internvideo2", "custom:siglip", "quick:rcore", "demo:best"]
+)
+def test_beside_bfloat16_float32_products_are_exact_and_nothing_needs_a_convolution(name):
+    config = load_config(name, {"train.precision": "bfloat16"})
+    step = workload.step(config, Devices.first())
+    traced = jax.make_jaxpr(step.update)(*workload.abstract_arguments(step, Devices.first(), 2))
+    precisions = collections.defaultdict(set)
+    for equation in equations(traced):
+        assert equation.primitive.name != "conv_general_dilated"
+        if equation.primitive.name == "dot_general":
+            precisions[equation.invars[0].aval.dtype.name].add(equation.params["precision"][0].name)
+    assert precisions["float32"] == {"HIGHEST"}
+    assert "DEFAULT" in precisions["bfloat16"]

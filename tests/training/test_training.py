@@ -6,10 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks import workload
 from rcore_jax.config import flatten
 from rcore_jax.config_files import load_config
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import outline
 from rcore_jax.runs.checkpoints import Checkpoints
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.progress import BY_COMPONENT, Progress
@@ -139,7 +139,7 @@ def test_a_finished_run_takes_more_epochs(small_run, small_fields, tmp_path):
 
 
 def test_independent_components_each_keep_their_own_best_epoch(tmp_path):
-    model = Recogniser(workload.architecture(load_config("demo:independent")))
+    model = Recogniser(outline.architecture(load_config("demo:independent")))
     progress, checkpoints = Progress(select=BY_COMPONENT), Checkpoints(tmp_path)
     for verb, object_ in (90, 10), (20, 30), (30, 80), (40, 40):
         progress.add_step({})

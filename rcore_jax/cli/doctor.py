@@ -1,0 +1,31 @@
+"""Check in about a minute that this machine computes rightly, and say what to change."""
+
+import argparse
+import textwrap
+
+from input_pipeline.errors import UserError
+from rcore_jax.cli import pod
+
+_INDENT = 28
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pod.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    connection = pod.connected(arguments)
+
+    from rcore_jax.planning import doctor
+    from rcore_jax.training import hosts
+
+    failed = []
+    with connection:
+        for name, finding in doctor.findings():
+            failed += [name] * (finding.state == "FAILED")
+            head = f"{finding.state:<9}{name}".ljust(_INDENT)
+            if hosts.is_leader():
+                lines = textwrap.wrap(finding.text, 100 - _INDENT, break_on_hyphens=False)
+                print(head + f"\n{' ' * _INDENT}".join(lines), flush=True)
+    if failed:
+        raise UserError(f"These checks failed: {', '.join(failed)}.")

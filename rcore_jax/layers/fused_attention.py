@@ -1,0 +1,50 @@
+"""cuDNN's fused attention, and whether it takes a sequence."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from rcore_jax.layers.compute import BATCH_AXIS, Compute
+
+Heads = Float[Array, "*batch N heads d"]
+
+
+def padding(tokens: int) -> int:
+    """cuDNN's backward pass takes even lengths only."""
+    return tokens % 2
+
+
+def attend(q: Heads, k: Heads, v: Heads, tokens: int, compute: Compute) -> Heads:
+    """Over the first `tokens` keys."""
+    fused = functools.partial(_on_one_device, tokens=tokens)
+    if compute.devices == 1:
+        return fused(q, k, v)
+    # The kernel's own sharding rule does not split the sequence lengths with the batch.
+    spec = jax.P(BATCH_AXIS)
+    mapped = jax.shard_map(fused, mesh=compute.mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    return mapped(q, k, v)
+
+
+def refusal(tokens: int, head_width: int, compute: Compute) -> Exception | None:
+    """What JAX or cuDNN raises when both passes are compiled at these sizes."""
+    place = jax.NamedSharding(compute.mesh, jax.P(BATCH_AXIS)) if compute.mesh else None
+    shape = compute.devices, tokens + padding(tokens), 1, head_width
+    heads = jax.ShapeDtypeStruct(shape, compute.dtype, sharding=place)
+    both_passes = jax.jit(jax.grad(lambda x: attend(x, x, x, tokens, compute).sum()))
+    try:
+        both_passes.lower(heads).compile()
+    except (RuntimeError, ValueError) as error:
+        return error
+    return None
+
+
+def _on_one_device(q: Heads, k: Heads, v: Heads, tokens: int) -> Heads:
+    shape = q.shape
+    q, k, v = (x.reshape(-1, *shape[-3:]) for x in (q, k, v))
+    lengths = jnp.full(len(q), tokens, jnp.int32)
+    attended = jax.nn.dot_product_attention(
+        q, k, v, key_value_seq_lengths=lengths, implementation="cudnn"
+    )
+    return attended.reshape(shape)

@@ -1,0 +1,1 @@
+"""Before a run: what its step will need, and whether this machine computes it rightly."""

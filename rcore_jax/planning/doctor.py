@@ -1,0 +1,203 @@
+"""Small computations on this machine's devices, each held against an answer from elsewhere."""
+
+import dataclasses
+import functools
+import importlib.metadata
+import shutil
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from input_pipeline import loader
+from input_pipeline.errors import first_line
+from rcore_jax import device_errors
+from rcore_jax.config import Config, TrainSettings
+from rcore_jax.config_files import load_config
+from rcore_jax.devices import Devices
+from rcore_jax.layers import attention, fused_attention
+from rcore_jax.losses import Pairs
+from rcore_jax.planning import noise, outline
+from rcore_jax.runs.state import TrainState
+from rcore_jax.training import compiling, hosts
+from rcore_jax.training.step import Constants
+
+# Relative errors. TF32 or one-pass bfloat16 products in place of float32 would exceed the first.
+_FLOAT32, _BFLOAT16 = 1e-4, 3e-2
+_SMALL_STEP = {
+    "data.frames": 4,
+    "model.video.scratch.layers": 1,
+    "model.video.adapters": True,
+    "train.batch_size": 4,
+    "train.precision": "float32",
+}
+_PROPER_DRIVER = "Check the driver, and install rcore-jax again in a fresh environment."
+
+State = Literal["ok", "skipped", "note", "FAILED"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    state: State
+    text: str
+
+
+def findings() -> Iterator[tuple[str, Finding]]:
+    """Every process runs every check. Of their findings, the first failure is the one given."""
+    for name, check in _CHECKS.items():
+        ours = dataclasses.asdict(_attempt(check))
+        found = [Finding(**theirs) for theirs in hosts.together(ours.copy)]
+        index = next((i for i, one in enumerate(found) if one.state == "FAILED"), 0)
+        where = f"Process {index}: " * bool(index)
+        yield name, Finding(found[index].state, where + found[index].text)
+
+
+def installation() -> Finding:
+    installed = {d.name.lower().replace("_", "-") for d in importlib.metadata.distributions()}
+    if {"nvidia-cudnn-cu12", "nvidia-cudnn-cu13"} <= installed:
+        return Finding(
+            "FAILED",
+            "cuDNN is installed for both CUDA 12 and 13, and one has overwritten the other. In a "
+            "fresh environment, install the `cuda` extra, or PyTorch's CPU build and `cuda12`.",
+        )
+    about = f"JAX {jax.__version__} on {Devices.all().describe()}."
+    if jax.default_backend() != "cpu":
+        return Finding("ok", about)
+    if shutil.which("nvidia-smi"):
+        return Finding(
+            "FAILED",
+            f"{about} NVIDIA's driver is here, but JAX uses no GPU. Install the `cuda` extra (for "
+            "a driver before 580, `cuda12`), and unset JAX_PLATFORMS and CUDA_VISIBLE_DEVICES.",
+        )
+    return Finding("note", f"{about} An accelerator needs the `cuda` or the `tpu` extra.")
+
+
+def training_step() -> Finding:
+    own, cpu = jax.local_devices()[0], jax.local_devices(backend="cpu")[-1]
+    config = load_config("demo", _SMALL_STEP)
+    ours = _one_step(config, own)
+    if not np.isfinite(ours).all():
+        return Finding("FAILED", f"A small step's gradients are not finite. {_PROPER_DRIVER}")
+    if own == cpu:
+        return Finding("ok", "A small step runs. There is no other device to compare it with.")
+    subject = "In float32, a small step's gradients differ from the CPU's"
+    advice = f"Unset NVIDIA_TF32_OVERRIDE and XLA_FLAGS. {_PROPER_DRIVER}"
+    return _compare(ours, _one_step(config, cpu), _FLOAT32, subject, advice)
+
+
+def fused() -> Finding:
+    compute = Devices.first().compute(TrainSettings())
+    if not compute.cudnn_attention:
+        return Finding("skipped", "It is for NVIDIA's GPUs, from Ampere on.")
+    tokens, width = 197, 64
+    if error := fused_attention.refusal(tokens, width, compute):
+        return Finding(
+            "note",
+            f"cuDNN refuses it ({first_line(error)}). Training will fall back on slower attention. "
+            "Unset LD_LIBRARY_PATH, which may name another cuDNN, and upgrade JAX.",
+        )
+    padded = tokens + fused_attention.padding(tokens)
+    heads = np.random.default_rng(0).standard_normal((3, 2, padded, 4, width), np.float32)
+    ours = functools.partial(fused_attention.attend, tokens=tokens, compute=compute)
+    plain = functools.partial(attention.over_tokens, mask=np.arange(padded) < tokens)
+    return _compare(
+        _both_passes(ours, *jnp.asarray(heads, compute.dtype)),
+        _both_passes(plain, *heads),
+        _BFLOAT16,
+        "Its results and gradients differ from plain attention's",
+        "Set train.fused_attention=False.",
+    )
+
+
+def convolution() -> Finding:
+    """Only MViT has any, and on a GPU they are cuDNN's."""
+    rng = np.random.default_rng(0)
+    volume, kernel = (rng.standard_normal((n, 8, 3, 3, 3), np.float32) for n in (2, 4))
+    return _compare(
+        jax.lax.conv(jnp.asarray(volume), jnp.asarray(kernel), (1, 1, 1), "VALID", "highest"),
+        np.einsum("bcthw,octhw->bo", volume, kernel),
+        _FLOAT32,
+        "MViT's kind differs from NumPy's",
+        _PROPER_DRIVER,
+    )
+
+
+def collectives() -> Finding:
+    devices = Devices.all()
+    if devices.count == 1:
+        return Finding("skipped", "There is one device.")
+    rows = np.random.default_rng(0).standard_normal((devices.count, 2**16), np.float32)
+    exchange = jax.jit(lambda x: (x.sum(axis=0), x), out_shardings=devices.replicated)
+    return _compare(
+        jax.device_get(exchange(devices.shard(rows[devices.own_rows(devices.count)]))),
+        (rows.sum(axis=0), rows),
+        _FLOAT32,
+        f"A sum and a gather over {devices.count} devices differ from NumPy's",
+        "On GPUs, try NCCL_P2P_DISABLE=1: with IOMMU on, direct copies can lose data.",
+    )
+
+
+def host() -> Finding:
+    config, free = load_config("sthcom"), loader.free_shared_memory()
+    workers, clips = config.data.worker_count, config.train.batch_size // jax.process_count()
+    needed = loader.shared_memory(config.data, clips, workers)
+    about = f"Sth-com's {workers} loader worker(s) would take {needed / 1e9:.1f} GB of /dev/shm"
+    if needed <= free:
+        return Finding("ok", f"{about}, and there is room.")
+    return Finding(
+        "note",
+        f"{about}, which has {free / 1e9:.1f} GB free, so fewer would run. Enlarge it (in Docker: "
+        "--shm-size).",
+    )
+
+
+_CHECKS = {
+    "installation": installation,
+    "training step": training_step,
+    "fused attention": fused,
+    "convolution": convolution,
+    "collectives": collectives,
+    "host": host,
+}
+
+
+def _attempt(check: Callable[[], Finding]) -> Finding:
+    try:
+        return check()
+    except (RuntimeError, ValueError) as error:
+        advice = device_errors.explanation(error) or f"{first_line(error)} {_PROPER_DRIVER}"
+        return Finding("FAILED", advice)
+
+
+def _compare(ours: Any, expected: Any, limit: float, subject: str, advice: str) -> Finding:
+    found, right = (
+        np.concatenate([np.asarray(x, np.float64).ravel() for x in jax.tree.leaves(tree)])
+        for tree in (ours, expected)
+    )
+    error = np.linalg.norm(found - right) / np.linalg.norm(right)
+    if error <= limit:
+        return Finding("ok", f"{subject} by {error:.1g}.")
+    return Finding("FAILED", f"{subject} by {error:.1g}, where {limit:g} is allowed. {advice}")
+
+
+def _one_step(config: Config, device: jax.Device) -> np.ndarray:
+    """Adam's first moments after it, which are a tenth of its gradients."""
+    devices = Devices.of([device])
+    step = compiling.step_for(config, outline.architecture(config), devices, per_epoch=1)
+    trainable, frozen = step.model.partition(noise.weights(step.model))
+    constants = Constants(frozen, Pairs.of(outline.vocabulary()), np.int32(0))  # type: ignore[arg-type]
+    batch = noise.batch(config, config.train.batch_size)
+    state, _ = step.jitted()(*devices.replicate((TrainState.initial(trainable), constants, batch)))
+    return np.concatenate([np.ravel(x) for x in jax.device_get(state.first_moments).values()])
+
+
+def _both_passes(attend: attention.Attend, *heads: Any) -> Any:
+    @jax.jit
+    def run(*heads: Any) -> Any:
+        attended, backward = jax.vjp(attend, *heads)
+        return attended, backward(heads[0])
+
+    with jax.default_matmul_precision("highest"):
+        return run(*heads)

@@ -1,0 +1,112 @@
+"""A config's model at its true sizes, with no clip, no label and no download."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.vocabulary import Vocabulary
+from rcore_jax import pretrained, recipes
+from rcore_jax.config import PAPER_CLIP, Config
+from rcore_jax.heads import HEADS
+from rcore_jax.layers.spec import TransformerSpec
+from rcore_jax.models import building
+from rcore_jax.models.architecture import Architecture
+from rcore_jax.pretrained import clip
+from rcore_jax.pretrained.siglip import SiglipTextSpec
+from rcore_jax.towers.labels import LabelSpec
+from rcore_jax.towers.table import TableSpec
+from rcore_jax.towers.text import TextSpec, no_text_encoder
+from rcore_jax.towers.video import VIDEO_TOWERS, VideoSpec, open_video_tower
+from rcore_jax.training import transfer
+from rcore_jax.weights import blocks, files, hub
+
+# The labels are as many, and their names as long, as Sth-com's.
+VERBS, OBJECTS = 161, 248
+# How many prompts have each length, from 8 tokens up: 4,263 tokens in all.
+_VERB_PROMPTS = 0, 5, 9, 27, 26, 31, 14, 10, 9, 6, 6, 7, 3, 3, 2, 1, 0, 2
+_OBJECT_PROMPTS = 193, 51, 4
+_EXTRA_CLASSES = 25, 5
+
+_SIGLIP = "google/siglip-base-patch16-224"
+# The models that the shipped configs name. Any other must be on disk.
+_IMAGE_MODELS: dict[str, dict[str, Any]] = {
+    PAPER_CLIP: {"model_type": "clip", "vision_config": {"patch_size": 16}},
+    _SIGLIP: {"model_type": "siglip"},
+    "facebook/dinov2-small": {"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6},
+}
+_BERT_LARGE = TransformerSpec(
+    width=1024,
+    mlp_width=4096,
+    layers=19,
+    heads=16,
+    activation="gelu",
+    epsilon=1e-12,
+    post_norm=True,
+)
+_TEXT_MODELS: dict[str, TextSpec] = {
+    PAPER_CLIP: clip.text_spec({}),
+    _SIGLIP: SiglipTextSpec(
+        transformer=blocks.spec_from_config(blocks.BASE_SIZES | {"layer_norm_eps": 1e-6}),
+        positions=64,
+        projection=768,
+        context_tokens=6,
+    ),
+    str(recipes.INTERNVIDEO2_BASE["model.labels.pretrained"]): clip.text_spec({}),
+    str(recipes.INTERNVIDEO2_1B["model.video.pretrained"]): TextSpec(
+        transformer=_BERT_LARGE, positions=77, projection=None, pooling="first"
+    ),
+}
+
+
+class _Known(hub.Pretrained):
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        return _IMAGE_MODELS.get(self.name) or super().config
+
+
+def vocabulary() -> Vocabulary:
+    counts = np.random.default_rng(0).zipf(2.0, (VERBS, OBJECTS)).clip(max=200) // 7
+    verbs = tuple(f"verb {index:03d}" for index in range(VERBS))
+    return Vocabulary(verbs, tuple(f"object {index:03d}" for index in range(OBJECTS)), counts)
+
+
+def architecture(config: Config) -> Architecture:
+    model, head = config.model, HEADS[config.model.head.kind]
+    if model.start_from:
+        parent = transfer.parent_of(config)
+        video = transfer.video_tower(config, parent.architecture, parent.path)
+        reader = parent.architecture.labels if parent.architecture.labels.reads_names else None
+    else:
+        video = _video_tower(config)
+        reader = _text_model(config) if head.embeds_labels and model.labels.kind == "text" else None
+    extras = [tuple(map(str, range(count))) for count in _EXTRA_CLASSES[: len(model.head.extras)]]
+    labels: LabelSpec = head.classes(vocabulary(), extras)
+    if head.embeds_labels:
+        labels = _with_prompts(reader) if reader else TableSpec.of(vocabulary())
+    return building.assemble(config, video, labels)
+
+
+def _video_tower(config: Config) -> VideoSpec:
+    """A tower that comes as one file has its sizes in our config."""
+    settings = config.model.video
+    if settings.pretrained and files.is_file_name(settings.pretrained):
+        return VIDEO_TOWERS[settings.kind].from_scratch(config).configured(settings, config.data)
+    return open_video_tower(config, functools.partial(_Known, offline=True)).spec
+
+
+def _text_model(config: Config) -> TextSpec:
+    name = config.model.labels.pretrained or config.model.video.pretrained
+    if name in _TEXT_MODELS:
+        return _TEXT_MODELS[name]
+    if not (text := name and pretrained.text_model(hub.Pretrained(name, offline=True))):
+        raise no_text_encoder(name)
+    return text.spec
+
+
+def _with_prompts(reader: LabelSpec) -> LabelSpec:
+    verbs, objects = (
+        tuple(np.repeat(8 + np.arange(len(counts)), counts).tolist())
+        for counts in (_VERB_PROMPTS, _OBJECT_PROMPTS)
+    )
+    return reader.model_copy(update={"verb_lengths": verbs, "object_lengths": objects})

@@ -1,0 +1,112 @@
+"""What a config's step will need of its devices and their host, by the compiler's counts."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from input_pipeline import loader
+from rcore_jax import losses, parts
+from rcore_jax.config import Config
+from rcore_jax.devices import Devices
+from rcore_jax.heads import HEADS
+from rcore_jax.heads.closed_form import ClosedFormHead
+from rcore_jax.inference import features
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.planning import counts, outline
+from rcore_jax.planning.targets import Target
+from rcore_jax.towers.video import is_video
+from rcore_jax.training import compiling
+from rcore_jax.training.compiling import GIB, Program
+
+FORMAT_VERSION = 1
+# What `benchmarks.host` measures for a mixed clip of 16 × 224², on one core.
+_SECONDS_PER_PIXEL = 0.013 / (16 * 224**2)
+_MOST_CORES_PER_DEVICE = 16
+_COUNTS = (
+    "memory_gib, traffic_gb, tflop and the collectives are the compiler's counts for each device, "
+    "of one pass and the update. They are not measurements, and are null where it gives none."
+)
+
+
+def plan(config: Config, target: Target) -> dict[str, Any]:
+    parts.check(config)
+    has_steps = not issubclass(HEADS[config.model.head.kind], ClosedFormHead)
+    program, choices = (_training if has_steps else _encoding)(config, target)
+    costs = (program.compiled and program.compiled.cost_analysis()) or {}
+    text = program.compiled and program.compiled.as_text()
+    exchanged = [size for _, size in counts.collectives(text)] if text else None
+    return {
+        "format_version": FORMAT_VERSION,
+        **choices,
+        "fits": program.share_of(target.memory) <= 1,
+        "memory_limit_gib": target.memory / GIB if math.isfinite(target.memory) else None,
+        "traffic_gb": _in_units(costs.get("bytes accessed"), 1e9),
+        "tflop": _in_units(costs.get("flops"), 1e12),
+        "collectives": None if exchanged is None else len(exchanged),
+        "exchanged_mb": None if exchanged is None else sum(exchanged) / 1e6,
+        "counts": _COUNTS,
+        "assumed_labels": {"verbs": outline.VERBS, "objects": outline.OBJECTS},
+    }
+
+
+def _training(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
+    devices, pairs = target.devices, losses.Pairs.of(outline.vocabulary())
+    step = compiling.step_for(config, outline.architecture(config), devices, per_epoch=1000)
+    step, program = compiling.fitted(step, devices, pairs, target.memory)
+    work = counts.matrix_work(program.traced.jaxpr) / devices.count
+    seconds = work / target.rate(step.model.compute.dtype)
+    return program, {
+        "program": "training step",
+        "batch_size": config.train.batch_size,
+        **compiling.summary(step, program, devices),
+        "host": _host(config, devices, seconds) if step.model.takes_pixels else None,
+    }
+
+
+def _encoding(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
+    """A head that is fitted in closed form needs only the features, a clip at a time."""
+    devices = Devices.of([target.devices.mesh.devices.flat[0]])
+    model = Recogniser(outline.architecture(config), devices.compute(config.train))
+    towers = {
+        name: jax.ShapeDtypeStruct(shape, np.float32)
+        for name, shape in model.shapes().items()
+        if is_video(name)
+    }
+    clip = model.abstract_clip(config.data.frames).update(sharding=devices.replicated)
+    program = Program.of(features.encoder(model), devices.frozen_layout(towers, config.train), clip)
+    return program, {
+        "program": "frozen towers",
+        "batch_size": 1,
+        "devices": devices.describe(),
+        "precision": np.dtype(model.compute.dtype).name,
+        "passes": 1,
+        "clips_per_pass": 1,
+        "remat": False,
+        "memory_gib": _in_units(program.memory, GIB),
+        "host": None,
+    }
+
+
+def _host(config: Config, devices: Devices, least_seconds: float) -> dict[str, Any]:
+    """Enough to keep up with devices that did nothing but multiply, at their peak rate."""
+    data, everywhere = config.data, devices.mesh.devices.ravel()
+    own = sum(device.process_index == everywhere[0].process_index for device in everywhere)
+    clips = config.train.batch_size * own // devices.count
+    pixels = clips * data.frames * data.resolution**2
+    needed = math.ceil(pixels * _SECONDS_PER_PIXEL / least_seconds)
+    loading = min(needed, own * _MOST_CORES_PER_DEVICE)
+    workers = loading if data.workers is None else data.workers
+    return {
+        "devices": own,
+        "cores": loading + 1,
+        "keeps_up": needed == loading,
+        "workers": workers,
+        "shared_memory_gb": loader.shared_memory(data, clips, workers) / 1e9,
+    }
+
+
+def _in_units(count: float | None, unit: float) -> float | None:
+    """XLA gives a negative count for one that it does not know."""
+    return count / unit if count is not None and count >= 0 else None

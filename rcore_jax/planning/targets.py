@@ -1,0 +1,166 @@
+"""Devices to compile for: those present, or a named GPU or TPU slice, of which none need be."""
+
+import dataclasses
+import math
+import os
+import re
+import time
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.experimental import topologies
+from jax.typing import DTypeLike
+
+from input_pipeline.errors import UserError, first_line
+from rcore_jax.devices import Devices
+
+_GPUS_PER_HOST, _MOST_DEVICES = 8, 1024
+# JAX takes this share of a GPU, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
+_GPU_SHARE = 0.75
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """`memory` is the bytes that JAX may use on a device, and `rate` its operations a second."""
+
+    devices: Devices
+    memory: float
+    rate: Callable[[DTypeLike], float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Gpu:
+    """`teraflops` is the maker's dense bfloat16 peak. XLA's compiler asks for the rest."""
+
+    name: str
+    capability: int
+    memory: int
+    teraflops: float
+    cores: int
+    gigahertz: float
+    gigabytes_per_second: int
+    l2_mebibytes: int
+
+    def description(self) -> str:
+        """A `GpuTargetConfigProto`, as text."""
+        is_hopper = self.capability == 9
+        shared = 233_472 if is_hopper else 167_936
+        return f"""
+            platform_name: "CUDA"
+            device_description_str: "{self.name}"
+            dnn_version_info {{ major: 9 minor: 12 }}
+            runtime_version {{ major: 13 }}
+            gpu_device_info {{
+              cuda_compute_capability {{
+                major: {self.capability} {"feature_extension: ACCELERATED_FEATURES" * is_hopper}
+              }}
+              device_memory_size: {self.memory}
+              memory_bandwidth: {self.gigabytes_per_second * 10**9}
+              l2_cache_size: {self.l2_mebibytes * 2**20}
+              clock_rate_ghz: {self.gigahertz}
+              core_count: {self.cores}
+              fpus_per_core: {128 if is_hopper else 64}
+              shared_memory_per_core: {shared}
+              shared_memory_per_block: 49152
+              shared_memory_per_block_optin: {shared - 1024}
+              registers_per_core_limit: 65536
+              registers_per_block_limit: 65536
+              threads_per_warp: 32
+              threads_per_block_limit: 1024
+              threads_per_core_limit: 2048
+              block_dim_limit_x: 2147483647
+              block_dim_limit_y: 65535
+              block_dim_limit_z: 65535
+            }}"""
+
+    def target(self, sides: list[int]) -> Target:
+        hosts, remainder = divmod(count := math.prod(sides), _GPUS_PER_HOST)
+        if hosts and remainder:
+            raise UserError(f"A host has {_GPUS_PER_HOST} GPUs, so {count} fill no whole number.")
+        # Autotuning would run kernels.
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_autotune_level=0"
+        topology = f"1x{hosts or 1}x{remainder or _GPUS_PER_HOST}"
+        devices = _absent("cuda", target_config=self.description(), topology=topology)
+        share = float(os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION", _GPU_SHARE))
+        return Target(devices, share * self.memory, lambda dtype: self.teraflops * 1e12)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tpu:
+    """`name` is libtpu's. A chip with `megacore` runs its two cores as one device."""
+
+    name: str
+    memory: float
+    teraflops: float
+    megacore: bool = False
+
+    def target(self, sides: list[int]) -> Target:
+        if len(sides) != 2 + self.megacore:
+            raise UserError(f"Give this slice's shape after a colon, as 2x2{'x1' * self.megacore}.")
+        # Otherwise libtpu asks a cloud's metadata server what this machine is.
+        os.environ.update(
+            TPU_SKIP_MDS_QUERY="1",
+            TPU_ACCELERATOR_TYPE="v5litepod-4",
+            TPU_WORKER_HOSTNAMES="localhost",
+        )
+        options = {"chip_config_name": "megacore"} if self.megacore else {}
+        devices = _absent("tpu", f"{self.name}:{'x'.join(map(str, sides))}", **options)
+        return Target(devices, self.memory, lambda dtype: self.teraflops * 1e12)
+
+
+CHIPS: dict[str, Gpu | Tpu] = {
+    "a100": Gpu("NVIDIA A100-SXM4-80GB", 8, 85_100_068_864, 312, 108, 1.41, 2039, 40),
+    "a100-40gb": Gpu("NVIDIA A100-SXM4-40GB", 8, 42_331_013_120, 312, 108, 1.41, 1555, 40),
+    "h100": Gpu("NVIDIA H100 80GB HBM3", 9, 84_942_979_072, 989, 132, 1.98, 3352, 50),
+    "h200": Gpu("NVIDIA H200", 9, 151_397_597_184, 989, 132, 1.98, 4800, 50),
+    "v4": Tpu("v4", 34.4e9, 275, megacore=True),
+    "v5e": Tpu("v5e", 17.2e9, 197),
+    "v5p": Tpu("v5", 103e9, 459, megacore=True),
+    "v6e": Tpu("v6e", 34.4e9, 918),
+}
+
+
+def present() -> Target:
+    devices = Devices.all()
+    return Target(devices, devices.memory_limit(), product_rate)
+
+
+def named(name: str) -> Target:
+    """Such as `h100`, `a100:8` or `v5e:2x2`. This process can then use no real accelerator."""
+    match = re.fullmatch(r"([\w-]+)(?::([1-9]\d*(?:x[1-9]\d*)*))?", name.strip().lower())
+    if not match or match[1] not in CHIPS:
+        raise UserError(
+            f"There is no target {name!r}. Give one of {', '.join(CHIPS)}, with a number of GPUs "
+            "or a slice's shape after a colon, as in h100:8 or v5e:2x2."
+        )
+    sides = [int(side) for side in (match[2] or "1").split("x")]
+    if math.prod(sides) > _MOST_DEVICES:
+        raise UserError(f"{name} has more than {_MOST_DEVICES:,} devices, which is the limit.")
+    return CHIPS[match[1]].target(sides)
+
+
+def product_rate(dtype: DTypeLike) -> float:
+    """The first device's operations a second, in a large matrix product."""
+    side, calls = (2048, 3) if jax.default_backend() == "cpu" else (8192, 20)
+    matrix = jax.random.normal(jax.random.key(0), (side, side), dtype)
+    product = jax.jit(lambda x: jnp.matmul(x, x, precision="highest"))
+    product(matrix).block_until_ready()
+    started = time.perf_counter()
+    for _ in range(calls):
+        result = product(matrix)
+    result.block_until_ready()
+    return 2 * side**3 * calls / (time.perf_counter() - started)
+
+
+def _absent(platform: str, name: str = "", **options: str) -> Devices:
+    jax.config.update("jax_platforms", "cpu")
+    # Plug-ins register their compilers when the first backend starts.
+    jax.devices()
+    try:
+        return Devices.of(topologies.get_topology_desc(name, platform, **options).devices)
+    except RuntimeError as error:
+        raise UserError(
+            f"Cannot compile for this target ({first_line(error)}). Its compiler needs no "
+            f'hardware, and comes with `pip install ".[{platform}]"`.'
+        ) from None

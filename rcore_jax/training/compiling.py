@@ -1,0 +1,132 @@
+"""Compiling the step from shapes alone, in passes that fit the devices' memory."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import jax
+import numpy as np
+
+from input_pipeline.training_set import Batch
+from rcore_jax import config_files, device_errors, losses
+from rcore_jax.config import Config
+from rcore_jax.devices import Devices
+from rcore_jax.inference import features
+from rcore_jax.models.architecture import Architecture
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.runs.state import TrainState
+from rcore_jax.training import hosts, resuming
+from rcore_jax.training.step import Constants, Step
+
+GIB = 2**30
+ADVICE = (
+    "Lower train.device_batch_size, data.frames or data.resolution, or use more devices with "
+    "train.shard_frozen."
+)
+# The rest is for the batches that wait on the device, the program itself, and fragmentation.
+_USABLE = 0.93
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """`compiled` is None where the compiler itself ran out of memory, as a TPU's does."""
+
+    traced: jax.stages.Traced
+    compiled: jax.stages.Compiled | None
+
+    @classmethod
+    def of(cls, jitted: jax.stages.Wrapped, *arguments: Any) -> "Program":
+        traced = jitted.trace(*arguments)
+        try:
+            return cls(traced, traced.lower().compile())
+        except jax.errors.JaxRuntimeError as error:
+            if not device_errors.is_out_of_memory(error):
+                raise
+            return cls(traced, None)
+
+    @property
+    def memory(self) -> int | None:
+        """The bytes of its arguments, temporaries and results on each device."""
+        if not (sizes := self.compiled and self.compiled.memory_analysis()):
+            return None
+        results = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+        return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + results
+
+    def share_of(self, limit: float) -> float:
+        """Above 1, it does not fit."""
+        return (self.memory or 0) / (_USABLE * limit) if self.compiled else 2
+
+
+def step_for(config: Config, architecture: Architecture, devices: Devices, per_epoch: int) -> Step:
+    model = features.recogniser(architecture, config, devices)
+    return Step(model, config, per_epoch, devices.accumulation_steps(config.train))
+
+
+def fitted(step: Step, devices: Devices, pairs: losses.Pairs, limit: float) -> tuple[Step, Program]:
+    """The first of ever leaner steps that fits in `limit` bytes a device, or else the leanest."""
+    program = Program.of(step.jitted(), *abstract_arguments(step, devices, pairs))
+    excess = max(hosts.together(lambda: program.share_of(limit)))
+    if excess <= 1 or not (change := _leaner(step, devices, excess)):
+        return step, program
+    log.info(
+        "A pass of %d clip(s) a device does not fit in %.1f GiB. Trying %s=%s.",
+        *(step.clips_per_pass, limit / GIB, *change),
+    )
+    config = config_files.parse(step.config.model_dump(), dict([change]))
+    leaner = step_for(config, step.model.architecture, devices, step.steps_per_epoch)
+    return fitted(leaner, devices, pairs, limit)
+
+
+def summary(step: Step, program: Program, devices: Devices) -> dict[str, Any]:
+    """What was chosen, for a run's record and for a plan."""
+    return {
+        "devices": devices.describe(),
+        "precision": np.dtype(step.model.compute.dtype).name,
+        "passes": step.accumulation_steps,
+        "clips_per_pass": step.clips_per_pass,
+        "remat": step.model.compute.remat,
+        "memory_gib": program.memory and program.memory / GIB,
+    }
+
+
+def abstract_arguments(
+    step: Step, devices: Devices, pairs: losses.Pairs
+) -> tuple[TrainState, Constants, Batch]:
+    """What `step.update` takes, by shape and place alone."""
+    model, replicated = step.model, devices.replicated
+    weights = {name: _array(replicated, *shape) for name, shape in model.shapes().items()}
+    trainable, frozen = model.partition(weights)
+    counter = _array(replicated, dtype=np.int32)
+    tables = jax.tree.map(lambda table: _array(replicated, *table.shape, dtype=table.dtype), pairs)
+    return (
+        TrainState(counter, trainable, trainable, trainable),
+        Constants(devices.frozen_layout(frozen, step.config.train), tables, counter),
+        _abstract_batch(model, step.config, devices.by_row),
+    )
+
+
+def _abstract_batch(model: Recogniser, config: Config, rows: jax.NamedSharding) -> Batch:
+    clips, clip = config.train.batch_size, model.abstract_clip(config.data.frames)
+    index = _array(rows, clips, dtype=np.int32)
+    return Batch(
+        clips=_array(rows, clips, *clip.shape, dtype=clip.dtype),
+        verb=index,
+        object=index,
+        donor_verb=index,
+        donor_object=index,
+        mix_weight=_array(rows, clips),
+        extras=_array(rows, clips, len(model.architecture.head.extras), dtype=np.int32),
+    )
+
+
+def _array(sharding: jax.NamedSharding, *shape: int, dtype: Any = np.float32) -> Any:
+    return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+
+
+def _leaner(step: Step, devices: Devices, excess: float) -> tuple[str, Any] | None:
+    """Neither changes the maths: a loss that compares the clips of a pass keeps them all."""
+    if step.clips_per_pass > 1 and not resuming.clips_per_pass(step.config, devices):
+        return "train.device_batch_size", max(int(step.clips_per_pass / excess), 1)
+    return None if step.config.train.remat else ("train.remat", True)
