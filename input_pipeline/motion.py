@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ _COLOUR_BINS = _COLOUR_LEVELS**3
 _FOREGROUND_SAMPLE = 0.5
 _BACKGROUND_SAMPLE = 0.1
 _MASK_AREA = 0.4
+_RADIANS_PER_DEGREE = np.deg2rad(np.float32(1))
 
 
 def motion_masks(
@@ -23,24 +25,22 @@ def motion_masks(
     Motion and scores are blurred anyway, so they may be kept on a grid of `resolution` cells a
     side. Differences and colours are still taken pixel by pixel.
     """
-    frames, side = clip.shape[:2]
+    side = clip.shape[1]
     cells = min(resolution or side, side)
     motion = _blur(_frame_differences(clip, cells), side)
-    scores = _foreground_scores(motion.reshape(len(motion), -1), _colours_by_cell(clip, cells))
-    masks = _top_share(_blur(scores.reshape(motion.shape), side), side)
-    # The last frame has no next one, so it shares the previous frame's difference, and mask.
-    return masks[np.minimum(np.arange(frames), len(masks) - 1)]
+    return _top_share(_blur(_foreground_scores(motion, _colour_bins(clip)), side), side)
 
 
 def _frame_differences(
     clip: UInt8[np.ndarray, "T R R 3"], cells: int
-) -> Float[np.ndarray, "T-1 cells cells"]:
+) -> Float[np.ndarray, "T cells cells"]:
     """Each cell's mean. Frame by frame, the full-size steps stay in the processor's cache."""
     side = clip.shape[1]
     pairs = itertools.pairwise(clip) if len(clip) > 1 else [(clip[0], clip[0])]
-    edges = np.searchsorted(_cell_of_line(side, cells), np.arange(cells + 1))
-    totals = [_cell_totals(cv2.absdiff(*pair).reshape(side, -1), edges) for pair in pairs]
-    return np.divide(totals, np.outer(np.diff(edges), np.diff(edges)), dtype=np.float32)
+    grid = _grid(side, cells)
+    totals = [_cell_totals(cv2.absdiff(*pair).reshape(side, -1), grid.edges) for pair in pairs]
+    # The last frame has no next one, so it shares the previous frame's difference, and mask.
+    return np.divide([*totals, totals[-1]][: len(clip)], grid.areas, dtype=np.float32)
 
 
 def _cell_totals(
@@ -50,74 +50,101 @@ def _cell_totals(
     if len(values) % cells == 0:
         # Equal cells take half the time of running sums.
         rows = values.reshape(cells, len(values) // cells, -1).sum(axis=1, dtype=np.uint16)
-        return np.einsum("hwx->hw", rows.astype(np.float32).reshape(cells, cells, -1))
+        # NumPy adds long lines to each other much faster than it adds up short ones.
+        terms = cv2.transpose(rows.reshape(cells**2, -1))
+        dtype = np.min_scalar_type(255 * values.size // cells**2)
+        return terms.sum(axis=0, dtype=dtype).reshape(cells, cells)
     corners = cv2.integral(values).take(edges, axis=0).take(3 * edges, axis=1)
     return np.diff(np.diff(corners, axis=0), axis=1)
 
 
-def _cell_of_line(side: int, cells: int) -> Int[np.ndarray, " R"]:
-    return np.arange(side, dtype=np.int32) * cells // side
+class _Grid(NamedTuple):
+    edges: Int[np.ndarray, " cells+1"]
+    areas: Float[np.ndarray, "cells cells"]
+    cell_of_pixel: Int[np.ndarray, "R R"]
+
+
+@functools.cache
+def _grid(side: int, cells: int) -> _Grid:
+    line = np.arange(side, dtype=np.int32) * cells // side
+    edges = np.searchsorted(line, np.arange(cells + 1))
+    areas = np.outer(np.diff(edges), np.diff(edges)).astype(np.float32)
+    return _Grid(edges, areas, line[:, None] * cells + line)
 
 
 def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
-    mean_image = clip.sum(axis=0, dtype=np.uint16).astype(np.float32) / (255 * len(clip))
-    degrees, saturation, value = np.moveaxis(cv2.cvtColor(mean_image, cv2.COLOR_RGB2HSV), -1, 0)
+    image = clip.sum(axis=0, dtype=np.uint16).astype(np.float32)
+    image /= 255 * len(clip)
+    degrees, saturation, value = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV, image))
     # The hue is already in radians, yet FAME multiplies it by 2π. The masks depend on that.
-    angle = 2 * np.pi * np.deg2rad(degrees)
-    axes = (saturation * np.cos(angle) + 1) / 2, (saturation * np.sin(angle) + 1) / 2, value
-    x, y, z = (np.rint((_COLOUR_LEVELS - 1) * axis).astype(np.int32) for axis in axes)
-    return (z * _COLOUR_LEVELS + y) * _COLOUR_LEVELS + x
+    angle = 2 * np.pi * (degrees * _RADIANS_PER_DEGREE)
+    top = _COLOUR_LEVELS - 1
+    x, y = (np.rint((saturation * wave(angle) + 1) * (top / 2)) for wave in (np.cos, np.sin))
+    return ((np.rint(top * value) * _COLOUR_LEVELS + y) * _COLOUR_LEVELS + x).astype(np.int32)
 
 
-def _colours_by_cell(clip: UInt8[np.ndarray, "T R R 3"], cells: int) -> scipy.sparse.coo_array:
-    """[cells², bins]: how many of each cell's pixels have each colour."""
-    line = _cell_of_line(clip.shape[1], cells)
-    cell, bins = (line[:, None] * cells + line).ravel(), _colour_bins(clip).ravel()
-    return scipy.sparse.coo_array(
-        (np.ones(bins.size, np.float32), (cell, bins)), (cells**2, _COLOUR_BINS)
-    )
+def _colours_by_cell(bins: Int[np.ndarray, "R R"], grid: _Grid) -> scipy.sparse.coo_array:
+    """[cells², colours]: how many of each cell's pixels have each colour that the clip has."""
+    pairs, counts = np.unique(grid.cell_of_pixel * _COLOUR_BINS + bins, return_counts=True)
+    cells, colours = np.divmod(pairs, _COLOUR_BINS)
+    ranks = np.cumsum(np.bincount(colours) > 0, dtype=np.int32) - 1
+    shape = grid.areas.size, ranks[-1] + 1
+    return scipy.sparse.coo_array((counts.astype(np.float32), (cells, ranks.take(colours))), shape)
 
 
 def _foreground_scores(
-    motion: Float[np.ndarray, "T cells"], colours: scipy.sparse.coo_array
-) -> Float[np.ndarray, "T cells"]:
-    chosen = np.concatenate(
-        [_largest(motion, _FOREGROUND_SAMPLE), _largest(-motion, _BACKGROUND_SAMPLE)]
+    motion: Float[np.ndarray, "T cells cells"], bins: Int[np.ndarray, "R R"]
+) -> Float[np.ndarray, "T cells cells"]:
+    grid, chosen = _grid(len(bins), motion.shape[1]), _samples(motion.reshape(len(motion), -1))
+    colours = _colours_by_cell(bins, grid)
+    moving, still = np.hsplit((colours.T @ chosen.T.astype(np.float32, order="C")).astype(float), 2)
+    # Every bin of the background counts one pixel more, whether or not the clip has that colour.
+    foreground, background = moving / moving.sum(0), (still + 1) / (still.sum(0) + _COLOUR_BINS)
+    by_colour = (foreground / (foreground + background)).astype(np.float32)
+    return np.divide((colours @ by_colour).T.reshape(motion.shape), grid.areas, order="C")
+
+
+def _samples(motion: Float[np.ndarray, "T cells"]) -> Bool[np.ndarray, "2*T cells"]:
+    """Each frame's most moving cells, and then each frame's stillest."""
+    most, least = (int(s * motion.shape[1]) for s in (_FOREGROUND_SAMPLE, _BACKGROUND_SAMPLE))
+    ranked = np.partition(motion, -most, axis=1)
+    # The stillest are all on one side of the first cut.
+    ranked[:, :-most].partition(least - 1, axis=1)
+    return np.concatenate(
+        [_largest(motion, most, ranked[:, -most]), _largest(-motion, least, -ranked[:, least - 1])]
     )
-    counts = (colours.T @ chosen.T.astype(np.float32, order="C")).T.reshape(2, len(motion), -1)
-    counts = counts + np.array([0, 1])[:, None, None]
-    foreground, background = counts / counts.sum(axis=-1, keepdims=True)
-    by_colour = (foreground / (foreground + background)).T.astype(np.float32, order="C")
-    return np.divide((colours @ by_colour).T, colours @ np.ones_like(by_colour[:, 0]), order="C")
 
 
 def _top_share(scores: Float[np.ndarray, "T cells cells"], side: int) -> Bool[np.ndarray, "T R R"]:
     flat = scores.reshape(len(scores), -1)
+    count = int(_MASK_AREA * flat.shape[1])
+    cutoffs = np.partition(flat, -count, axis=1)[:, -count]
     if scores.shape[1] == side:
-        return _largest(flat, _MASK_AREA).reshape(scores.shape)
-    pairs = zip(scores, _cutoffs(flat, _MASK_AREA), strict=True)
-    return np.stack([cv2.resize(frame, (side, side)) >= cutoff for frame, cutoff in pairs])
+        return _largest(flat, count, cutoffs).reshape(scores.shape)
+    masks = np.empty((len(scores), side, side), bool)
+    for frame, cutoff, mask in zip(scores, cutoffs, masks, strict=True):
+        np.greater_equal(cv2.resize(frame, (side, side)), cutoff, out=mask)
+    return masks
 
 
-def _cutoffs(values: Float[np.ndarray, "T cells"], share: float) -> Float[np.ndarray, "T 1"]:
-    count = int(share * values.shape[1])
-    return np.partition(values, -count, axis=1)[:, -count, None]
-
-
-def _largest(values: Float[np.ndarray, "T cells"], share: float) -> Bool[np.ndarray, "T cells"]:
-    """Exactly this share of each row, even where still pixels tie."""
-    count, cutoff = int(share * values.shape[1]), _cutoffs(values, share)
-    chosen = values >= cutoff
-    for row in np.flatnonzero((surplus := np.count_nonzero(chosen, axis=1) - count) > 0):
-        chosen[row, np.flatnonzero(values[row] == cutoff[row])[-surplus[row] :]] = False
+def _largest(
+    values: Float[np.ndarray, "T cells"], count: int, cutoffs: Float[np.ndarray, " T"]
+) -> Bool[np.ndarray, "T cells"]:
+    """Exactly `count` of each row, from its cutoff up, even where still pixels tie."""
+    chosen = values >= cutoffs[:, None]
+    for row, cutoff, marks in zip(values, cutoffs, chosen, strict=True):
+        if (surplus := np.count_nonzero(marks) - count) > 0:
+            marks[np.flatnonzero(row == cutoff)[-surplus:]] = False
     return chosen
 
 
 def _blur(
     images: Float[np.ndarray, "T cells cells"], side: int
 ) -> Float[np.ndarray, "T cells cells"]:
-    kernel = _gaussian(side, images.shape[1])
-    return np.array([cv2.sepFilter2D(image, -1, kernel, kernel) for image in images])
+    kernel, blurred = _gaussian(side, images.shape[1]), np.empty_like(images)
+    for image, target in zip(images, blurred, strict=True):
+        cv2.sepFilter2D(image, -1, kernel, kernel, target)
+    return blurred
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """Motion masks and both kinds of mixing."""
 
+import colorsys
+
 import cv2
 import numpy as np
 import pytest
@@ -80,6 +82,61 @@ def test_coarse_masks_follow_the_exact_ones(cells):
         frame[30:170, 20 + t : 163 + t] = red[:140, :143] + np.uint8([160, 0, 0])
     exact, coarse = motion.motion_masks(clip), motion.motion_masks(clip, cells)
     assert (exact & coarse).sum() / (exact | coarse).sum() >= 0.95
+
+
+def cell_of_pixel(side, cells):
+    line = np.arange(side) * cells // side
+    return (line[:, None] * cells + line).ravel()
+
+
+def cell_means(image, cells):
+    cell = cell_of_pixel(len(image), cells)
+    return (np.bincount(cell, image.ravel()) / np.bincount(cell)).reshape(cells, cells)
+
+
+# Cells of one pixel, equal ones, unequal ones, and sums that 16 bits cannot hold.
+GRIDS = [(20, 20), (32, 8), (30, 8), (384, 8)]
+
+
+@pytest.mark.parametrize(("side", "cells"), GRIDS)
+def test_motion_is_each_cells_mean_difference(side, cells):
+    clip = np.random.default_rng(0).integers(0, 256, (4, side, side, 3), np.uint8)
+    clip[0], clip[1] = 0, 255
+    differences = np.abs(np.diff(clip.astype(int), axis=0)).sum(axis=-1)[[0, 1, 2, 2]]
+    expected = [cell_means(difference, cells) for difference in differences]
+    np.testing.assert_allclose(motion._frame_differences(clip, cells), expected, 1e-6)
+
+
+@pytest.mark.parametrize(("side", "cells"), GRIDS)
+@pytest.mark.parametrize("levels", [1, 3, 10**6])
+def test_scores_compare_the_colours_of_moving_and_still_cells(side, cells, levels):
+    """With few levels of motion, cells tie, and the first ones are taken."""
+    rng = np.random.default_rng(0)
+    moving = rng.integers(levels, size=(3, cells, cells)).astype(np.float32)
+    bins = rng.choice(np.int32([7, 0, 500, 999]), (side, side), p=[0.94, 0.02, 0.02, 0.02])
+
+    def histogram(values, share, extra):
+        chosen = np.argsort(values, axis=None, kind="stable")[: int(share * cells**2)]
+        pixels = bins.ravel()[np.isin(cell_of_pixel(side, cells), chosen)]
+        counts = np.bincount(pixels, minlength=1000) + extra
+        return counts / counts.sum()
+
+    for frame, scores in zip(moving, motion._foreground_scores(moving, bins), strict=True):
+        foreground, background = histogram(-frame, 0.5, 0), histogram(frame, 0.1, 1)
+        expected = cell_means((foreground / (foreground + background))[bins], cells)
+        np.testing.assert_allclose(scores, expected, 1e-4)
+
+
+def test_colour_bins_are_fames():
+    clip = np.random.default_rng(0).integers(0, 256, (3, 20, 20, 3), np.uint8)
+    colours = clip.mean(axis=0).reshape(-1, 3) / 255
+    turns, saturation, value = np.transpose([colorsys.rgb_to_hsv(*rgb) for rgb in colours])
+    point = saturation * np.exp(4j * np.pi**2 * turns)
+    levels = 9 * np.array([(point.real + 1) / 2, (point.imag + 1) / 2, value])
+    clear = (abs(levels % 1 - 0.5) > 1e-3).all(axis=0)
+    expected = [1, 10, 100] @ np.rint(levels)
+    assert clear.mean() > 0.9
+    np.testing.assert_array_equal(motion._colour_bins(clip).ravel()[clear], expected[clear])
 
 
 @given(st.integers(0, 99), st.floats(0, 1), st.sampled_from([1, 3]))
