@@ -102,6 +102,8 @@ class Devices:
             cudnn_attention=settings.fused_attention and use_bfloat16 and is_ampere,
             mesh=self.mesh,
             remat=settings.remat,
+            # A CPU has memory to spare, and this would slow its step by a sixth.
+            selective_remat=device.platform != "cpu",
         )
 
     def accumulation_steps(self, settings: TrainSettings) -> int:

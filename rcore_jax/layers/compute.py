@@ -14,12 +14,17 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Compute:
-    """`dtype` is the towers'. Norm statistics, softmaxes, heads and losses stay in float32."""
+    """`dtype` is the towers'. Norm statistics, softmaxes, heads and losses stay in float32.
+
+    For the backward pass, a block keeps its input alone with `remat`, what is dear to compute with
+    `selective_remat`, and otherwise everything.
+    """
 
     dtype: DTypeLike = jnp.float32
     cudnn_attention: bool = False
     mesh: jax.sharding.Mesh | None = None
     remat: bool = False
+    selective_remat: bool = False
 
     @property
     def devices(self) -> int:

@@ -1,4 +1,4 @@
-"""What a block keeps for its backward pass.
+"""What a block keeps for its backward pass on an accelerator.
 
 Norms, activations and attention's score matrices are large and cheap, so the backward pass computes
 them again. Of what is marked here, only the arrays that it needs are kept.

@@ -1,4 +1,4 @@
-"""How a tower runs its blocks: alike ones are traced once, and keep few activations."""
+"""How a tower runs its blocks: alike ones are traced once, and each may be rematerialised."""
 
 import functools
 from typing import Any
@@ -32,5 +32,6 @@ def _run(
         with jax.default_matmul_precision(compute.matmul_precision):
             return block.apply({"params": whole}, *arrays, **dict(options))
 
-    policy = None if compute.remat else residuals.policy
-    return jax.checkpoint(apply, policy=policy)(weights, arrays)
+    if compute.remat or compute.selective_remat:
+        apply = jax.checkpoint(apply, policy=None if compute.remat else residuals.policy)
+    return apply(weights, arrays)

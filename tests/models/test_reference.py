@@ -87,12 +87,17 @@ def test_order_probes():
 
 
 @pytest.mark.usefixtures("cudnn_on_the_cpu")
-@pytest.mark.parametrize(("fused", "accumulation_steps"), [(False, 1), (True, 2)])
-def test_every_loss_and_gradient(fused, accumulation_steps):
+@pytest.mark.parametrize(
+    ("compute", "accumulation_steps"),
+    [
+        (Compute(), 1),
+        (Compute(cudnn_attention=True, selective_remat=True), 1),
+        (Compute(cudnn_attention=True, remat=True), 2),
+    ],
+)
+def test_every_loss_and_gradient(compute, accumulation_steps):
     case = reference.tiny()
-    gradients, scalars = gradients_and_losses(
-        Compute(cudnn_attention=fused, remat=fused), accumulation_steps
-    )
+    gradients, scalars = gradients_and_losses(compute, accumulation_steps)
 
     their_names = {"loss": "total", "cpr_margin": "cpr_margin_donor_object"}
     assert len(scalars) == 7

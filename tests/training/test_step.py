@@ -106,7 +106,7 @@ def test_a_batch_must_divide_among_the_devices():
 
 def lower_full_size_step(name, platform, **compute):
     devices, config = Devices.all(), load_config(name, {"train.precision": "bfloat16"})
-    compute = dataclasses.replace(devices.compute(config.train), **compute)
+    compute = dataclasses.replace(devices.compute(config.train), selective_remat=True, **compute)
     step = Step(Recogniser(outline.architecture(config), compute), config, 100)
     arguments = workload.abstract_arguments(step, devices, 16 * devices.count)
     lowered = step.jitted().trace(*arguments).lower(lowering_platforms=(platform,))
