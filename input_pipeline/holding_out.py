@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from input_pipeline.clips import Clip, shared_footage
 
@@ -62,7 +62,8 @@ def clip_groups(clips: Sequence[Clip], *, by_recording: bool = True) -> list[int
 
     Those are the clips that share a recording, an id or their footage, however indirectly.
     """
-    joined, first_with = DisjointSet(range(len(clips))), dict[object, int]()
+    joined = scipy.cluster.hierarchy.DisjointSet(range(len(clips)))
+    first_with: dict[object, int] = {}
     for index, (clip, footage) in enumerate(zip(clips, shared_footage(clips), strict=True)):
         recording = clip.recording if by_recording else None
         for key in footage, ("id", clip.id), ("recording", recording or index):

@@ -54,6 +54,17 @@ def test_help_imports_nothing_heavy():
     assert not {"jax", "numpy", "pydantic"} & set(loaded.stdout.split())
 
 
+def test_training_loads_neither_pytorch_nor_the_slow_parts_of_scipy(tmp_path):
+    program = f"""
+import sys, rcore_jax
+from rcore_jax.training import experiment, tensorboard
+tensorboard.EventWriter({str(tmp_path)!r}, rcore_jax.load_config("demo"), 0).close()
+assert not {{"torch", "scipy.stats", "scipy.cluster", "scipy.optimize"}} & set(sys.modules)
+import torch
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_the_input_pipeline_stands_alone():
     for file in (ROOT / "input_pipeline").rglob("*.py"):
         assert not re.search(r"(import|from) (jax|flax|rcore_jax)\b", file.read_text()), file

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.stats
+import scipy
 
 from input_pipeline.errors import UserError
 from rcore_jax.config import up_to_date_maths

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 
 from input_pipeline.vocabulary import Vocabulary
@@ -39,8 +40,6 @@ class PairResults:
 
     def correlation(self) -> tuple[float, float] | tuple[None, None]:
         """Spearman's ρ and its two-sided permutation p, unless there is nothing to rank."""
-        import scipy.stats
-
         if len(self.pair) < 3 or not np.ptp(self.accuracy) or not np.ptp(self.support):
             return None, None
         x, y = (scipy.stats.zscore(scipy.stats.rankdata(v)) for v in (self.support, self.accuracy))

@@ -54,7 +54,8 @@ def plan(config: Config, target: Target) -> dict[str, Any]:
 def _training(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
     devices, pairs = target.devices, losses.Pairs.of(outline.vocabulary())
     step = compiling.step_for(config, outline.architecture(config), devices, per_epoch=1000)
-    step, program = compiling.fitted(step, devices, pairs, target.memory)
+    arguments = compiling.abstract_arguments(step, devices, pairs)
+    step, program = compiling.fitted(step, devices, arguments, target.memory)
     work = counts.matrix_work(program.traced.jaxpr) / devices.count
     seconds = work / target.rate(step.model.compute.dtype)
     return program, {

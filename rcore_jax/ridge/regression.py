@@ -4,8 +4,7 @@ import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.linalg
-import scipy.special
+import scipy
 from jaxtyping import Bool, Float, Int
 
 # As a share of a clip's mean squared distance from the mean clip.

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import orbax.checkpoint as ocp
 
 from input_pipeline.errors import UserError
@@ -74,13 +75,15 @@ class Checkpoints:
         steps = {towers[name]: row["step"] for name, row in progress.best_by_component.items()}
         return {name: at[steps.get(model.owner(name), last)][name] for name in at[last]}
 
-    def state(self, model: Recogniser) -> TrainState:
-        step, blank = (
-            self.latest_step,
-            {"first": model.blank_trainable(), "second": model.blank_trainable()},
-        )
-        moments = self._restore(step, "moments", ocp.args.StandardRestore(blank))
-        trainable = self.trainable(step, model)
+    def state(self) -> TrainState:
+        """The checkpoint's own shapes spare a restart the seconds of tracing the model for them."""
+        step = self.latest_step
+        folder = self._manager.directory / str(step) / "trainable"
+        saved = ocp.StandardCheckpointHandler().metadata(folder).tree
+        blank = {name: np.zeros(array.shape, np.float32) for name, array in saved.items()}
+        trainable = self._restore(step, "trainable", ocp.args.StandardRestore(blank))
+        both = ocp.args.StandardRestore({"first": blank, "second": blank})
+        moments = self._restore(step, "moments", both)
         return TrainState(jnp.int32(step), trainable, moments["first"], moments["second"])
 
     def wait(self) -> None:

@@ -1,6 +1,7 @@
 """Compiling the step from shapes alone, in passes that fit the devices' memory."""
 
 import dataclasses
+import functools
 import logging
 from typing import Any
 
@@ -13,10 +14,11 @@ from rcore_jax.config import Config
 from rcore_jax.devices import Devices
 from rcore_jax.inference import features
 from rcore_jax.models.architecture import Architecture
-from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.runs.state import TrainState
 from rcore_jax.training import hosts, resuming
 from rcore_jax.training.step import Constants, Step
+
+Arguments = tuple[TrainState, Constants, Batch]
 
 GIB = 2**30
 ADVICE = (
@@ -46,7 +48,7 @@ class Program:
                 raise
             return cls(traced, None)
 
-    @property
+    @functools.cached_property
     def memory(self) -> int | None:
         """The bytes of its arguments, temporaries and results on each device."""
         if not (sizes := self.compiled and self.compiled.memory_analysis()):
@@ -64,9 +66,11 @@ def step_for(config: Config, architecture: Architecture, devices: Devices, per_e
     return Step(model, config, per_epoch, devices.accumulation_steps(config.train))
 
 
-def fitted(step: Step, devices: Devices, pairs: losses.Pairs, limit: float) -> tuple[Step, Program]:
+def fitted(
+    step: Step, devices: Devices, arguments: Arguments, limit: float
+) -> tuple[Step, Program]:
     """The first of ever leaner steps that fits in `limit` bytes a device, or else the leanest."""
-    program = Program.of(step.jitted(), *abstract_arguments(step, devices, pairs))
+    program = Program.of(step.jitted(), *arguments)
     excess = max(hosts.together(lambda: program.share_of(limit)))
     if excess <= 1 or not (change := _leaner(step, devices, excess)):
         return step, program
@@ -76,7 +80,7 @@ def fitted(step: Step, devices: Devices, pairs: losses.Pairs, limit: float) -> t
     )
     config = config_files.parse(step.config.model_dump(), dict([change]))
     leaner = step_for(config, step.model.architecture, devices, step.steps_per_epoch)
-    return fitted(leaner, devices, pairs, limit)
+    return fitted(leaner, devices, arguments, limit)
 
 
 def summary(step: Step, program: Program, devices: Devices) -> dict[str, Any]:
@@ -91,9 +95,7 @@ def summary(step: Step, program: Program, devices: Devices) -> dict[str, Any]:
     }
 
 
-def abstract_arguments(
-    step: Step, devices: Devices, pairs: losses.Pairs
-) -> tuple[TrainState, Constants, Batch]:
+def abstract_arguments(step: Step, devices: Devices, pairs: losses.Pairs) -> Arguments:
     """What `step.update` takes, by shape and place alone."""
     model, replicated = step.model, devices.replicated
     weights = {name: _array(replicated, *shape) for name, shape in model.shapes().items()}
@@ -103,11 +105,12 @@ def abstract_arguments(
     return (
         TrainState(counter, trainable, trainable, trainable),
         Constants(devices.frozen_layout(frozen, step.config.train), tables, counter),
-        _abstract_batch(model, step.config, devices.by_row),
+        abstract_batch(step, devices),
     )
 
 
-def _abstract_batch(model: Recogniser, config: Config, rows: jax.NamedSharding) -> Batch:
+def abstract_batch(step: Step, devices: Devices) -> Batch:
+    model, config, rows = step.model, step.config, devices.by_row
     clips, clip = config.train.batch_size, model.abstract_clip(config.data.frames)
     index = _array(rows, clips, dtype=np.int32)
     return Batch(

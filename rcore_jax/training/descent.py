@@ -68,11 +68,13 @@ class Descent:
 
         per_epoch = max(len(splits["train"]) // config.train.batch_size, 1)
         step = compiling.step_for(config, run.architecture, devices, per_epoch)
-        pairs, update = losses.Pairs.of(labels.vocabulary), None
+        frozen, update = devices.place_frozen(run.frozen_weights(), config.train), None
+        tables = losses.Pairs.of(labels.vocabulary), np.int32(config.seed)
+        constants = Constants(frozen, *devices.replicate(tables))
         if progress.step < config.train.epochs * per_epoch:
-            step, update = _compiled(step, devices, pairs, run)
+            step, update = _compiled(step, devices, state, constants, run)
         _introduce(step, labels, state, devices)
-        model, frozen = step.model, devices.place_frozen(run.frozen_weights(), config.train)
+        model = step.model
         evaluator = Evaluator(model, devices, step.config, run.vocabulary, labels, splits)
 
         def validate(weights: Weights) -> dict[str, Any] | None:
@@ -87,7 +89,7 @@ class Descent:
             Loop(
                 step=step,
                 update=update,
-                constants=Constants(frozen, *devices.replicate((pairs, np.int32(config.seed)))),
+                constants=constants,
                 training_set=(TrainingSet if model.takes_pixels else FeatureSet).of(
                     labels,
                     splits["train"],
@@ -117,10 +119,11 @@ class Descent:
 
 
 def _compiled(
-    step: Step, devices: Devices, pairs: losses.Pairs, run: RunFolder
+    step: Step, devices: Devices, state: TrainState, constants: Constants, run: RunFolder
 ) -> tuple[Step, jax.stages.Compiled]:
     limit = min(hosts.together(devices.memory_limit))
-    step, program = compiling.fitted(step, devices, pairs, limit)
+    arguments = state, constants, compiling.abstract_batch(step, devices)
+    step, program = compiling.fitted(step, devices, arguments, limit)
     if program.compiled is None:
         raise UserError(f"The step does not fit the devices' memory. {compiling.ADVICE}")
     if program.share_of(limit) > 1:

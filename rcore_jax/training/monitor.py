@@ -7,17 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import tensorboardX
-
 from rcore_jax.config import Config, flatten
 from rcore_jax.evaluation import headline
 from rcore_jax.training.callbacks import Callback, Event
-
-_COMPARED = [
-    f"{split}/{path}".replace(".", "/")
-    for split in ("val", "test")
-    for path in headline.PATHS.values()
-]
+from rcore_jax.training.tensorboard import EventWriter
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +26,7 @@ class Monitor:
     ) -> None:
         self._steps_per_epoch, self._callbacks = steps_per_epoch, callbacks
         self._epochs, self._batch_size = config.train.epochs, config.train.batch_size
-        # `purge_step` hides what a killed run logged after its last checkpoint.
-        self._events = tensorboardX.SummaryWriter(str(folder), purge_step=first_step + 1)
-        self._write_hyperparameters(config)
+        self._events = EventWriter(folder, config, first_step)
         self._warm: tuple[int, float] | None = None
         self._lap = first_step, time.monotonic()
         self._validation_seconds = 0.0
@@ -72,20 +63,8 @@ class Monitor:
     def close(self) -> None:
         self._events.close()
 
-    def _write_hyperparameters(self, config: Config) -> None:
-        """Into the run's own events. `add_hparams` would start another run, without its curves."""
-        fields = {
-            name: value if isinstance(value, int | float) else str(value)
-            for name, value in config.maths().items()
-        }
-        experiment, start, _ = tensorboardX.summary.hparams(fields, dict.fromkeys(_COMPARED, 0))
-        for summary in experiment, start:
-            self._events.file_writer.add_summary(summary)
-
     def _tell(self, kind: Any, step: int, values: Mapping[str, Any]) -> None:
         numbers = {tag: value for tag, value in flatten(values, "/").items() if value is not None}
-        for tag, value in numbers.items():
-            self._events.add_scalar(tag, value, step)
-        self._events.flush()
+        self._events.write(step, numbers)
         for callback in self._callbacks:
             callback(Event(kind, step, -(-step // self._steps_per_epoch), dict(numbers)))

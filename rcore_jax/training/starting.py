@@ -74,7 +74,7 @@ def _lead(
         labels, splits = _prepare_again(config, labels, run)
         run.resume(config, labels, **notes)
         log.info("Resuming %s from step %d", run.path, checkpoints.latest_step)
-        state, progress = checkpoints.state(Recogniser(run.architecture)), checkpoints.progress()
+        state, progress = checkpoints.state(), checkpoints.progress()
         if len(progress.history) < config.train.epochs:
             run.reopen()
     run.write_history(progress.history)

@@ -195,6 +195,6 @@ def test_a_compiler_that_runs_out_of_memory_is_given_less(prior, passes, monkeyp
     monkeypatch.setattr(compiling.Step, "jitted", lambda step: Refusing(step))
     config, devices = load_config("demo", SMALL | {"loss.prior_weight": prior}), Devices.first()
     step = compiling.step_for(config, outline.architecture(config), devices, 1)
-    step, program = compiling.fitted(step, devices, Pairs.of(outline.vocabulary()), 2**30)
+    step, program = compiling.fitted(step, devices, (), 2**30)
     assert (step.accumulation_steps, step.model.compute.remat) == (passes, passes == 1)
     assert program.share_of(2**30) < 1
