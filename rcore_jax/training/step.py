@@ -78,10 +78,16 @@ class Step:
     def gradients(
         self, trainable: Weights, constants: Constants, examples: Examples, epoch: Int[Array, ""]
     ) -> tuple[Weights, Scalars]:
-        """The label tower runs forward and backward once, however many passes the clips take."""
+        """The label tower runs before and after the clips' passes, however many those are."""
         label_set = composition.label_set(constants.pairs, examples.targets, self.config)
+
+        def embed_labels(weights: Weights) -> LabelEmbeddings | None:
+            return self.model.embed_labels(weights | constants.frozen)
+
+        # Its activations would otherwise take up the device's memory through every pass.
+        is_recomputed = self.accumulation_steps > 1 and self.model.compute.selective_remat
         labels, through_label_tower = jax.vjp(
-            lambda weights: self.model.embed_labels(weights | constants.frozen), trainable
+            jax.checkpoint(embed_labels) if is_recomputed else embed_labels, trainable
         )
 
         def loss(

@@ -91,8 +91,8 @@ def test_order_probes():
     ("compute", "accumulation_steps"),
     [
         (Compute(), 1),
-        (Compute(cudnn_attention=True, selective_remat=True), 1),
-        (Compute(cudnn_attention=True, remat=True), 2),
+        (Compute(cudnn_attention=True, selective_remat=True), 2),
+        (Compute(cudnn_attention=True, remat=True), 1),
     ],
 )
 def test_every_loss_and_gradient(compute, accumulation_steps):
