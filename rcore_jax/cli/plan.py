@@ -55,7 +55,7 @@ def _lines(plan: Mapping[str, Any]) -> Iterator[str]:
     if host := plan["host"]:
         yield f"\nFor each host, with {host['devices']} device(s):"
         pace = "which keep up with" if host["keeps_up"] else "which may still lag behind"
-        yield f"  cores        {host['cores']}, {pace} the devices at their peak rate"
+        yield f"  cores        {host['cores']}, {pace} the devices at half their peak rate"
         size = f"{host['shared_memory_gb']:,.2f} GB"
         yield f"  /dev/shm     {size}, for data.workers={host['workers']}"
     labels = "{verbs} verbs and {objects} objects".format(**plan["assumed_labels"])

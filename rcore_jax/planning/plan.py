@@ -21,8 +21,10 @@ from rcore_jax.training import compiling
 from rcore_jax.training.compiling import GIB, Program
 
 FORMAT_VERSION = 1
-# What `benchmarks.host` measures for a mixed clip of 16 × 224², on one core.
-_SECONDS_PER_PIXEL = 0.013 / (16 * 224**2)
+# What `benchmarks.host` measures for a mixed clip of 16 × 224², on one core of a 2 GHz Xeon.
+_SECONDS_PER_PIXEL = 0.026 / (16 * 224**2)
+# Few training steps reach more of a device's peak rate.
+_SHARE_OF_PEAK = 0.5
 _MOST_CORES_PER_DEVICE = 16
 _COUNTS = (
     "memory_gib, traffic_gb, tflop and the collectives are the compiler's counts for each device, "
@@ -57,7 +59,7 @@ def _training(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
     arguments = compiling.abstract_arguments(step, devices, pairs)
     step, program = compiling.fitted(step, devices, arguments, target.memory)
     work = counts.matrix_work(program.traced.jaxpr) / devices.count
-    seconds = work / target.rate(step.model.compute.dtype)
+    seconds = work / (_SHARE_OF_PEAK * target.rate(step.model.compute.dtype))
     return program, {
         "program": "training step",
         "batch_size": config.train.batch_size,
@@ -90,13 +92,13 @@ def _encoding(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
     }
 
 
-def _host(config: Config, devices: Devices, least_seconds: float) -> dict[str, Any]:
-    """Enough to keep up with devices that did nothing but multiply, at their peak rate."""
+def _host(config: Config, devices: Devices, step_seconds: float) -> dict[str, Any]:
+    """Enough to load a batch in the time of a step."""
     data, everywhere = config.data, devices.mesh.devices.ravel()
     own = sum(device.process_index == everywhere[0].process_index for device in everywhere)
     clips = config.train.batch_size * own // devices.count
     pixels = clips * data.frames * data.resolution**2
-    needed = math.ceil(pixels * _SECONDS_PER_PIXEL / least_seconds)
+    needed = math.ceil(pixels * _SECONDS_PER_PIXEL / step_seconds)
     loading = min(needed, own * _MOST_CORES_PER_DEVICE)
     workers = loading if data.workers is None else data.workers
     return {
