@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from benchmarks import commands, footage
@@ -29,7 +28,7 @@ def main() -> None:
     parser = commands.parser(__doc__, "sthcom")
     footage.add_option(parser)
     arguments, config = commands.parse(parser)
-    cv2.setNumThreads(0)
+    loader.tune_for_loading()
     with tempfile.TemporaryDirectory() as scratch:
         paths = footage.videos(arguments.videos, Path(scratch))
         training_set = _prepared(paths, config, scratch)

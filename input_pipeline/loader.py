@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import itertools
 import logging
 import math
 import multiprocessing
@@ -26,6 +27,7 @@ from input_pipeline.training_set import Batch, TrainingSet
 _SHARED_MEMORY = "/dev/shm"
 # A worker's: one being written, one in its queue, and two in the thread that Grain reads it by.
 _BATCHES_PER_WORKER, _BATCHES_IN_TRAINER = 4, 3
+_LARGE_BLOCK = 31 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +53,8 @@ def training_batches(
             mixes = np.random.default_rng([seed, step]).random() < mixing.probability
             source = always if mixes else never
         stream = order.random_map(source.example)
-        examples: list[Any] = [stream[step * batch_size + row] for row in rows or range(batch_size)]
-        return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+        places = [step * batch_size + row for row in rows or range(batch_size)]
+        return _stacked((stream[place] for place in places), len(places))
 
     batches = (
         grain.MapDataset.range(steps.start, steps.stop)
@@ -61,6 +63,16 @@ def training_batches(
     )
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=1)
     return batches.mp_prefetch(options, worker_init_fn=_settle_worker)
+
+
+def _stacked(examples: Iterator[Any], count: int) -> dict[str, np.ndarray]:
+    """Each is copied as it comes, while it is in the cache, and the next one reuses its memory."""
+    first = next(examples)
+    batch = {name: np.empty((count, *value.shape), value.dtype) for name, value in first.items()}
+    for row, example in enumerate(itertools.chain([first], examples)):
+        for name, value in example.items():
+            batch[name][row] = value
+    return batch
 
 
 def shared_memory(settings: DataSettings, batch_size: int, workers: int) -> int:
@@ -119,8 +131,16 @@ def evaluation_batches(
     )
 
 
-def _settle_worker(worker: int, workers: int) -> None:
+def tune_for_loading() -> None:
+    """For a process that loads clips on one core."""
     cv2.setNumThreads(0)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse: see mallopt(3).
+    # Otherwise a clip's memory goes back to the kernel each time, and faults in again page by page.
+    np.empty(_LARGE_BLOCK, np.uint8)
+
+
+def _settle_worker(worker: int, workers: int) -> None:
+    tune_for_loading()
     # The trainer decides when to stop, and its workers must not outlive it even if it is killed.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)

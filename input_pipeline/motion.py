@@ -61,7 +61,9 @@ def _cell_totals(
 class _Grid(NamedTuple):
     edges: Int[np.ndarray, " cells+1"]
     areas: Float[np.ndarray, "cells cells"]
-    cell_of_pixel: Int[np.ndarray, "R R"]
+    # The pixels' flat indices, cell by cell, and the cell of each.
+    pixels: Int[np.ndarray, " R*R"]
+    cells: Int[np.ndarray, " R*R"]
 
 
 @functools.cache
@@ -69,7 +71,9 @@ def _grid(side: int, cells: int) -> _Grid:
     line = np.arange(side, dtype=np.int32) * cells // side
     edges = np.searchsorted(line, np.arange(cells + 1))
     areas = np.outer(np.diff(edges), np.diff(edges)).astype(np.float32)
-    return _Grid(edges, areas, line[:, None] * cells + line)
+    cell_of_pixel = (line[:, None] * cells + line).ravel()
+    pixels = np.argsort(cell_of_pixel, kind="stable")
+    return _Grid(edges, areas, pixels, cell_of_pixel[pixels])
 
 
 def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
@@ -85,8 +89,10 @@ def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
 
 def _colours_by_cell(bins: Int[np.ndarray, "R R"], grid: _Grid) -> scipy.sparse.coo_array:
     """[cells², colours]: how many of each cell's pixels have each colour that the clip has."""
-    pairs, counts = np.unique(grid.cell_of_pixel * _COLOUR_BINS + bins, return_counts=True)
-    cells, colours = np.divmod(pairs, _COLOUR_BINS)
+    # Neighbours are mostly alike, so each run of them is one entry. Repeated entries add up.
+    pairs = grid.cells * _COLOUR_BINS + bins.take(grid.pixels)
+    ends = np.flatnonzero(np.append(pairs[1:] != pairs[:-1], True))
+    (cells, colours), counts = np.divmod(pairs[ends], _COLOUR_BINS), np.diff(ends, prepend=-1)
     ranks = np.cumsum(np.bincount(colours) > 0, dtype=np.int32) - 1
     shape = grid.areas.size, ranks[-1] + 1
     return scipy.sparse.coo_array((counts.astype(np.float32), (cells, ranks.take(colours))), shape)
