@@ -18,6 +18,9 @@ from rcore_jax.devices import Devices
 _GPUS_PER_HOST, _MOST_DEVICES = 8, 1024
 # JAX takes this share of a GPU, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
 _GPU_SHARE = 0.75
+# Autotuning runs kernels. It is also what rejects the tiles that Triton cannot compile for some of
+# our products, so without it they all go to cuBLAS.
+_WITHOUT_A_CARD = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +81,7 @@ class Gpu:
         hosts, remainder = divmod(count := math.prod(sides), _GPUS_PER_HOST)
         if hosts and remainder:
             raise UserError(f"A host has {_GPUS_PER_HOST} GPUs, so {count} fill no whole number.")
-        # Autotuning would run kernels.
-        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_autotune_level=0"
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_WITHOUT_A_CARD}"
         topology = f"1x{hosts or 1}x{remainder or _GPUS_PER_HOST}"
         devices = _absent("cuda", target_config=self.description(), topology=topology)
         share = float(os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION", _GPU_SHARE))

@@ -127,22 +127,27 @@ def test_a_wrong_target_is_refused(target, said):
     assert said in commands.refusal("plan", "--config=demo", f"--target={target}")
 
 
-@pytest.mark.parametrize(
-    ("target", "compilers"),
-    [("h100:4", ["jax_cuda13_plugin", "jax_cuda12_plugin"]), ("v5e:2x2", ["libtpu"])],
-)
-def test_the_step_compiles_for_an_accelerator_that_is_not_here(target, compilers):
-    flags = [f"--config.{name}={value}" for name, value in SMALL.items()]
-    process = commands.start(
-        "plan", "--config=demo", f"--target={target}", "--json", *flags, env={"XLA_FLAGS": ""}
-    )
-    output, _ = process.communicate()
+def planned_for(target, config, fields):
+    """In a process of its own, since a named target changes JAX's settings."""
+    flags = [f"--config.{name}={value}" for name, value in fields.items()]
+    words = "plan", f"--config={config}", f"--target={target}", "--json", *flags
+    output, _ = commands.start(*words, env={"XLA_FLAGS": ""}).communicate()
+    compilers = ["libtpu"] if target[0] == "v" else ["jax_cuda13_plugin", "jax_cuda12_plugin"]
     if not any(map(importlib.util.find_spec, compilers)):
         assert "comes with `pip install" in output
         pytest.skip(f"needs {compilers[0]}")
-    made = json.loads(output[output.index("{\n") : output.rindex("}") + 1])
-    assert (made["precision"], made["clips_per_pass"], made["fits"]) == ("bfloat16", 2, True)
     assert "cuDNN refuses" not in output
+    return json.loads(output[output.index("{\n") : output.rindex("}") + 1])
+
+
+def test_products_that_triton_cannot_tile_unaided_compile_for_a_gpu():
+    assert planned_for("h100", "quick", {})["fits"]
+
+
+@pytest.mark.parametrize("target", ["h100:4", "v5e:2x2"])
+def test_the_step_compiles_for_an_accelerator_that_is_not_here(target):
+    made = planned_for(target, "demo", SMALL)
+    assert (made["precision"], made["clips_per_pass"], made["fits"]) == ("bfloat16", 2, True)
     assert 0 < made["memory_gib"] < 0.1
     # The gradients of a quarter of a million weights are summed.
     assert made["exchanged_mb"] > 0.4
