@@ -2,9 +2,8 @@
 
     python -m benchmarks.sizes [CONFIG ...] [--clips=16] [--json]
 
-`state_GiB` is the weights, Adam's moments and the gradients. `kept_GiB` is what the video towers
-keep for the backward pass under `train.remat`. Both are in bfloat16 mode, on one device, and one
-block's own temporaries come on top.
+`state_GiB` is the weights, Adam's moments and the gradients, in bfloat16 mode on one device.
+`rcore plan` counts the whole step's memory.
 """
 
 import math
@@ -37,22 +36,15 @@ def main() -> None:
 
 
 def count(name: str, clips: int) -> Row:
-    config = load_config(name, {"train.precision": "bfloat16", "train.remat": True})
+    config = load_config(name, {"train.precision": "bfloat16"})
     step = workload.step(config, Devices.first())
-    state, constants, batch = workload.abstract_arguments(step, Devices.first(), clips)
-
-    def backward_pass(trainable: Any, frozen: Any, clips: Any) -> Any:
-        return jax.vjp(lambda weights: step.model.features(weights | frozen, clips), trainable)[1]
-
-    kept = jax.eval_shape(backward_pass, state.trainable, constants.frozen, batch["clips"])
-    of_clips = [array for array in jax.tree.leaves(kept) if array.shape[:1] == (clips,)]
+    state, constants, _ = workload.abstract_arguments(step, Devices.first(), clips)
     return {
         "config": name,
         "million_weights": _size(state.trainable | constants.frozen) / 1e6,
         "trainable": _size(state.trainable) / 1e6,
         **{f"{task}_TFLOP": work / 1e12 for task, work in floor.work(config, clips).items()},
         "state_GiB": _bytes([state, state.trainable, constants]) / 2**30,
-        "kept_GiB": _bytes(of_clips) / 2**30,
     }
 
 
