@@ -23,6 +23,10 @@ _ADVICE = {
         "network interface (NCCL_SOCKET_IFNAME), and broken links between GPUs "
         "(NCCL_P2P_DISABLE=1).",
     ),
+    "Shared memory size limit|find output tile sizes": (
+        "The GPU compiler could not make a kernel",
+        "Add --xla_gpu_enable_triton_gemm=false to XLA_FLAGS, which leaves products to cuBLAS.",
+    ),
     _OUT_OF_MEMORY: ("The device ran out of memory", "Another program may be using it."),
     "CUDNN|cuDNN|DNN library": (
         "cuDNN failed",
@@ -32,15 +36,31 @@ _ADVICE = {
 }
 
 
+def start_devices() -> None:
+    try:
+        jax.devices()
+    # JAX asserts that it has a backend, which fails if it may use only a GPU and sees none.
+    except (RuntimeError, AssertionError) as error:
+        cause = first_line(error) if str(error) else "JAX_PLATFORMS names none that is here"
+        raise UserError(
+            f"JAX cannot start its devices ({cause}). Check the driver, and that no other program "
+            "holds them. With JAX_PLATFORMS=cpu, it does without."
+        ) from None
+
+
 def explanation(error: Exception) -> str | None:
-    for pattern, (cause, advice) in _ADVICE.items():
-        if re.search(pattern, str(error)):
-            return f"{cause} ({first_line(error)}). {advice}"
-    return None
+    if not (pattern := _matching(error)):
+        return None
+    cause, advice = _ADVICE[pattern]
+    return f"{cause} ({first_line(error)}). {advice}"
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return bool(re.search(_OUT_OF_MEMORY, str(error)))
+    return _matching(error) == _OUT_OF_MEMORY
+
+
+def _matching(error: Exception) -> str | None:
+    return next((pattern for pattern in _ADVICE if re.search(pattern, str(error))), None)
 
 
 @contextlib.contextmanager
@@ -52,7 +72,7 @@ def explained(config: Config) -> Iterator[None]:
             raise
         if is_out_of_memory(error):
             message += (
-                f" Lower train.device_batch_size (now {config.train.device_batch_size}), or set "
+                " Lower train.device_batch_size, below the clips that a pass took, or set "
                 "train.remat: the batch stays the same. Or, in a new run, lower data.frames "
                 f"({config.data.frames}) or data.resolution ({config.data.resolution})."
             )

@@ -46,6 +46,7 @@ class Finding:
 
 def findings() -> Iterator[tuple[str, Finding]]:
     """Every process runs every check. Of their findings, the first failure is the one given."""
+    device_errors.start_devices()
     for name, check in _CHECKS.items():
         ours = dataclasses.asdict(_attempt(check))
         found = [Finding(**theirs) for theirs in hosts.together(ours.copy)]
@@ -75,11 +76,16 @@ def installation() -> Finding:
 
 
 def training_step() -> Finding:
-    own, cpu = jax.local_devices()[0], jax.local_devices(backend="cpu")[-1]
-    config = load_config("demo", _SMALL_STEP)
+    own, config = jax.local_devices()[0], load_config("demo", _SMALL_STEP)
     ours = _one_step(config, own)
     if not np.isfinite(ours).all():
         return Finding("FAILED", f"A small step's gradients are not finite. {_PROPER_DRIVER}")
+    try:
+        cpu = jax.local_devices(backend="cpu")[-1]
+    except RuntimeError:
+        return Finding(
+            "note", "A small step runs. To compare it with the CPU's, add `,cpu` to JAX_PLATFORMS."
+        )
     if own == cpu:
         return Finding("ok", "A small step runs. There is no other device to compare it with.")
     subject = "In float32, a small step's gradients differ from the CPU's"
@@ -119,7 +125,7 @@ def convolution() -> Finding:
         jax.lax.conv(jnp.asarray(volume), jnp.asarray(kernel), (1, 1, 1), "VALID", "highest"),
         np.einsum("bcthw,octhw->bo", volume, kernel),
         _FLOAT32,
-        "MViT's kind differs from NumPy's",
+        "A 3D convolution, as MViT has, differs from NumPy's",
         _PROPER_DRIVER,
     )
 
@@ -142,8 +148,11 @@ def collectives() -> Finding:
 def host() -> Finding:
     config, free = load_config("sthcom"), loader.free_shared_memory()
     workers, clips = config.data.worker_count, config.train.batch_size // jax.process_count()
-    needed = loader.shared_memory(config.data, clips, workers)
-    about = f"Sth-com's {workers} loader worker(s) would take {needed / 1e9:.1f} GB of /dev/shm"
+    here = hosts.processes_here()
+    needed = here * loader.shared_memory(config.data, clips, workers)
+    about = (
+        f"Sth-com's {here * workers} loader worker(s) would take {needed / 1e9:.1f} GB of /dev/shm"
+    )
     if needed <= free:
         return Finding("ok", f"{about}, and there is room.")
     return Finding(

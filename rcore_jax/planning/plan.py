@@ -39,11 +39,12 @@ def plan(config: Config, target: Target) -> dict[str, Any]:
     costs = (program.compiled and program.compiled.cost_analysis()) or {}
     text = program.compiled and program.compiled.as_text()
     exchanged = [size for _, size in counts.collectives(text)] if text else None
+    limit = compiling.USABLE * target.memory
     return {
         "format_version": FORMAT_VERSION,
         **choices,
         "fits": program.share_of(target.memory) <= 1,
-        "memory_limit_gib": target.memory / GIB if math.isfinite(target.memory) else None,
+        "memory_limit_gib": limit / GIB if math.isfinite(limit) else None,
         "traffic_gb": _in_units(costs.get("bytes accessed"), 1e9),
         "tflop": _in_units(costs.get("flops"), 1e12),
         "collectives": None if exchanged is None else len(exchanged),

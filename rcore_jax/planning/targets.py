@@ -13,11 +13,12 @@ from jax.experimental import topologies
 from jax.typing import DTypeLike
 
 from input_pipeline.errors import UserError, first_line
+from rcore_jax import device_errors
 from rcore_jax.devices import Devices
 
 _GPUS_PER_HOST, _MOST_DEVICES = 8, 1024
-# JAX takes this share of a GPU, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
-_GPU_SHARE = 0.75
+# JAX takes this share of a GPU, unless one of these says otherwise. The second is its older name.
+_GPU_SHARE, _SHARE_VARIABLES = 0.75, ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 # Autotuning runs kernels. It is also what rejects the tiles that Triton cannot compile for some of
 # our products, so without it they all go to cuBLAS.
 _WITHOUT_A_CARD = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
@@ -84,7 +85,7 @@ class Gpu:
         os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_WITHOUT_A_CARD}"
         topology = f"1x{hosts or 1}x{remainder or _GPUS_PER_HOST}"
         devices = _absent("cuda", target_config=self.description(), topology=topology)
-        share = float(os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION", _GPU_SHARE))
+        share = float(next(filter(None, map(os.environ.get, _SHARE_VARIABLES)), _GPU_SHARE))
         return Target(devices, share * self.memory, lambda dtype: self.teraflops * 1e12)
 
 
@@ -99,7 +100,10 @@ class Tpu:
 
     def target(self, sides: list[int]) -> Target:
         if len(sides) != 2 + self.megacore:
-            raise UserError(f"Give this slice's shape after a colon, as 2x2{'x1' * self.megacore}.")
+            raise UserError(
+                f"A slice of this TPU has {2 + self.megacore} sides. Give them after the colon, "
+                f"as 2x2{'x1' * self.megacore}."
+            )
         # Otherwise libtpu asks a cloud's metadata server what this machine is.
         os.environ.update(
             TPU_SKIP_MDS_QUERY="1",
@@ -124,6 +128,7 @@ CHIPS: dict[str, Gpu | Tpu] = {
 
 
 def present() -> Target:
+    device_errors.start_devices()
     devices = Devices.all()
     return Target(devices, devices.memory_limit(), product_rate)
 

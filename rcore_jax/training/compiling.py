@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from input_pipeline.errors import first_line
 from input_pipeline.training_set import Batch
 from rcore_jax import config_files, device_errors, losses
 from rcore_jax.config import Config
@@ -26,7 +27,7 @@ ADVICE = (
     "train.shard_frozen."
 )
 # The rest is for the batches that wait on the device, the program itself, and fragmentation.
-_USABLE = 0.93
+USABLE = 0.93
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Program:
         except jax.errors.JaxRuntimeError as error:
             if not device_errors.is_out_of_memory(error):
                 raise
+            log.info("The compiler gave up: %s", first_line(error))
             return cls(traced, None)
 
     @functools.cached_property
@@ -58,7 +60,7 @@ class Program:
 
     def share_of(self, limit: float) -> float:
         """Above 1, it does not fit."""
-        return (self.memory or 0) / (_USABLE * limit) if self.compiled else 2
+        return (self.memory or 0) / (USABLE * limit) if self.compiled else 2
 
 
 def step_for(config: Config, architecture: Architecture, devices: Devices, per_epoch: int) -> Step:
@@ -76,7 +78,7 @@ def fitted(
         return step, program
     log.info(
         "A pass of %d clip(s) a device does not fit in %.1f GiB. Trying %s=%s.",
-        *(step.clips_per_pass, limit / GIB, *change),
+        *(step.clips_per_pass, USABLE * limit / GIB, *change),
     )
     config = config_files.parse(step.config.model_dump(), dict([change]))
     leaner = step_for(config, step.model.architecture, devices, step.steps_per_epoch)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import socket
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,8 +50,7 @@ class Descent:
         loading = config
         if not config.train.cache_features:
             own_clips = len(devices.own_rows(config.train.batch_size))
-            neighbours = hosts.together(socket.gethostname).count(socket.gethostname())
-            workers = loader.workers_that_fit(config.data, own_clips, neighbours)
+            workers = loader.workers_that_fit(config.data, own_clips, hosts.processes_here())
             loading = config_files.parse(config.model_dump(), {"data.workers": workers})
         ready = starting.start_or_resume(config, labels, run, self.stack, notes)
         return self._run(config_files.with_sections(run.config, loading, ["data"]), ready, run)
@@ -160,12 +158,13 @@ def _introduce(step: Step, labels: Labels, state: TrainState, devices: Devices) 
     clips = ", ".join(f"{len(labels.split(name)):,} {name}" for name in SPLITS)
     log.info("%d verbs × %d objects; %s clips", verbs, objects, clips)
     log.info(
-        "%s trainable weights on %s, in %s; each batch of %d takes %d pass(es)",
+        "%s trainable weights on %s, in %s; each batch of %d takes %d pass(es) of %d a device",
         f"{sum(weight.size for weight in state.trainable.values()):,}",
         devices.describe(),
         np.dtype(step.model.compute.dtype).name,
         step.config.train.batch_size,
         step.accumulation_steps,
+        step.clips_per_pass,
     )
     if step.accumulation_steps > 1 and resuming.clips_per_pass(step.config, devices):
         log.warning(

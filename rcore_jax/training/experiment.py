@@ -121,6 +121,7 @@ def _checked(
     if not run.has_begun:
         parts.check(config)
     compilation_cache.enable(config.data)
+    device_errors.start_devices()
     starting.refuse_unequal_processes(config)
     return config, run
 

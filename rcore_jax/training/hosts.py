@@ -7,6 +7,7 @@ import itertools
 import json
 import logging
 import os
+import socket
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -75,6 +76,11 @@ def together(work: Callable[[], T]) -> list[T]:
         if "error" in outcome:
             raise UserError(outcome["error"])
     return [outcome["result"] for outcome in outcomes]
+
+
+def processes_here() -> int:
+    """Those that share this host, and so its memory. Every process must ask."""
+    return together(socket.gethostname).count(socket.gethostname())
 
 
 def from_leader(work: Callable[[], Any]) -> Any:

@@ -48,6 +48,29 @@ def test_a_device_that_rounds_as_tf32_does_fails(monkeypatch):
     assert "NVIDIA_TF32_OVERRIDE" in finding.text
 
 
+def test_a_hidden_cpu_is_no_failure(monkeypatch):
+    devices = jax.local_devices()
+
+    def local_devices(backend=None):
+        if backend == "cpu":
+            raise RuntimeError("Unknown backend cpu")
+        return devices
+
+    monkeypatch.setattr(doctor, "_one_step", lambda *arguments: np.ones(1))
+    monkeypatch.setattr(doctor.jax, "local_devices", local_devices)
+    finding = doctor.training_step()
+    assert (finding.state, "JAX_PLATFORMS" in finding.text) == ("note", True)
+
+
+def test_shared_memory_is_counted_for_all_processes_of_the_host(monkeypatch):
+    """Eight processes of two workers each hold 11 batches of 16 clips, at 2.4 MB a clip."""
+    config = doctor.load_config("sthcom", {"data.workers": 2})
+    monkeypatch.setattr(doctor, "load_config", lambda name: config)
+    monkeypatch.setattr(doctor.jax, "process_count", lambda: 8)
+    monkeypatch.setattr(doctor.hosts, "together", lambda work: [work()] * 8)
+    assert "16 loader worker(s) would take 3.4 GB" in doctor.host().text
+
+
 @pytest.mark.usefixtures("_as_if_on_ampere", "cudnn_on_the_cpu")
 def test_fused_attention_is_held_against_the_plain(monkeypatch):
     assert doctor.fused().state == "ok"

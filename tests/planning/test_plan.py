@@ -127,6 +127,17 @@ def test_a_wrong_target_is_refused(target, said):
     assert said in commands.refusal("plan", "--config=demo", f"--target={target}")
 
 
+@pytest.mark.parametrize(
+    ("new", "old", "share"), [("", "", 0.75), ("0.9", "", 0.9), ("", "0.5", 0.5)]
+)
+def test_a_named_gpu_has_the_memory_that_jax_would_take(new, old, share, monkeypatch):
+    monkeypatch.setattr(targets, "_absent", lambda *names, **options: Devices.first())
+    monkeypatch.setenv("XLA_FLAGS", "")
+    monkeypatch.setenv("XLA_CLIENT_MEM_FRACTION", new)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_MEM_FRACTION", old)
+    assert targets.named("h100").memory == pytest.approx(share * 85e9, rel=0.01)
+
+
 def planned_for(target, config, fields):
     """In a process of its own, since a named target changes JAX's settings."""
     flags = [f"--config.{name}={value}" for name, value in fields.items()]

@@ -145,7 +145,7 @@ from input_pipeline.vocabulary import Vocabulary
 from rcore_jax.config_files import load_config
 from rcore_jax.models import building
 
-def snapshot_download(name, allow_patterns):
+def snapshot_download(name, allow_patterns, local_files_only):
     assert name == "openai/clip-vit-base-patch16"
     for pattern in allow_patterns:
         for file in pathlib.Path({str(repository)!r}).glob(pattern):
@@ -232,7 +232,7 @@ def test_what_the_config_shows_is_refused_before_weights_are_fetched(
     config, asked = json.loads((clip_folder / "config.json").read_text()), []
     (clip_folder / "config.json").write_text(json.dumps(config | changes))
 
-    def snapshot_download(name, allow_patterns):
+    def snapshot_download(name, allow_patterns, local_files_only):
         asked.extend(allow_patterns)
         return clip_folder
 
@@ -248,7 +248,7 @@ def test_what_goes_wrong_on_the_hub_is_named(tmp_path, monkeypatch):
         __init__ = Exception.__init__
 
     def failing_with(error, unless=()):
-        def snapshot_download(name, allow_patterns):
+        def snapshot_download(name, allow_patterns, local_files_only):
             if not set(allow_patterns) & set(unless):
                 raise error
             return legacy_folder(tmp_path, "pytorch_model.bin")

@@ -115,6 +115,19 @@ def test_workers_are_lowered_to_fit_the_shared_memory(free, workers, tmp_path, m
     assert ("need 40,385 MB" in caplog.text) == (workers < 32)
 
 
+def test_with_no_shared_memory_a_run_loads_its_own_batches(workdir, small_fields, monkeypatch):
+    batches, asked = loader.training_batches, []
+
+    def recorded(*arguments, workers, **options):
+        asked.append(workers)
+        return batches(*arguments, workers=workers, **options)
+
+    monkeypatch.setattr(loader, "free_shared_memory", lambda: 0)
+    monkeypatch.setattr(loader, "training_batches", recorded)
+    commands.call(*commands.training(workdir, small_fields | {"data.workers": 2}))
+    assert set(asked) == {0}
+
+
 @pytest.mark.parametrize("flag", ["--workdir", "--config.data.cache"])
 def test_a_bucket_does_not_become_a_local_folder(flag, small_fields, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -172,6 +185,7 @@ def test_running_out_of_device_memory_names_the_fields(workdir, small_fields, mo
     [
         ("INTERNAL: NCCL operation ncclGroupEnd() failed: unhandled system error", "--shm-size"),
         ("INTERNAL: NCCL failed: Cuda failure 'Out of memory'", "could not exchange data"),
+        ("RESOURCE_EXHAUSTED: Shared memory size limit exceeded", "triton_gemm=false"),
         ("FAILED_PRECONDITION: DNN library initialization failed.", "fused_attention=False"),
         ("INTERNAL: CUDNN_STATUS_EXECUTION_FAILED\nin cuda_dnn.cc(5763)", "cuDNN failed"),
     ],
@@ -182,6 +196,26 @@ def test_a_gpu_librarys_error_is_quoted_with_its_own_advice(raised, said):
     assert raised.splitlines()[0] in str(error.value)
     assert said in str(error.value)
     assert "Lost contact" not in str(error.value)
+    assert "device_batch_size" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "words", [["doctor"], ["plan", "--config=demo"], ["train", "--config=demo"]], ids=lambda w: w[0]
+)
+@pytest.mark.parametrize(
+    ("raised", "said"),
+    [
+        (RuntimeError("Unable to initialize backend 'tpu': in use"), "'tpu': in use"),
+        (AssertionError(), "JAX_PLATFORMS names none"),
+    ],
+)
+def test_devices_that_do_not_start_get_a_message(words, raised, said, monkeypatch, tmp_path):
+    def devices():
+        raise raised
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jax, "devices", devices)
+    assert said in commands.refusal(*words)
 
 
 def test_skipped_clips_are_disclosed(small_fields, small_set, tmp_path, capsys):
