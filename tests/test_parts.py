@@ -55,7 +55,9 @@ def test_every_config_and_variant_builds_at_full_size(name):
         if name == "quick" and variant not in QUICK_VARIANTS:
             continue
         config = load_config(f"{name}:{variant}", NEEDS.get(variant))
-        model = Recogniser(outline.architecture(config))
+        # No full-size run is here to take the towers from.
+        fresh = config.model.model_copy(update={"start_from": None})
+        model = Recogniser(outline.architecture(config.model_copy(update={"model": fresh})))
         trainable, frozen = model.partition(model.shapes())
         assert any(weight.startswith(("head.", "labels.")) for weight in trainable), variant
         assert bool(frozen) >= (config.model.video.frozen and bool(config.model.video.pretrained))
