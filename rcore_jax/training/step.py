@@ -57,7 +57,24 @@ class Step:
     def jitted(self) -> jax.stages.Wrapped:
         mesh = self.model.compute.mesh
         replicated = jax.NamedSharding(mesh, jax.P()) if mesh else None
-        return jax.jit(self.update, donate_argnums=0, out_shardings=replicated)
+        return jax.jit(
+            self.update,
+            donate_argnums=0,
+            out_shardings=replicated,
+            compiler_options=self._compiler_options(),
+        )
+
+    def _compiler_options(self) -> dict[str, Any] | None:
+        """On several H100s, this estimator turns on XLA's latency-hiding scheduler.
+
+        That recomputes many blocks ahead of their turn, which undoes `remat`. Sharded weights
+        hold it back, and need it to hide their gathers.
+        """
+        compute, settings = self.model.compute, self.config.train
+        on_gpus = compute.mesh and compute.mesh.devices.flat[0].platform == "gpu"
+        if on_gpus and compute.devices > 1 and settings.remat and not settings.shard_frozen:
+            return {"xla_gpu_enable_analytical_sol_latency_estimator": False}
+        return None
 
     def update(
         self, state: TrainState, constants: Constants, batch: Batch

@@ -164,6 +164,16 @@ def test_the_step_compiles_for_an_accelerator_that_is_not_here(target):
     assert made["exchanged_mb"] > 0.4
 
 
+def test_remat_saves_as_much_on_several_gpus_as_on_one():
+    fields = {"model.video.scratch.layers": 6, "model.labels.kind": "table"}
+    fields |= {"train.shard_frozen": False}
+    one, two = (
+        planned_for(f"h100:{n}", "sthcom:internvideo2_1b", fields | {"train.batch_size": 16 * n})
+        for n in (1, 2)
+    )
+    assert two["memory_gib"] == pytest.approx(one["memory_gib"], rel=0.1)
+
+
 def test_collectives_are_read_from_a_program():
     program = """
       %a = (f32[3,4]{1,0}, /*index=1*/f32[], pred[5]{0}) all-reduce(%x, %y, %z), channel_id=1
