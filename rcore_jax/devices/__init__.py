@@ -33,6 +33,11 @@ class Devices:
         return cls.of(jax.devices())
 
     @classmethod
+    def local(cls) -> Self:
+        """The devices of this process, which can work without the other processes."""
+        return cls.of(jax.local_devices())
+
+    @classmethod
     def first(cls) -> Self:
         return cls.of(jax.local_devices()[:1])
 
@@ -112,7 +117,7 @@ class Devices:
         )
 
     def inference_batch_size(self, settings: TrainSettings) -> int:
-        """Returns how many clips a tower encodes at once. A CPU gains nothing from a batch."""
+        """Returns how many clips each device encodes at once. A CPU gains nothing from a batch."""
         return 1 if self.mesh.devices.flat[0].platform == "cpu" else settings.device_batch_size
 
     def accumulation_steps(self, settings: TrainSettings) -> int:

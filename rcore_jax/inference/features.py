@@ -17,7 +17,8 @@ from input_pipeline.clips import Clip, Source
 from input_pipeline.loading.feature_set import FeatureRecords
 from rcore_jax.core.config import Config
 from rcore_jax.core.scores import Features, in_order
-from rcore_jax.devices import Devices
+from rcore_jax.devices import Devices, replicas
+from rcore_jax.devices.replicas import Replicas
 from rcore_jax.experiments import plugins
 from rcore_jax.layers import drop_path
 from rcore_jax.models.architecture import Architecture
@@ -78,13 +79,15 @@ def cached(
 ) -> tuple[FeatureRecords, list[tuple[Clip, str]]]:
     """Returns the readable clips' cached features, and each skipped clip with the reason.
 
-    Only the parts that the cache lacks are computed, in one pass over each clip.
+    Only the parts that the cache lacks are computed, in one pass over each clip, on all of this
+    host's devices.
     """
     devices, spec = Devices.first(), architecture.video
     model = Recogniser(architecture, devices.compute(config.train))
-    batch_size = devices.inference_batch_size(config.train)
+    clips_per_device = 1 if len(clips) == 1 else devices.inference_batch_size(config.train)
+    batch_size = replicas.batch_size(clips_per_device)
     towers = {name: weights[name] for name in sorted(weights) if is_video(name)}
-    on_device = functools.cache(lambda: devices.place_frozen(towers, config.train))
+    on_devices = functools.cache(lambda: Replicas(devices.place_frozen(towers, config.train)))
     encoder_of = functools.cache(functools.partial(encoder, model))
     store = functools.partial(_store, "features", model, config)
     whole = functools.cache(lambda: whole_store("features", model, towers, config))
@@ -106,9 +109,8 @@ def cached(
 
     def compute(batch: list[Any], parts: tuple[str, ...]) -> list[dict[str, cache.Arrays]]:
         if rows := [row for row, loaded in enumerate(batch) if not isinstance(loaded, dict)]:
-            # Filled up, since each size of batch would be compiled anew.
-            frames = np.stack([batch[row] for row in np.resize(rows, batch_size)])
-            found = jax.device_get(encoder_of(parts)(on_device(), frames))
+            frames = np.stack([batch[row] for row in rows])
+            found = on_devices().map(encoder_of(parts), frames, clips_per_device)
             for place, row in enumerate(rows):
                 batch[row] = {part: found[part][place] for part in parts}
         return [{part: {"features": each[part]} for part in parts} for each in batch]

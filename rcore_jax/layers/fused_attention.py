@@ -34,7 +34,9 @@ def refusal(tokens: int, head_width: int, compute: Compute) -> Exception | None:
     heads = jax.ShapeDtypeStruct(shape, compute.dtype, sharding=place)
     both_passes = jax.jit(jax.grad(lambda x: attend(x, x, x, tokens, compute).sum()))
     try:
-        both_passes.lower(heads).compile()
+        # The caller may be inside a `shard_map`, whose mesh must not apply to this trial.
+        with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+            both_passes.lower(heads).compile()
     # A cuDNN that cannot be loaded raises SystemError.
     except (RuntimeError, SystemError, ValueError) as error:
         return error
