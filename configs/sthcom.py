@@ -8,6 +8,7 @@ what that takes, and docs/papers.md has the paper's figures.
 
 `best` is our own recipe, which is untested on this dataset.
 `released` is RCORE as the authors' code computes it, where that differs from their paper.
+`released,c2c` is their code's baseline, which trains for 30 epochs.
 `internvideo2` and `internvideo2_1b` change the towers, as in `internvideo2,c2c`.
 `vjepa2` is ours, and untested: self-supervised V-JEPA 2 with LoRA, and CLIP's text tower.
 `balanced,joint`, `diagonal` and `diagonal,joint` are the controlled experiments of Figure 2.
@@ -48,4 +49,10 @@ def get_config(variant: str = "rcore") -> ConfigDict:
     config.cpr.mixing.probability = 0.95
     config.cpr.margin_loss.update(weight=0.1, start_epoch=15, end_epoch=15)
     config.torc.update(weight=1.0, start_epoch=5, end_epoch=10)
-    return apply_variant(config, variant, _OWN_VARIANTS)
+
+    names = variant.split(",")
+    if "released" in names and "c2c" in names:
+        # The released baseline differs from the paper's only in its length.
+        config.train.epochs = 30
+        names.remove("released")
+    return apply_variant(config, ",".join(names), _OWN_VARIANTS)

@@ -131,6 +131,7 @@ class MixingSettings(Settings):
     probability: float = Field(0.95, ge=0, le=1)
     strength: float = Field(0.5, gt=0, le=1)
     mode: Literal["in_place", "box", "whole_frame", "mixup", "labels_only", "cutmix"] = "in_place"
+    donor: Literal["other_object", "group"] = "other_object"
     mask_resolution: int | None = Field(56, ge=8)
 
 

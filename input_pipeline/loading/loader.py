@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import functools
 import itertools
 import logging
 import math
@@ -40,21 +41,43 @@ def training_batches(
     seed: int,
     workers: int,
     rows: Sequence[int] | None = None,
+    group_size: int | None = None,
 ) -> grain.IterDataset[Batch]:
-    """Returns a batch, or its `rows`, for each step. Each depends on the seed and step alone."""
+    """Returns a batch for each step, which depends on the seed and the step alone.
+
+    Args:
+        training_set: The clips, and how they are cropped and mixed.
+        batch_size: The clips of a whole batch, over all hosts.
+        steps: The steps to load, counted from the start of the run.
+        seed: Of the clips' order, the crops and the mixes.
+        workers: The processes that load. With 0, the caller's does.
+        rows: The rows of each batch that this host needs, if not all.
+        group_size: The consecutive rows that form one of CPR's groups, if not the whole batch.
+    """
     order = grain.MapDataset.range(len(training_set.verbs)).seed(seed).shuffle().repeat()
+    own_rows = rows or range(batch_size)
     mixing = training_set.mixing
-    never, always = map(training_set.with_probability, (0, 1))
+    never_mixed = training_set.with_probability(0)
+    always_mixed = training_set.with_probability(1)
+
+    def source_for(step: int) -> TrainingSet:
+        if mixing.mode != "cutmix":
+            return training_set
+        # C2C mixes whole batches, and has a loss for the others.
+        is_mixed = np.random.default_rng([seed, step]).random() < mixing.probability
+        return always_mixed if is_mixed else never_mixed
+
+    def examples(step: int) -> Iterator[Any]:
+        source = source_for(step)
+        first_place = step * batch_size
+        for row in own_rows:
+            next_row = _next_in_group(row, group_size or batch_size, batch_size)
+            example = functools.partial(source.example, neighbour=order[first_place + next_row])
+            # Grain gives each place in the stream its own random generator.
+            yield order.random_map(example)[first_place + row]
 
     def batch(step: int) -> Any:
-        source = training_set
-        # C2C mixes whole batches, and has a loss for the others.
-        if mixing.mode == "cutmix":
-            mixes = np.random.default_rng([seed, step]).random() < mixing.probability
-            source = always if mixes else never
-        stream = order.random_map(source.example)
-        places = [step * batch_size + row for row in rows or range(batch_size)]
-        return _collate((stream[place] for place in places), len(places))
+        return _collate(examples(step), len(own_rows))
 
     batches = (
         grain.MapDataset.range(steps.start, steps.stop)
@@ -63,6 +86,13 @@ def training_batches(
     )
     options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=1)
     return batches.mp_prefetch(options, worker_init_fn=_init_worker)
+
+
+def _next_in_group(row: int, group_size: int, batch_size: int) -> int:
+    """Returns the row after `row` in its group, or the group's first row after its last."""
+    first = row - row % group_size
+    end = min(first + group_size, batch_size)
+    return row + 1 if row + 1 < end else first
 
 
 def _collate(examples: Iterator[Any], count: int) -> dict[str, np.ndarray]:

@@ -8,7 +8,6 @@ from typing import Any, Protocol, Self, TypedDict
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
 from input_pipeline.loading import mixing, motion
 from input_pipeline.settings import DataSettings, MixingSettings
@@ -60,22 +59,23 @@ class TrainingSet:
         extras = labels.extra_indices("train", extra_names or {})
         return cls(clips, verbs, objects, extras, data, mixing)
 
-    def __post_init__(self) -> None:
-        if self.mixing.probability and len(np.unique(self.objects)) < 2:
-            raise UserError(
-                "CPR mixes each clip with one of another object, but every training clip shows "
-                "the same object. Set cpr.mixing.probability=0."
-            )
-
     def with_probability(self, probability: float) -> Self:
         mixing = self.mixing.model_copy(update={"probability": probability})
         return dataclasses.replace(self, mixing=mixing)
 
-    def example(self, index: int, rng: np.random.Generator) -> Batch:
+    def example(self, index: int, rng: np.random.Generator, neighbour: int | None = None) -> Batch:
+        """Returns clip `index`, cropped and perhaps mixed, with its labels.
+
+        `neighbour` is the next clip of its group, which is the donor if `mixing.donor` is `group`.
+        """
         clip = self._cropped(index, rng)
         verb_from, donor, weight = index, index, 0.0
         if rng.random() < self.mixing.probability:
-            donor = self._draw_donor(index, rng)
+            if self.mixing.donor == "group":
+                assert neighbour is not None
+                donor = neighbour
+            else:
+                donor = self._draw_donor(index, rng)
             if self.mixing.mode == "cutmix":
                 verb_from = donor
                 clip, weight = mixing.cut_mix(clip, self._cropped(donor, rng), rng)

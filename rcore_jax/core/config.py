@@ -113,6 +113,7 @@ class CprSettings(Settings):
     mixing: MixingSettings = MixingSettings()
     hard_negatives: Literal["donor_object", "own_object"] = "donor_object"
     label_space: Literal["expanded", "per_clip", "seen", "all"] = "expanded"
+    group_size: int | None = Field(16, ge=1)
     penalty_set: Literal["frequent", "all"] = "frequent"
     margin: float = Field(0.5, ge=0)
     margin_loss: Ramp = Ramp(weight=0.1, start_epoch=15, end_epoch=15)
@@ -164,10 +165,21 @@ class Config(Settings):
         """Returns the dotted fields that decide what a run computes, not where or how fast."""
         fields = flatten(self.model_dump())
         fields[_MASKS] = _mask_cells(fields)
+        fields["cpr.group_size"] = self._effective_group_size()
         if not self.cpr.mixing.probability and self.cpr.label_space != "all":
             # With no mixes to add, the others are one set.
             fields["cpr.label_space"] = "expanded"
         return {name: value for name, value in fields.items() if name not in FREE_ON_RESUME}
+
+    def _effective_group_size(self) -> int | None:
+        """Returns `cpr.group_size`, or None if one group of the whole batch computes the same."""
+        cpr = self.cpr
+        uses_groups = cpr.label_space == "expanded" or cpr.mixing.donor == "group"
+        if not (cpr.mixing.probability and uses_groups):
+            return None
+        if cpr.group_size is None or cpr.group_size >= self.train.batch_size:
+            return None
+        return cpr.group_size
 
 
 # Sections to which a config may add fields.
@@ -209,6 +221,7 @@ FREE_ON_RESUME = frozenset(
 def with_later_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Completes an older run's defining fields with the values that match what it computed."""
     fields = Config().defining_fields() | dict(stored)
+    fields["cpr.group_size"] = stored.get("cpr.group_size")
     if _MASKS not in stored:
         # Older results lack this field. Of those, only `released`, which mixes boxes, changes it.
         fields[_MASKS] = None if fields["cpr.mixing.mode"] == "box" else _mask_cells(fields)

@@ -57,6 +57,7 @@ METHODS: dict[str, Changes] = {
     "lora": _AIM | {"model.video.adapters": True, "model.video.use_lora": True},
     "released": {
         "cpr.mixing.mode": "box",
+        "cpr.mixing.donor": "group",
         "cpr.mixing.mask_resolution": None,
         "cpr.label_space": "expanded",
         "cpr.hard_negatives": "own_object",

@@ -16,6 +16,7 @@ from rcore_jax.core.scores import (
 )
 from rcore_jax.heads import Head, encoders, register_head
 from rcore_jax.heads.encoders import ObjectEncoder, VerbEncoder
+from rcore_jax.layers.initialisers import torch_default
 from rcore_jax.weights import keys
 
 
@@ -27,8 +28,9 @@ class Conditioner(nn.Module):
         self, features: Float[Array, "B D"], labels: Float[Array, "C D"]
     ) -> Float[Array, "B C D"]:
         width = features.shape[-1]
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (2 * width, width))
-        bias = self.param("bias", nn.initializers.zeros, (width,))
+        initialise = torch_default(fan_in=2 * width)
+        kernel = self.param("kernel", initialise, (2 * width, width))
+        bias = self.param("bias", initialise, (width,))
         return (features @ kernel[:width])[:, None] + (labels @ kernel[width:] + bias)
 
 

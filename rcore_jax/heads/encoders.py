@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from rcore_jax.core.config import HeadSettings
 from rcore_jax.layers.block import layer_norm
+from rcore_jax.layers.initialisers import linear, torch_default
 from rcore_jax.weights import keys
 
 _EPSILON = 1e-5
@@ -20,11 +21,12 @@ class TemporalConvolution(nn.Module):
 
     @nn.compact
     def __call__(self, frames: Frames) -> Float[Array, "B T width"]:
-        (_, count, depth), init = frames.shape, nn.initializers
-        kernel = self.param("kernel", init.lecun_normal(), (3, depth, self.width))
+        _, count, depth = frames.shape
+        initialise = torch_default(fan_in=3 * depth)
+        kernel = self.param("kernel", initialise, (3, depth, self.width))
+        bias = self.param("bias", initialise, (self.width,))
         padded = jnp.pad(frames, ((0, 0), (1, 1), (0, 0)))
         windows = jnp.concatenate([padded[:, start : start + count] for start in range(3)], axis=-1)
-        bias = self.param("bias", init.zeros, (self.width,))
         return windows @ kernel.reshape(-1, self.width) + bias
 
 
@@ -45,7 +47,7 @@ class VerbEncoder(nn.Module):
         x = TemporalConvolution(self.width, name="second")(x)
         if self.settings.pooling == "mean":
             return x.mean(axis=1)
-        attention = nn.Dense(1, use_bias=False, name="attention")(x)
+        attention = linear(self.width, 1, "attention", use_bias=False)(x)
         return (nn.softmax(attention, axis=1) * x).sum(axis=1)
 
 
@@ -55,9 +57,9 @@ class ObjectEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, frames: Frames) -> Float[Array, "B width"]:
-        x = nn.Dense(self.settings.hidden, name="first")(frames.mean(axis=1))
+        x = linear(frames.shape[-1], self.settings.hidden, "first")(frames.mean(axis=1))
         x = nn.relu(layer_norm(_EPSILON, name="norm")(x))
-        return nn.Dense(self.width, name="second")(x)
+        return linear(self.settings.hidden, self.width, "second")(x)
 
 
 def key_table(ours: str, theirs: str, axes: tuple[int, ...]) -> list[keys.Key]:

@@ -8,6 +8,7 @@ from rcore_jax.core.needs import Need
 from rcore_jax.core.scores import Features, Scores
 from rcore_jax.heads import Head, encoders, register_head
 from rcore_jax.heads.encoders import VerbEncoder
+from rcore_jax.layers.initialisers import linear
 from rcore_jax.towers.classes import ClassesSpec
 from rcore_jax.weights import keys
 
@@ -28,8 +29,7 @@ class Classifier(Head):
             pooled = VerbEncoder(settings, features.shape[-1], name=f"{name}_encoder")(features)
         else:
             pooled = features.mean(axis=1)
-        small = nn.initializers.normal(0.02)
-        layer = nn.Dense(classes, kernel_init=small, name=f"{name}_classifier")
+        layer = linear(pooled.shape[-1], classes, f"{name}_classifier")
         return jax.nn.log_softmax(layer(pooled))
 
     @nn.nowrap

@@ -50,7 +50,7 @@ class LossInputs:
         scores: The head's `verb` `[B, V]`, `object` `[B, O]` and `pair` `[B, V, O]`, and `scale`.
         targets: Each clip's `verb`, `object`, `donor_verb`, `donor_object` and `mix_weight`, `[B]`.
         pairs: `counts` of training clips and CPR's `frequent` pairs, `[V, O]`.
-        label_set: The pairs that compete in the composition loss of the whole batch, `[V, O]`.
+        label_set: The pairs that compete in each clip's composition loss, `[B, V, O]`.
         config: The run's config. `config.loss.options` is for a plug-in's own settings.
         features: The video tower's, `[B, T, D]`, under `"verb"` and `"object"`.
         labels: The unit vectors `verbs` `[V, D]` and `objects` `[O, D]`, if the head has them.
@@ -60,7 +60,7 @@ class LossInputs:
     scores: Scores
     targets: Targets
     pairs: Pairs
-    label_set: Bool[Array, "V O"]
+    label_set: Bool[Array, "B V O"]
     config: Config
     features: Features = dataclasses.field(default_factory=dict)
     labels: LabelEmbeddings | None = None

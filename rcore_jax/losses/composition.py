@@ -1,12 +1,10 @@
 """The cross-entropy of the pair, over the seen pairs and those that mixing made."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from rcore_jax.core.config import Config
+from rcore_jax.core.config import CprSettings
 from rcore_jax.core.scores import pair_at
 from rcore_jax.losses import LossInputs, Pairs, Targets, register_loss
 
@@ -21,7 +19,7 @@ def cpr_label_set(
 
     Args:
         seen: The pairs that occur in train, `[V, O]`.
-        verb: Of every clip in the batch, over all devices, `[B]`.
+        verb: Of each clip that shares the set, `[B]`. RCORE shares one among 16 clips.
         donor_object: The object that was mixed into each, `[B]`.
         mix_weight: λ, `[B]`, which is 0 for a clip that is not mixed.
     """
@@ -61,27 +59,41 @@ def cpr_composition_loss(
     return jax.nn.logsumexp(logits, axis=(1, 2), where=label_set) - target
 
 
-def label_set(pairs: Pairs, targets: Targets, config: Config) -> Bool[Array, "V O"]:
-    """Returns the pairs that compete for every clip of the batch."""
+def label_sets(pairs: Pairs, targets: Targets, cpr: CprSettings) -> Bool[Array, "B V O"]:
+    """Returns the pairs that compete in each clip's composition loss.
+
+    A pair that one mix adds is a wrong answer for the other clips that share its label set. The
+    authors build a set on each GPU. Here it is built for each `cpr.group_size` consecutive clips of
+    the whole batch, so that it does not depend on the devices or the passes.
+    """
     seen = jnp.asarray(pairs.counts) > 0
-    expanded = cpr_label_set(seen, targets.donor_verb, targets.donor_object, targets.mix_weight)
-    return {"expanded": expanded, "all": jnp.ones_like(seen)}.get(config.cpr.label_space, seen)
+    clips = len(targets.verb)
+    shape = (clips, *seen.shape)
+    if cpr.label_space == "all":
+        return jnp.ones(shape, bool)
+    if cpr.label_space == "seen":
+        return jnp.broadcast_to(seen, shape)
+
+    group_size = 1 if cpr.label_space == "per_clip" else cpr.group_size or clips
+    group = jnp.arange(clips) // group_size
+
+    def label_set_of(own_group: Int[Array, ""]) -> Bool[Array, "V O"]:
+        weights_in_group = jnp.where(group == own_group, targets.mix_weight, 0)
+        return cpr_label_set(seen, targets.donor_verb, targets.donor_object, weights_in_group)
+
+    return jax.vmap(label_set_of)(group)
 
 
 @register_loss("composition", weight="loss.composition_weight", always_logged=True)
 def _composition(inputs: LossInputs) -> Float[Array, " B"]:
-    scores, targets = inputs.scores, inputs.targets
-    rivals = inputs.label_set
-    if inputs.config.cpr.label_space == "per_clip":
-        mixes = targets.donor_verb, targets.donor_object, targets.mix_weight
-        rivals = jax.vmap(functools.partial(cpr_label_set, rivals))(*mixes)
+    targets = inputs.targets
     return cpr_composition_loss(
-        scores.scale * scores.pair,
+        inputs.scores.scale * inputs.scores.pair,
         targets.verb,
         targets.object,
         targets.donor_object,
         targets.mix_weight,
-        rivals,
+        inputs.label_set,
         donor_verb=targets.donor_verb,
         smoothing=inputs.config.loss.label_smoothing,
     )

@@ -37,7 +37,8 @@ def dependence(a: Float[Array, "B D"], b: Float[Array, "B E"]) -> Float[Array, "
     "independence", weight="loss.independence_weight", needs=[Need.CONDITIONALS], across_clips=True
 )
 def _independence(inputs: LossInputs) -> Float[Array, ""]:
-    targets, (verbs, objects) = inputs.targets, inputs.label_set.shape
+    targets = inputs.targets
+    verbs, objects = inputs.pairs.counts.shape
     assert inputs.scores.conditionals
     return independence(
         inputs.scores.conditionals,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def up_to_date(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -36,4 +36,10 @@ def _from_3(manifest: dict[str, Any]) -> None:
     manifest["prior"] = {"new_share": None, "fitted_log_odds": log_odds}
 
 
-_STEPS = {1: _from_1, 2: _from_2, 3: _from_3}
+def _from_4(manifest: dict[str, Any]) -> None:
+    """CPR expanded the label set over the whole batch, and every donor had another object."""
+    manifest["config"]["cpr"]["group_size"] = None
+    manifest["kept_fields"] = [*manifest["kept_fields"], "cpr.group_size", "cpr.mixing.donor"]
+
+
+_STEPS = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

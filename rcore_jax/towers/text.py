@@ -16,6 +16,7 @@ from rcore_jax.core.scores import LabelEmbeddings, normalise
 from rcore_jax.layers import attention
 from rcore_jax.layers.block import Block, layer_norm
 from rcore_jax.layers.compute import Compute
+from rcore_jax.layers.initialisers import linear
 from rcore_jax.layers.spec import TransformerSpec
 from rcore_jax.layers.stack import run_block
 from rcore_jax.towers import families, packing, prompts
@@ -181,9 +182,10 @@ class TextTower(LabelTower):
             packed.prompt - len(spec.verb_lengths), packed.position
         )
         verbs, objects = jnp.split(encoder(tokens, packed), [len(spec.verb_lengths)])
+        text_width = verbs.shape[-1]
         return LabelEmbeddings(
-            verbs=normalise(nn.Dense(self.width, name="verb_projection")(verbs)),
-            objects=normalise(nn.Dense(self.width, name="object_projection")(objects)),
+            verbs=normalise(linear(text_width, self.width, "verb_projection")(verbs)),
+            objects=normalise(linear(text_width, self.width, "object_projection")(objects)),
         )
 
     @nn.nowrap

@@ -16,6 +16,7 @@ from rcore_jax import losses
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices
 from rcore_jax.experiments import config_files, parts
+from rcore_jax.experiments.methods import NO_CPR
 from rcore_jax.inference import inputs
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
@@ -47,7 +48,8 @@ class Descent:
     has_steps, required_splits = True, SPLITS
 
     def learn(self, labels: Labels, run: RunFolder, **notes: Any) -> Learnt:
-        config, devices = self.config, Devices.all()
+        config = _without_cpr_on_one_object(self.config, labels)
+        devices = Devices.all()
         _warn_of_surprises(config, labels)
         devices.accumulation_steps(config.train)
         own_clips = len(devices.own_rows(config.train.batch_size))
@@ -120,6 +122,15 @@ class Descent:
         assert progress.best
         weights = devices.replicate(hosts.leaders_arrays(best)) | frozen
         return Learnt(evaluator, weights, progress.best["epoch"], write, announce)
+
+
+def _without_cpr_on_one_object(config: Config, labels: Labels) -> Config:
+    """Turns mixing off if train has no second object to mix in, as with plain classes."""
+    trained_objects = np.count_nonzero(labels.vocabulary.seen.any(axis=0))
+    if trained_objects > 1 or not config.cpr.mixing.probability:
+        return config
+    log.info("There is no other object to mix into a clip, so this run has no CPR.")
+    return config_files.parse(config.model_dump(), NO_CPR)
 
 
 def _compiled(

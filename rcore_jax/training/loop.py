@@ -95,6 +95,7 @@ class Loop:
             seed=config.seed,
             workers=config.data.worker_count,
             rows=self.devices.own_rows(config.train.batch_size),
+            group_size=config.cpr.group_size,
         )
         return grain.experimental.ThreadPrefetchIterDataset(
             batches.map(self.devices.shard), prefetch_buffer_size=_BATCHES_ON_DEVICE

@@ -9,7 +9,7 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, Key, UInt8
+from jaxtyping import Array, Bool, Float, Int, Key, UInt8
 
 from input_pipeline.loading.training_set import Batch
 from rcore_jax import losses
@@ -98,7 +98,7 @@ class Step:
         self, trainable: Weights, constants: Constants, examples: Examples, epoch: Int[Array, ""]
     ) -> tuple[Weights, Scalars]:
         """Returns the batch's gradients and mean losses. All passes share one label tower run."""
-        label_set = composition.label_set(constants.pairs, examples.targets, self.config)
+        label_sets = composition.label_sets(constants.pairs, examples.targets, self.config.cpr)
 
         def embed_labels(weights: Weights) -> LabelEmbeddings | None:
             return self.model.embed_labels(weights | constants.frozen)
@@ -110,7 +110,10 @@ class Step:
         )
 
         def loss(
-            weights: Weights, labels: LabelEmbeddings | None, part: Examples
+            weights: Weights,
+            labels: LabelEmbeddings | None,
+            part: Examples,
+            label_set: Bool[Array, "B V O"],
         ) -> tuple[Float[Array, ""], Scalars]:
             weights = weights | constants.frozen
             features = self.model.features(weights, part.clips, part.clip_keys)
@@ -135,7 +138,9 @@ class Step:
 
         gradient = jax.grad(loss, argnums=(0, 1), has_aux=True)
         (direct, of_labels), scalars = _mean_over_passes(
-            lambda part: gradient(trainable, labels, part), examples, self.accumulation_steps
+            lambda part: gradient(trainable, labels, *part),
+            (examples, label_sets),
+            self.accumulation_steps,
         )
         return optax.tree.add(direct, *through_label_tower(of_labels)), scalars
 
@@ -153,7 +158,7 @@ def _draw(batch: Batch, key: Key[Array, ""]) -> Examples:
     )
 
 
-def _mean_over_passes(function: Callable[[Examples], Any], examples: Examples, passes: int) -> Any:
+def _mean_over_passes(function: Callable[[Any], Any], examples: Any, passes: int) -> Any:
     if passes == 1:
         return function(examples)
     # Each pass takes every `passes`-th clip, which leaves all clips on the devices that hold them.

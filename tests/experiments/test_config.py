@@ -37,9 +37,11 @@ def test_variants():
     off = {"cpr.mixing.probability": 0, "cpr.margin_loss.weight": 0, "torc.weight": 0}
     assert differences("sthcom:c2c") == off
     assert differences("sthcom:aim") == off | {"model.head.kind": "aim"}
-    assert differences("sthcom:released,c2c") == off
+    assert differences("sthcom:released,c2c") == off | {"train.epochs": 30}
+    assert differences("ek100com:released,c2c") == differences("ek100com:c2c")
     assert differences("sthcom:released") == {
         "cpr.mixing.mode": "box",
+        "cpr.mixing.donor": "group",
         "cpr.mixing.mask_resolution": None,
         "cpr.hard_negatives": "own_object",
         "cpr.margin_loss.weight": 0.5,
@@ -72,6 +74,8 @@ def test_a_named_method_holds_on_any_tower(name, head, scale, mixing):
 @pytest.mark.parametrize("config", ["sthcom", "demo"])
 def test_of_two_methods_the_later_wins_whole(config, caplog):
     for first, later in itertools.permutations(METHODS, 2):
+        if config == "sthcom" and {first, later} == {"released", "c2c"}:
+            continue
         assert read_config(f"{config}:{first},{later}") == read_config(f"{config}:{later}")
         assert f"{first} has no effect" in caplog.text
         caplog.clear()

@@ -40,7 +40,7 @@ def draw(seed, crosses_verbs=False):
 
 def terms(config, scores, targets, pairs):
     def compute(scores, targets, pairs):
-        label_set = composition.label_set(pairs, targets, config)
+        label_set = composition.label_sets(pairs, targets, config.cpr)
         inputs = losses.LossInputs(scores, targets, pairs, label_set, config)
         return losses.values(inputs, {Need.OWN_VERB})
 
@@ -48,13 +48,19 @@ def terms(config, scores, targets, pairs):
 
 
 @pytest.mark.parametrize(
-    ("space", "penalty"),
-    [("expanded", "frequent"), ("per_clip", "frequent"), ("seen", "all"), ("all", "frequent")],
+    ("space", "group_size", "penalty"),
+    [
+        ("expanded", None, "frequent"),
+        ("expanded", 4, "frequent"),
+        ("per_clip", 4, "frequent"),
+        ("seen", 4, "all"),
+        ("all", 4, "frequent"),
+    ],
 )
-def test_label_spaces_and_penalty_sets(space, penalty):
-    config = load_config(
-        "sthcom", {"cpr.label_space": space, "cpr.penalty_set": penalty, "torc.weight": 0}
-    )
+def test_label_spaces_and_penalty_sets(space, group_size, penalty):
+    cpr = {"cpr.label_space": space, "cpr.group_size": group_size, "cpr.penalty_set": penalty}
+    config = load_config("sthcom", cpr | {"torc.weight": 0})
+    groups = [slice(0, 4)] * 4 + [slice(4, 6)] * 2 if group_size else [slice(0, 6)] * 6
     for seed in range(3):
         scores, targets, pairs = draw(seed)
         ours = terms(config, scores, targets, pairs)
@@ -62,8 +68,8 @@ def test_label_spaces_and_penalty_sets(space, penalty):
             zip(targets.verb, targets.object, targets.donor_object, targets.mix_weight, strict=True)
         )
         seen = {pair for pair in GRID if pairs.counts[pair]}
-        made = {(v, d) for v, _, d, share in rows if share}
         for clip, (v, o, d, share) in enumerate(rows):
+            made = {(verb, donor) for verb, _, donor, weight in rows[groups[clip]] if weight}
             added = {"seen": [], "per_clip": [(v, d)], "expanded": made, "all": GRID}[space]
             rivals = seen | set(added)
             logit = SCALE * scores.pair[clip]

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from input_pipeline.cache import preparation
-from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from input_pipeline.loading import loader
 from input_pipeline.loading.training_set import TrainingSet
@@ -64,9 +63,16 @@ def test_donors_and_weights(training_set):
     np.testing.assert_allclose(counts, [mixed.sum() / 6] * 6, rtol=0.25)
 
 
-def test_mixing_needs_two_objects(training_set):
-    with pytest.raises(UserError, match=r"cpr\.mixing\.probability=0"):
-        dataclasses.replace(training_set, objects=np.zeros(24, int))
+def test_a_groups_donors_are_its_clips_shifted_by_one_on_any_host(training_set):
+    mixing = MixingSettings(probability=1, mode="labels_only", donor="group")
+    own_objects = dataclasses.replace(training_set, objects=np.arange(24), mixing=mixing)
+    options = {"batch_size": 8, "steps": range(3), "seed": 0, "workers": 0, "group_size": 3}
+    whole = loader.training_batches(own_objects, **options)
+    share = loader.training_batches(own_objects, **options, rows=[2, 7])
+    for batch, rows in zip(whole, share, strict=True):
+        expected = batch["object"][[1, 2, 0, 4, 5, 3, 7, 6]]
+        np.testing.assert_array_equal(batch["donor_object"], expected)
+        np.testing.assert_array_equal(rows["donor_object"], expected[[2, 7]])
 
 
 def test_evaluation_sees_every_clip_once_in_order(training_set, data):
