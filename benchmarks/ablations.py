@@ -65,8 +65,8 @@ def _row(epochs: int, variant: str, seeds: Sequence[int], out: Path) -> Row:
 
 
 def _best_on_val(run: Path) -> float:
-    epochs = RunFolder(run).history()
-    return max(float(e["val"]["open_world"]["harmonic_mean"]["composition"]) for e in epochs)
+    validations = [epoch["val"] for epoch in RunFolder(run).history() if epoch["val"]]
+    return max(float(val["open_world"]["harmonic_mean"]["composition"]) for val in validations)
 
 
 def _harmonic_mean(run: Path, verbs: set[str]) -> float:

@@ -21,7 +21,9 @@ from input_pipeline.labels import read_labels, tables
 from rcore_jax.core.config import Config
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.planning import noise, outline
+from rcore_jax.runs import writing
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.manifest import Manifest
 
 
 def main() -> None:
@@ -89,8 +91,9 @@ def _write_labels(path: Path, videos: Sequence[Path], training_clips: int) -> No
 def _write_model(scratch: Path, config: Config) -> None:
     model, folder = Recogniser(outline.architecture(config)), RunFolder(scratch / "model")
     trainable, frozen = model.partition(noise.weights(model))
-    with folder.claimed():
-        folder.start(config, model.architecture, read_labels(scratch / "labels.csv"), frozen)
+    with writing.locked(folder):
+        labels = read_labels(scratch / "labels.csv")
+        writing.start(folder, Manifest.new(config, model.architecture, labels), labels, frozen)
         folder.write_best_weights(trainable)
 
 

@@ -10,12 +10,13 @@ from rcore_jax import losses
 from rcore_jax.evaluation import headline
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.report.verdict import skipped_notice, verdict
+from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
 
 
 def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) -> str:
     """Returns the card's Markdown, given the export's `model.json` and its ONNX files' names."""
-    package, metrics = importlib.resources.files(__package__), run.metrics()
+    package, metrics = importlib.resources.files(__package__), stored_results.metrics(run)
     architecture, video, frames = run.architecture, run.architecture.video, run.config.data.frames
     template = jinja2.Template(
         (package / "model_card.md").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
@@ -25,9 +26,9 @@ def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) ->
         config=run.config,
         epoch=run.best_epoch(),
         trained_with=_trained_with(run),
-        fitted="chosen" in run.manifest,
-        cross_validated=run.is_cross_validated,
-        imported=run.manifest.get("imported"),
+        fitted=run.manifest.is_closed_form,
+        cross_validated=run.manifest.cross_validated,
+        imported=run.manifest.imported,
         weights=sum(map(math.prod, Recogniser(architecture).shapes().values())),
         feature_shape=(video.feature_frames or frames, video.feature_width),
         unit_features=architecture.has_unit_features,

@@ -15,11 +15,12 @@ from rcore_jax.exchange import bundle, card, layout, onnx_graph, parity
 from rcore_jax.layers import lora
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.migrations import FORMAT_VERSION
 from rcore_jax.weights.files import import_torch, write_safetensors
 from rcore_jax.weights.keys import Tensors
 
-FORMAT_VERSION = 4
 METADATA_KEY = "rcore_jax"
 _FILES = (
     "model.json",
@@ -111,7 +112,7 @@ def _twins(run: RunFolder) -> list[Path]:
         "head": run.architecture.head_class,
     }
     twins = []
-    for kind, name in (plugin.split(".") for plugin in run.plugins):
+    for kind, name in (plugin.split(".") for plugin in run.manifest.plugins):
         if kind in parts:
             if not (twin := parts[kind].twin):
                 raise UserError(
@@ -142,7 +143,7 @@ def _refuse_to_overwrite(out: Path, best_pt: bool, onnx: bool) -> None:
 def _describe(
     run: RunFolder, architecture: Architecture, trainable: set[str], prior: PairPrior
 ) -> dict[str, Any]:
-    data, tuned = run.config.data, run.unseen_bias()
+    data, tuned = run.config.data, stored_results.unseen_bias(run)
     # The bias was tuned on the head's own scores, to which the export adds the prior's.
     added = prior.bias(architecture.head.logit_scale)
     return {
@@ -155,12 +156,12 @@ def _describe(
             "framing": data.framing,
         },
         "plugins": {
-            name: {"source": Path(plugin["source"]).name, "digest": plugin["digest"]}
-            for name, plugin in run.plugins.items()
+            name: {"source": Path(plugin.source).name, "digest": plugin.digest}
+            for name, plugin in run.manifest.plugins.items()
         },
         "prior": vars(prior),
         "unseen_bias": None if tuned is None or math.isinf(added) else tuned - added,
-        "temperature": run.temperature(),
+        "temperature": stored_results.temperature(run),
         "architecture": architecture.model_dump(),
         **run.vocabulary.to_json(),
         "trainable": [

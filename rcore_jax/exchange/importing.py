@@ -25,7 +25,9 @@ from rcore_jax.experiments import config_files, plugins
 from rcore_jax.layers.spec import TransformerSpec
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.runs import migrations, writing
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.manifest import Manifest
 from rcore_jax.towers.text import TextSpec
 from rcore_jax.towers.vit import VitSpec
 from rcore_jax.weights import files, keys
@@ -69,7 +71,8 @@ def import_checkpoint(
     state, ours = _read(checkpoint)
     if ours:
         _refuse_other_names(ours, labels)
-        plugins.require(ours.get("plugins", {}), checkpoint, "tower", "head")
+        used = {name: plugins.Plugin(**plugin) for name, plugin in ours["plugins"].items()}
+        plugins.require(used, checkpoint, "tower", "head")
         architecture = Architecture.model_validate(ours["architecture"])
     else:
         architecture = _read_sizes(state, labels.vocabulary, tokenizer, checkpoint)
@@ -92,7 +95,7 @@ def import_checkpoint(
         "cpr": {"mixing": {"probability": 0}},
         "torc": {"weight": 0},
     }
-    framing = ours["preprocessing"].get("framing", "crop") if ours else "crop"
+    framing = ours["preprocessing"]["framing"] if ours else "crop"
     config = config_files.parse(
         fields,
         {
@@ -103,11 +106,15 @@ def import_checkpoint(
     )
     trainable, frozen = Recogniser(architecture).partition(weights)
     run, unused = RunFolder(out), layout.unused(state, architecture)
-    with run.claimed(), staged(out) as stage:
-        draft, prior = RunFolder(stage), PairPrior(**(ours or {}).get("prior", {}))
-        origin: dict[str, Any] = {"imported": str(checkpoint.resolve()), "unused_tensors": unused}
-        draft.start(config, architecture, labels, frozen, prior=prior, **origin)
-        if ours and "train_counts" in ours:
+    manifest = Manifest.new(config, architecture, labels).updated(
+        prior=PairPrior(**ours["prior"]) if ours else PairPrior(),
+        imported=str(checkpoint.resolve()),
+        unused_tensors=unused,
+    )
+    with writing.locked(run), staged(out) as stage:
+        draft = RunFolder(stage)
+        writing.start(draft, manifest, labels, frozen)
+        if ours and ours["train_counts"] is not None:
             draft.write_vocabulary(Vocabulary.from_json(ours))
         draft.write_imported_extras(extras)
         draft.write_best_weights(trainable)
@@ -145,9 +152,11 @@ def _read(path: Path) -> tuple[Tensors, dict[str, Any] | None]:
     if path.suffix.lower() == ".safetensors":
         with safetensors.safe_open(path, "np") as file:
             ours = json.loads((file.metadata() or {}).get(exporting.METADATA_KEY, "null"))
-    if ours and ours["format_version"] > exporting.FORMAT_VERSION:
+    if ours and ours["format_version"] > migrations.FORMAT_VERSION:
         raise UserError(f"{path} was exported by a newer rcore-jax. Upgrade to read it.")
-    return state if ours else _unwrapped(state), ours
+    if ours:
+        return state, migrations.export_up_to_date(ours)
+    return _unwrapped(state), None
 
 
 def _unwrapped(state: Tensors) -> Tensors:

@@ -70,9 +70,7 @@ def parse(fields: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(tree)
     except pydantic.ValidationError as error:
-        raise UserError(
-            f"The config is not valid:{bulleted(map(_describe, error.errors()))}"
-        ) from None
+        raise UserError(f"The config is not valid:{bulleted(problems_in(error))}") from None
 
 
 def with_sections(config: Config, other: Config, sections: Collection[str]) -> Config:
@@ -151,8 +149,17 @@ def _suggestion(name: str, known: list[str]) -> str:
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
-def _describe(error: Any) -> str:
-    field = ".".join(map(str, error["loc"]))
-    if error["type"] == "value_error":
-        return f"{field}{': ' if field else ''}{error['ctx']['error']}."
-    return f"{field} is {error['input']!r}. {error['msg']}."
+def problems_in(error: pydantic.ValidationError) -> list[str]:
+    """Returns a sentence for each invalid field, which names it by its dotted path."""
+    problems = []
+    for details in error.errors():
+        field = ".".join(map(str, details["loc"]))
+        if details["type"] == "missing":
+            problems.append(f"{field} is missing.")
+        elif details["type"] != "value_error":
+            problems.append(f"{field} is {details['input']!r}. {details['msg']}.")
+        elif field:
+            problems.append(f"{field}: {details['ctx']['error']}.")
+        else:
+            problems.append(f"{details['ctx']['error']}.")
+    return problems

@@ -13,12 +13,20 @@ from typing import Any
 
 from input_pipeline.errors import UserError
 from input_pipeline.registry import Origin, Registry
+from input_pipeline.settings import Settings
 from rcore_jax.core.config import Config
 
-# By kind and name, such as `head.bilinear`: its `source`, and the `digest` of its code.
-Record = dict[str, dict[str, str]]
-
 log = logging.getLogger(__name__)
+
+
+class Plugin(Settings):
+    """What a run records of a part that is not built in: its file or module, and a code hash."""
+
+    source: str
+    digest: str
+
+    def __getitem__(self, name: str) -> str:
+        return getattr(self, name)
 
 
 def run_file(path: Path) -> dict[str, Any]:
@@ -40,33 +48,33 @@ def mistakes_in(path: Path) -> Iterator[None]:
         raise UserError(f"{path}{''.join(lines[-1:])}: {error}") from None
 
 
-def used_by(config: Config) -> Record:
+def used_by(config: Config) -> dict[str, Plugin]:
     """Returns the source and code digest of each plug-in that the config chooses."""
     chosen = [("dataset", config.data.dataset), ("tower", config.model.video.kind)]
     chosen += [("head", config.model.head.kind)]
     chosen += [("loss", name) for name, ramp in config.loss.terms.items() if ramp.weight]
     return {
-        f"{kind}.{name}": {"source": _source(origin), "digest": _digest(origin)}
+        f"{kind}.{name}": Plugin(source=_source(origin), digest=_digest(origin))
         for kind, name in chosen
         if (origin := _registry(kind).origin(name))
     }
 
 
-def require(record: Mapping[str, Mapping[str, str]], run: Path, *kinds: str) -> None:
+def require(record: Mapping[str, Plugin], run: Path, *kinds: str) -> None:
     """Raises unless the run's plug-ins are loaded, as opening a run must not execute its code."""
     for part, stored in record.items():
         kind, name = part.split(".")
         if kind not in kinds:
             continue
         if (origin := _registry(kind).origin(name)) is None:
-            source = stored["source"]
+            source = stored.source
             remedy = (
                 f"Add --plugin={source}, or in Python import that file first."
                 if source.endswith(".py")
                 else "Install its package, or run the code that registers it first."
             )
             raise UserError(f"{run} needs the plug-in {kind} {name!r}, from {source}. {remedy}")
-        if _digest(origin) != stored["digest"]:
+        if _digest(origin) != stored.digest:
             log.warning("The code of the %s %r has changed since %s was trained.", kind, name, run)
 
 

@@ -23,6 +23,7 @@ from rcore_jax.experiments.config_files import load_config
 from rcore_jax.layers import attention, fused_attention
 from rcore_jax.losses import Pairs
 from rcore_jax.planning import noise, outline
+from rcore_jax.runs import writing
 from rcore_jax.runs.checkpoints import Checkpoints
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.progress import Progress
@@ -176,7 +177,10 @@ def run_folder(workdir: Path) -> Finding:
         workdir.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".doctor", ".", workdir) as scratch:
             run = RunFolder(Path(scratch))
-            with run.claimed(), contextlib.closing(Checkpoints(run.checkpoints)) as checkpoints:
+            with (
+                writing.locked(run),
+                contextlib.closing(Checkpoints(run.checkpoints)) as checkpoints,
+            ):
                 for step in 1, 2:
                     with files.staged(run.path) as stage:
                         files.write_json(stage / "metrics.json", step)

@@ -2,64 +2,106 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final, Literal, TypedDict
 
-BY_COMPONENT = "seen_by_component"
+# The rules that choose the best epoch on val: by the harmonic mean of seen and unseen accuracy, by
+# seen accuracy, or, for independent towers, each tower's own by its component's seen accuracy.
+Selection = Literal["harmonic_mean", "seen", "seen_by_component"]
+BY_COMPONENT: Final = "seen_by_component"
+
+
+class EpochRecord(TypedDict):
+    """One line of a run's history.
+
+    Attributes:
+        epoch: Its number, from 1.
+        step: The updates done by its end.
+        train: The mean of each loss and other scalar over its steps.
+        val: The validation metrics after it, or None if the run has no val split.
+    """
+
+    epoch: int
+    step: int
+    train: dict[str, float]
+    val: dict[str, Any] | None
 
 
 @dataclasses.dataclass
 class Progress:
+    """The steps done, the finished epochs, and the sums of the scalars of the epoch under way."""
+
     step: int = 0
-    history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    history: list[EpochRecord] = dataclasses.field(default_factory=list)
     epoch_sums: dict[str, float] = dataclasses.field(default_factory=dict)
-    select: str = "harmonic_mean"
+    select: Selection = "harmonic_mean"
 
     def add_step(self, scalars: Mapping[str, float]) -> None:
+        """Counts one update, and adds its losses to the sums that `end_epoch` will average."""
         self.step += 1
         for name, value in scalars.items():
             self.epoch_sums[name] = self.epoch_sums.get(name, 0.0) + value
 
-    def end_epoch(self, validation: dict[str, Any] | None) -> dict[str, Any]:
-        steps = self.step - (self.history[-1]["step"] if self.history else 0)
+    def end_epoch(self, validation: dict[str, Any] | None) -> EpochRecord:
+        """Adds the epoch that has just ended to the history, and returns its record."""
+        first_step = self.history[-1]["step"] if self.history else 0
+        steps = self.step - first_step
         means = {name: total / steps for name, total in sorted(self.epoch_sums.items())}
-        row = {"epoch": len(self.history) + 1, "step": self.step, "train": means, "val": validation}
-        self.history.append(row)
+        record = EpochRecord(
+            epoch=len(self.history) + 1, step=self.step, train=means, val=validation
+        )
+        self.history.append(record)
         self.epoch_sums = {}
-        return row
+        return record
 
     @property
-    def best(self) -> dict[str, Any] | None:
-        """The epoch with the highest validation H.M., or seen accuracy; of equals, the latest.
+    def best(self) -> EpochRecord | None:
+        """The best epoch by the rule `select`, and of equals the latest. None before the first.
 
-        Where each component has its own, the later of those.
+        Where each component has a best epoch of its own, it is the later of those.
         """
-        if own := self.best_by_component:
-            return max(own.values(), key=lambda row: row["epoch"])
-        return max(reversed(self.history), key=lambda row: _merit(row, self.select), default=None)
+        by_component = self.best_by_component
+        if by_component:
+            return max(by_component.values(), key=lambda record: record["epoch"])
+        latest_first = reversed(self.history)
+        return max(latest_first, key=lambda record: _merit(record, self.select), default=None)
 
     @property
-    def best_by_component(self) -> dict[str, dict[str, Any]]:
-        """With independent towers, the best epoch's row for `verb` and for `object`. Else empty."""
-        if self.select != BY_COMPONENT or not self.history or not self.history[0]["val"]:
+    def best_by_component(self) -> dict[str, EpochRecord]:
+        """With independent towers, the best epoch for `verb` and for `object`. Otherwise empty."""
+        is_validated = self.history and self.history[0]["val"]
+        if self.select != BY_COMPONENT or not is_validated:
             return {}
-        return {
-            name: max(
-                reversed(self.history), key=lambda row: row["val"]["open_world"]["seen"][name] or 0
-            )
-            for name in ("verb", "object")
-        }
+        return {component: self._best_for(component) for component in ("verb", "object")}
 
     @property
     def best_steps(self) -> set[int]:
-        return {row["step"] for row in [self.best, *self.best_by_component.values()] if row}
+        """The steps whose checkpoints hold the best weights, and so must be kept."""
+        steps = {record["step"] for record in self.best_by_component.values()}
+        if self.best:
+            steps.add(self.best["step"])
+        return steps
+
+    def _best_for(self, component: str) -> EpochRecord:
+        """Returns the last epoch in which the component had its best accuracy on seen pairs."""
+        latest_first = reversed(self.history)
+        return max(latest_first, key=lambda record: _accuracy(record, "seen", component))
 
 
-def _merit(row: Mapping[str, Any], select: str) -> tuple[float, float]:
-    """Ranks epochs. Where the harmonic mean is zero or undefined, the accuracies decide."""
-    if row["val"] is None:
-        return 0.0, 0.0
-    world = row["val"]["open_world"]
-    mean, seen, unseen = (
-        world[group]["composition"] or 0.0 for group in ("harmonic_mean", "seen", "unseen")
-    )
-    return (seen, 0.0) if select == "seen" else (mean, seen + unseen)
+def _merit(record: EpochRecord, select: Selection) -> tuple[float, float]:
+    """Returns a key by which better epochs sort higher: a score, and then a tie-breaker.
+
+    The harmonic mean is 0 whenever either accuracy is, so their sum breaks its ties.
+    """
+    seen = _accuracy(record, "seen", "composition")
+    if select == "seen":
+        return seen, 0.0
+    unseen = _accuracy(record, "unseen", "composition")
+    harmonic_mean = _accuracy(record, "harmonic_mean", "composition")
+    return harmonic_mean, seen + unseen
+
+
+def _accuracy(record: EpochRecord, group: str, component: str) -> float:
+    """Returns an epoch's open-world accuracy on val, or 0 where val has no such clips."""
+    if record["val"] is None:
+        return 0.0
+    return record["val"]["open_world"][group][component] or 0.0

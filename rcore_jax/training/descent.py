@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -20,18 +20,40 @@ from rcore_jax.experiments.methods import NO_CPR
 from rcore_jax.inference import inputs
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
+from rcore_jax.runs import writing
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.progress import Progress
 from rcore_jax.runs.state import TrainState
 from rcore_jax.training import compiling, hosts, resuming, starting
 from rcore_jax.training.callbacks import Callback
-from rcore_jax.training.learner import Learnt
+from rcore_jax.training.learner import FinalModel, Learnt
 from rcore_jax.training.loop import Loop, Outputs
 from rcore_jax.training.monitor import Monitor
 from rcore_jax.training.starting import ReadyRun
 from rcore_jax.training.step import Constants, Step
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedModel(FinalModel):
+    """The best epoch of a run by gradient descent. Only process 0 has a `monitor`."""
+
+    epoch: int
+    trainable: Weights
+    progress: Progress
+    monitor: Monitor | None
+
+    @contextlib.contextmanager
+    def stored_in(self, run: RunFolder) -> Iterator[RunFolder]:
+        with writing.replacing_with_epoch(run, self.epoch) as draft:
+            draft.write_history(self.progress.history)
+            draft.write_best_weights(self.trainable)
+            yield draft
+
+    def announce(self, metrics: dict[str, Any]) -> None:
+        if self.monitor:
+            self.monitor.end(self.progress.step, metrics)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +69,7 @@ class Descent:
 
     has_steps, required_splits = True, SPLITS
 
-    def learn(self, labels: Labels, run: RunFolder, **notes: Any) -> Learnt:
+    def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> TrainedModel:
         config = _without_cpr_on_one_object(self.config, labels)
         devices = Devices.all()
         _warn_of_surprises(config, labels)
@@ -55,17 +77,16 @@ class Descent:
         own_clips = len(devices.own_rows(config.train.batch_size))
         workers = inputs.of(config).loader_workers(own_clips, hosts.processes_here())
         loading = config_files.parse(config.model_dump(), {"data.workers": workers})
-        ready = starting.start_or_resume(config, labels, run, self.stack, notes)
+        ready = starting.start_or_resume(config, labels, run, self.stack, cross_validated)
         return self._run(config_files.with_sections(run.config, loading, ["data"]), ready, run)
 
     def learn_fold(self, labels: Labels, run: RunFolder) -> Learnt:
         with contextlib.ExitStack() as stack:
             learnt = Descent(self.config, (), stack).learn(labels, run)
-            with run.replaced(learnt.epoch) as draft:
-                learnt.write(draft)
-            return learnt
+            with learnt.stored_in(run):
+                return learnt
 
-    def _run(self, config: Config, ready: ReadyRun, run: RunFolder) -> Learnt:
+    def _run(self, config: Config, ready: ReadyRun, run: RunFolder) -> TrainedModel:
         devices, labels, splits = Devices.all(), ready.labels, ready.splits
         state = devices.replicate(hosts.leaders_arrays(ready.state))
         progress = Progress(**hosts.from_leader(lambda: dataclasses.asdict(ready.progress)))
@@ -112,16 +133,17 @@ class Descent:
         if outputs:
             best = outputs.checkpoints.best_trainable(progress, model)
 
-        def write(draft: RunFolder) -> None:
-            draft.write_history(progress.history)
-            draft.write_best_weights(best)
-
-        def announce(metrics: dict[str, Any]) -> None:
-            monitor.end(progress.step, metrics)
-
         assert progress.best
         weights = devices.replicate(hosts.leaders_arrays(best)) | frozen
-        return Learnt(evaluator, weights, progress.best["epoch"], write, announce)
+        return TrainedModel(
+            evaluator=evaluator,
+            weights=weights,
+            epoch=progress.best["epoch"],
+            frozen=None,
+            trainable=best,
+            progress=progress,
+            monitor=outputs.monitor if outputs else None,
+        )
 
 
 def _without_cpr_on_one_object(config: Config, labels: Labels) -> Config:

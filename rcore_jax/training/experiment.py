@@ -26,7 +26,7 @@ from rcore_jax.training import crossvalidation, evaluating, hosts, resuming, sta
 from rcore_jax.training.callbacks import Callback
 from rcore_jax.training.descent import Descent
 from rcore_jax.training.fitting import Fitting
-from rcore_jax.training.learner import Learner, Learnt
+from rcore_jax.training.learner import FinalModel, Learner
 
 FOLDS = 5
 
@@ -119,8 +119,8 @@ def _checked(
                 "with gcsfuse, and give the path of the mount."
             )
     run = RunFolder(Path(workdir).expanduser().resolve())
-    config = resuming.with_its_schedule(resuming.with_its_towers(config, run), run)
-    # A run that an earlier release began goes on, even if its parts would now be refused.
+    config = resuming.as_begun(config, run)
+    # A run that has begun goes on with the parts that it has.
     if not run.has_begun:
         parts.check(config)
     compilation_cache.enable(config.data)
@@ -147,7 +147,7 @@ def _learner(config: Config, callbacks: Sequence[Callback]) -> Iterator[Learner]
 
 
 def _keep(
-    learnt: Learnt,
+    learnt: FinalModel,
     publish: Callable[[RunFolder], dict[str, Any]],
     run: RunFolder,
     rows: Rows | None,
@@ -157,8 +157,7 @@ def _keep(
     write_frame_model = uncut.learn(learnt, folds)
 
     def write() -> dict[str, Any]:
-        with run.replaced(learnt.epoch) as draft:
-            learnt.write(draft)
+        with learnt.stored_in(run) as draft:
             write_frame_model(draft)
             if rows is not None:
                 draft.write_rows(as_cells(rows))

@@ -1,8 +1,9 @@
 """Learning in closed form: frozen features from the cache, and one fit of the head."""
 
 import contextlib
+import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,13 +21,40 @@ from rcore_jax.experiments import building
 from rcore_jax.heads.closed_form import ClosedFormHead, Fit
 from rcore_jax.inference import features, inputs
 from rcore_jax.inference.evaluator import Evaluator
+from rcore_jax.models.recogniser import Weights
+from rcore_jax.runs import writing
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.manifest import Manifest
 from rcore_jax.towers import text_embeddings
 from rcore_jax.training.callbacks import Callback
-from rcore_jax.training.learner import Learnt
+from rcore_jax.training.learner import FinalModel, Learnt
 from rcore_jax.training.monitor import Monitor
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class FittedModel(FinalModel):
+    """A head that was fitted in closed form, with the manifest of the run that is to hold it."""
+
+    frozen: Weights
+    fit: Fit
+    manifest: Manifest
+    events: Path
+    callbacks: Sequence[Callback]
+
+    @contextlib.contextmanager
+    def stored_in(self, run: RunFolder) -> Iterator[RunFolder]:
+        with writing.replacing_with_fit(run) as draft:
+            writing.start(draft, self.manifest, self.evaluator.labels, self.frozen)
+            draft.write_embeddings(self.fit.embeddings)
+            draft.write_best_weights(self.fit.weights)
+            yield draft
+
+    def announce(self, metrics: dict[str, Any]) -> None:
+        monitor = Monitor(self.events, self.manifest.config, 0, 1, self.callbacks)
+        with contextlib.closing(monitor):
+            monitor.end(0, metrics)
 
 
 class Fitting:
@@ -42,12 +70,13 @@ class Fitting:
         self._config, self._callbacks, self._stack = config, callbacks, stack
         self._embed_texts = text_embeddings.reader(config)
 
-    def learn(self, labels: Labels, run: RunFolder, **notes: Any) -> Learnt:
+    def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> FittedModel:
         config = self._config
-        self._stack.enter_context(run.claimed())
+        self._stack.enter_context(writing.locked(run))
+        earlier = None
         if run.is_finished or run.has_begun:
             _refuse_to_replace_another_model(config, run)
-            notes["stays_light"] = run.stays_light
+            earlier = run.manifest
         self._architecture, towers = building.load(config, labels.vocabulary)
         clips = [clip for clip in labels.clips if clip.split]
         records, skipped = features.cached(self._architecture, towers, clips, config)
@@ -60,22 +89,29 @@ class Fitting:
         chosen = ", ".join(f"{name} {value:.2f}" for name, value in fit.chosen.items())
         log.info("Fitted on %d clips. Chosen within them: %s", len(fit.embeddings), chosen)
 
-        if described := labels.descriptions():
-            notes["descriptions"] = digest(sorted(described.items()))
         evaluator = learnt.evaluator
-        architecture, notes["chosen"] = evaluator.model.architecture, fit.chosen
-
-        def write(draft: RunFolder) -> None:
-            draft.start(config, architecture, labels, towers, prior=fit.prior, **notes)
-            draft.write_embeddings(fit.embeddings)
-            draft.write_best_weights(fit.weights)
-
-        def announce(metrics: dict[str, Any]) -> None:
-            with contextlib.closing(Monitor(run.events, config, 0, 1, self._callbacks)) as monitor:
-                monitor.end(0, metrics)
-
+        descriptions = labels.descriptions()
+        manifest = Manifest.new(config, evaluator.model.architecture, labels).updated(
+            prior=fit.prior,
+            chosen=fit.chosen,
+            descriptions=digest(sorted(descriptions.items())) if descriptions else None,
+            cross_validated=cross_validated,
+        )
+        if earlier:
+            manifest = manifest.updated(
+                kept_fields=earlier.kept_fields, kept_fields_if=earlier.kept_fields_if
+            )
         self._towers = evaluator.devices.place_frozen(towers, config.train)
-        return Learnt(evaluator, fit.weights | self._towers, None, write, announce, towers)
+        return FittedModel(
+            evaluator=evaluator,
+            weights=fit.weights | self._towers,
+            epoch=None,
+            frozen=towers,
+            fit=fit,
+            manifest=manifest,
+            events=run.events,
+            callbacks=self._callbacks,
+        )
 
     def learn_fold(self, labels: Labels, run: RunFolder) -> Learnt:
         """After `learn`, which must have been given these clips."""

@@ -1,7 +1,8 @@
 """What the two ways of learning have in common: step by step, and in closed form."""
 
+import abc
+import contextlib
 import dataclasses
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from input_pipeline.labels import Labels
@@ -12,19 +13,33 @@ from rcore_jax.runs.folder import RunFolder
 
 @dataclasses.dataclass(frozen=True)
 class Learnt:
-    """A model on its devices, which its run's folder does not hold yet.
-
-    `write` stores it in the draft that `RunFolder.replaced` yields. `announce` passes its test
-    metrics to the callbacks and TensorBoard. Only process 0 calls either. `frozen` are the frozen
-    weights as the run stores them, if they are at hand.
-    """
+    """A model's weights on their devices, and what evaluates it on the splits of its labels."""
 
     evaluator: Evaluator
     weights: Weights
-    epoch: int | None = None
-    write: Callable[[RunFolder], None] = lambda draft: None
-    announce: Callable[[dict[str, Any]], None] = lambda metrics: None
-    frozen: Weights | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class FinalModel(Learnt, abc.ABC):
+    """The model that a run is to keep, which its folder does not hold yet.
+
+    Only process 0 stores it and announces it. `frozen` are its frozen weights as the run stores
+    them, if they are still in memory, so that they need not be read again.
+    """
+
+    epoch: int | None
+    frozen: Weights | None
+
+    @abc.abstractmethod
+    def stored_in(self, run: RunFolder) -> contextlib.AbstractContextManager[RunFolder]:
+        """Opens a draft of `run` that holds this model, for the caller to add its results to.
+
+        The draft replaces the run's files together when the block ends, and only if it succeeds.
+        """
+
+    @abc.abstractmethod
+    def announce(self, metrics: dict[str, Any]) -> None:
+        """Passes the model's test metrics to the callbacks and to TensorBoard."""
 
 
 class Learner(Protocol):
@@ -38,8 +53,11 @@ class Learner(Protocol):
     def required_splits(self) -> tuple[str, ...]:
         """The splits that its labels must have."""
 
-    def learn(self, labels: Labels, run: RunFolder, **notes: Any) -> Learnt:
-        """Claims `run`, and learns from the train split. The `notes` are for its manifest."""
+    def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> FinalModel:
+        """Locks `run`, and learns its model from the train split.
+
+        `cross_validated` records that the run's results will be those of its folds.
+        """
 
     def learn_fold(self, labels: Labels, run: RunFolder) -> Learnt:
-        """The same for a model that need not be kept. It may use `run` to resume."""
+        """Learns a model that is only to be tested. It may keep checkpoints in `run`, to resume."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from rcore_jax.core.config import Config, flatten
 from rcore_jax.evaluation import headline
+from rcore_jax.runs.progress import EpochRecord
 from rcore_jax.training.callbacks import Callback, Event
 from rcore_jax.training.tensorboard import EventWriter
 
@@ -48,7 +49,7 @@ class Monitor:
             log.info("%s  %s clips/s  %s left", line, shown, datetime.timedelta(seconds=int(left)))
         self._emit("step", step, {"train": scalars})
 
-    def validation(self, row: Mapping[str, Any], is_best: bool, seconds: float) -> None:
+    def validation(self, row: EpochRecord, is_best: bool, seconds: float) -> None:
         self._validation_seconds += seconds
         if row["val"] is None:
             return

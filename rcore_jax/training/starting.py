@@ -14,8 +14,10 @@ from rcore_jax.devices import Devices
 from rcore_jax.experiments import building, parts
 from rcore_jax.inference import inputs
 from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.runs import writing
 from rcore_jax.runs.checkpoints import Checkpoints
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.manifest import Manifest
 from rcore_jax.runs.progress import BY_COMPONENT, Progress
 from rcore_jax.runs.state import TrainState
 from rcore_jax.training import hosts, resuming, transfer
@@ -47,15 +49,17 @@ def start_or_resume(
     labels: Labels,
     run: RunFolder,
     stack: contextlib.ExitStack,
-    notes: Mapping[str, Any],
+    cross_validated: bool,
 ) -> ReadyRun:
     """Caches the clips, and starts `run` or loads its latest checkpoint.
 
-    The folder's lock and the checkpoints close with `stack`. A new manifest gets the `notes`.
+    The folder's lock and the checkpoints close with `stack`. A new manifest records
+    `cross_validated`.
     Afterwards use `run.config`, which has any fields that the run inherited.
     """
     return hosts.leader_first(
-        lambda: _lead(config, labels, run, stack, notes), lambda: _follow(config, labels, run)
+        lambda: _lead(config, labels, run, stack, cross_validated),
+        lambda: _follow(config, labels, run),
     )
 
 
@@ -64,17 +68,17 @@ def _lead(
     labels: Labels,
     run: RunFolder,
     stack: contextlib.ExitStack,
-    notes: Mapping[str, Any],
+    cross_validated: bool,
 ) -> ReadyRun:
-    stack.enter_context(run.claimed())
+    stack.enter_context(writing.locked(run))
     checkpoints = stack.enter_context(contextlib.closing(Checkpoints(run.checkpoints)))
     if checkpoints.latest_step is None:
-        labels, splits, state = _start(config, labels, run, notes)
-        progress = Progress(select=run.manifest["select"])
+        labels, splits, state = _start(config, labels, run, cross_validated)
+        progress = Progress(select=run.manifest.select)
     else:
-        config, notes = resuming.continued(config, run, Devices.all())
+        config = resuming.continued(config, run, Devices.all())
         labels, splits = _prepare_again(config, labels, run)
-        run.resume(config, labels, **notes)
+        resuming.record(config, labels, run)
         log.info("Resuming %s from step %d", run.path, checkpoints.latest_step)
         state, progress = checkpoints.state(), checkpoints.progress()
     run.write_history(progress.history)
@@ -93,9 +97,13 @@ def _follow(config: Config, labels: Labels, run: RunFolder) -> ReadyRun:
 
 
 def _start(
-    config: Config, labels: Labels, run: RunFolder, notes: Mapping[str, Any]
+    config: Config, labels: Labels, run: RunFolder, cross_validated: bool
 ) -> tuple[Labels, Any, TrainState]:
-    run.refuse_to_start_over()
+    if run.is_finished:
+        raise UserError(
+            f"{run.path} holds a finished model, and no checkpoint to resume from. "
+            "Choose another --workdir."
+        )
     parts.check(config)
     # A model that does not load is refused before the long preparation.
     model, weights = initial_model(config, labels)
@@ -107,10 +115,13 @@ def _start(
     (trainable, frozen), parent = model.partition(weights), None
     if config.model.start_from:
         config, parent = transfer.as_built(config, model.architecture), transfer.parent_of(config)
-    notes = {**notes, **resuming.clips_per_pass(config, Devices.all())}
+    manifest = Manifest.new(config, model.architecture, labels).updated(
+        cross_validated=cross_validated,
+        clips_per_pass=resuming.clips_per_pass(config, Devices.all()),
+    )
     if config.train.select == "seen" and len(set(map(model.owner, trainable))) > 1:
-        notes["select"] = BY_COMPONENT
-    run.start(config, model.architecture, labels, frozen, parent, **notes)
+        manifest = manifest.updated(select=BY_COMPONENT)
+    writing.start(run, manifest, labels, frozen, parent)
     return labels, splits, TrainState.initial(trainable)
 
 

@@ -51,13 +51,13 @@ def start_from(
     run, head = parent_of(config), HEADS[config.model.head.kind]
     source, known = run.architecture, run.vocabulary
     video = video_tower(config, source, run.path)
-    weights = resampled(run.best_weights()[0] | run.frozen_weights(), source.video, video)
+    weights = resampled(run.best_weights().trainable | run.frozen_weights(), source.video, video)
     same_names = (vocabulary.verbs, vocabulary.objects) == (known.verbs, known.objects)
     labels: LabelSpec = head.classes(vocabulary, extras)
     if head.embeds_labels:
         labels = source.labels if source.labels.reads_names else TableSpec.of(vocabulary)
     if labels.reads_names and not same_names:
-        asked, own = (run.pinned(each).model.labels for each in (config, run.config))
+        asked, own = (run.manifest.pinned(each).model.labels for each in (config, run.config))
         reading = asked.model_copy(update={"tokenizer": asked.tokenizer or own.tokenizer})
         labels, weights = labels.with_names(vocabulary, weights, reading)
     if not same_names or labels != source.labels:

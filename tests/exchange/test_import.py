@@ -135,7 +135,7 @@ def test_a_wrapped_checkpoint_with_tensors_to_spare(tmp_path, capsys):
     warning, *listed = capsys.readouterr().err.partition("warning: The model")[2].splitlines()
     assert "were left out" in warning
     assert [line.strip() for line in listed] == names
-    assert RunFolder(tmp_path / "model").manifest["unused_tensors"] == names
+    assert RunFolder(tmp_path / "model").manifest.unused_tensors == tuple(names)
     commands.call("export", f"--model={tmp_path / 'model'}", f"--out={tmp_path / 'out'}")
     assert_identical(safetensors.numpy.load_file(tmp_path / "out/model.safetensors"), state)
 

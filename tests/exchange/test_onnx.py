@@ -24,7 +24,9 @@ from rcore_jax.exchange import card, onnx_graph
 from rcore_jax.experiments import building, plugins
 from rcore_jax.experiments.config_files import load_config
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.runs import stored_results, writing
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.manifest import Manifest
 from tests import commands, numbered_videos
 from tests.experiments.test_parts import SYSTEMS
 from tests.experiments.test_plugins import EXAMPLES, PACKAGE, TWIN
@@ -50,8 +52,8 @@ def write_seeded_run(folder, config):
     }
     trainable, frozen = model.partition(weights | pretrained)
     run = RunFolder(folder)
-    with run.claimed():
-        run.start(config, architecture, labels, frozen)
+    with writing.locked(run):
+        writing.start(run, Manifest.new(config, architecture, labels), labels, frozen)
         run.write_best_weights(trainable)
     return folder
 
@@ -91,7 +93,7 @@ def assert_as_in_jax(run, out):
     pair = scores.pair + ~folder.vocabulary.seen * np.log(share / (1 - share)) / scores.scale
     expected = {"verb": scores.verb, "object": scores.object, "pair": pair}
     expected["probability"] = jax.nn.softmax(scores.scale * pair, (1, 2))
-    if temperature := folder.temperature():
+    if temperature := stored_results.temperature(folder):
         expected["confidence"] = jax.nn.softmax(scores.scale * pair / temperature, (1, 2))
     expected |= dict(zip(("target", "tool"), scores.extras, strict=False))
     assert not np.allclose(scores.pair[0], scores.pair[1], 0, 3e-4), "the clips make no difference"
@@ -211,7 +213,7 @@ def test_large_weights_lie_beside_the_graph_and_go_with_it(exported, tmp_path, m
     assert "model.onnx would be out of date. Add --onnx" in commands.refusal(*words)
 
     monkeypatch.setattr(onnx_graph, "MOST_BYTES_INSIDE", 1000)
-    monkeypatch.setattr(RunFolder, "temperature", lambda _: 0.25)
+    monkeypatch.setattr(stored_results, "temperature", lambda _: 0.25)
     commands.call(*words, "--onnx")
     assert "`model.onnx.data`, which holds its weights" in (out / "README.md").read_text()
     assert (out / "model.onnx").stat().st_size < (earlier / "model.onnx").stat().st_size
@@ -262,7 +264,8 @@ def test_the_card_says_how_a_fitted_model_was_made_and_tested(exported, monkeypa
     text = (out / "README.md").read_text()
     assert "in closed form" in text
     assert not re.search("TORC|all folds|only the middle", text)
-    monkeypatch.setattr(RunFolder, "is_cross_validated", True)
+    manifest = RunFolder(run).manifest.updated(cross_validated=True)
+    monkeypatch.setattr(RunFolder, "manifest", manifest)
     description = json.loads((out / "model.json").read_text())
     assert "learnt from all the clips" in card.render(RunFolder(run), description, set())
 

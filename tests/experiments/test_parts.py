@@ -257,7 +257,7 @@ def test_independent_towers_and_c2c_over_them(fields, small_set, tmp_path, monke
     solo = train_resume_and_export(
         "demo:independent", fields, tmp_path / "solo", video, monkeypatch
     )
-    assert RunFolder(solo).settings()["train.select"] == "seen_by_component"
+    assert RunFolder(solo).manifest.settings()["train.select"] == "seen_by_component"
     fields |= {"model.start_from": solo, "train.epochs": 1}
     # Unlike the demo, `custom` asks for a frozen tower with adapters.
     words = commands.training(tmp_path / "again", fields, "custom:independent")

@@ -122,7 +122,7 @@ def test_a_tower_and_a_dataset_from_an_installed_package(small_fields, small_set
     run, env = tmp_path / "run", {"PYTHONPATH": str(tmp_path)}
     commands.succeed(*commands.training(run, fields), env=env)
     assert commands.final_weights(run)["video.mix.kernel"].shape == (3 * 16 * 16, 12)
-    assert RunFolder(run).plugins.keys() == {"dataset.listed", "tower.flat"}
+    assert RunFolder(run).manifest.plugins.keys() == {"dataset.listed", "tower.flat"}
     assert "are within" in commands.succeed("export", f"--model={run}", f"--out={run}/out", env=env)
     assert "plug-in dataset 'listed'" in commands.refusal("evaluate", f"--model={run}")
 

@@ -192,7 +192,7 @@ def test_collectives_are_read_from_a_program():
 
 
 def chosen(workdir):
-    return RunFolder(workdir).manifest["step"]
+    return RunFolder(workdir).manifest.step
 
 
 def test_training_takes_more_passes_to_fit_and_learns_the_same(

@@ -113,8 +113,9 @@ def test_new_names_are_read_by_the_runs_own_text_tower(
 
 
 def test_a_text_tower_that_moved_with_its_run_keeps_its_relative_name(light_run, tmp_path):
-    manifest = RunFolder(light_run).manifest | {"pretrained": {"siglip": "/gone/siglip"}}
+    manifest = RunFolder(light_run).manifest.model_dump(mode="json")
+    manifest |= {"pretrained": {"siglip": "/gone/siglip"}}
     manifest["config"]["model"]["video"]["pretrained"] = "siglip"
     Path(tmp_path, "config.json").write_text(json.dumps(manifest))
     run = RunFolder(tmp_path)
-    assert run.pinned(run.config).model.video.pretrained == "siglip"
+    assert run.manifest.pinned(run.config).model.video.pretrained == "siglip"

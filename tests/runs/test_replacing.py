@@ -13,6 +13,7 @@ from input_pipeline import files
 from rcore_jax.evaluation.results import Results
 from rcore_jax.exchange import card
 from rcore_jax.report import pages
+from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.training.fitting import Fitting
 from tests import commands
@@ -71,10 +72,10 @@ def test_a_run_keeps_its_model_until_its_further_epochs_are_tested(
         patch.setattr(pages, "report", FULL_DISK)
         assert "No space" in commands.refusal(*words)
     assert contents(run) | {"config.json": 0} == contents(small_run) | {"config.json": 0}
-    assert RunFolder(run).metrics() == commands.metrics(small_run)
+    assert stored_results.metrics(RunFolder(run)) == commands.metrics(small_run)
     commands.call(*words)
     assert len(commands.history(run)) == 4
-    assert RunFolder(run).metrics()["provenance"]["settings"]["extended_from"] == [3]
+    assert stored_results.metrics(RunFolder(run))["provenance"]["settings"]["extended_from"] == [3]
 
 
 def test_a_failed_import_can_be_tried_again(small_set, tmp_path, monkeypatch):

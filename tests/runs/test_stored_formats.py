@@ -78,23 +78,23 @@ def test_an_unfinished_run_resumes_to_the_end_that_its_release_reached(name, tmp
         tolerance = 1e-3 if key.endswith("qkv_bias") else 1e-4
         np.testing.assert_allclose(weights.pop(key), weight, 0, tolerance, err_msg=key)
     assert not weights
-    assert RunFolder(run).settings()["train.select"] == RunFolder(run).config.train.select
+    assert RunFolder(run).manifest.settings()["train.select"] == RunFolder(run).config.train.select
 
 
 def test_a_run_of_version_1_keeps_its_exact_masks(tmp_path):
     run = RunFolder(DATA / "stored/v1/run")
     asked = parse(run.config.model_dump(), {"cpr.mixing.mask_resolution": 8})
-    assert resuming.continued(asked, run, Devices.first())[0].cpr.mixing.mask_resolution is None
+    assert resuming.as_begun(asked, run).cpr.mixing.mask_resolution is None
 
 
 def test_an_earlier_run_of_custom_keeps_its_label_set_and_schedule(caplog):
     run = RunFolder(DATA / "stored/v2/unfinished/clip/run")
     today = {"cpr.label_space": "seen", "train.scale_schedule": True, "train.warmup_epochs": 0.3}
     asked = parse(run.config.model_dump(), today)
-    assert resuming.with_its_schedule(asked, run) == run.config
+    assert resuming.as_begun(asked, run) == run.config
     assert "keeps cpr.label_space=expanded, train.warmup_epochs=" in caplog.text
     for typed in today | {"cpr.label_space": "all"}, {"cpr.label_space": "seen"}:
-        asked = resuming.with_its_schedule(parse(run.config.model_dump(), typed), run)
+        asked = resuming.as_begun(parse(run.config.model_dump(), typed), run)
         with pytest.raises(UserError, match="label_space was 'expanded'"):
             resuming.continued(asked, run, Devices.first())
 

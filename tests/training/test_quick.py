@@ -14,6 +14,7 @@ from input_pipeline import video
 from input_pipeline.clips import Source
 from input_pipeline.labels import read_labels
 from input_pipeline.video import transforms
+from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
 from tests import commands, numbered_videos
 
@@ -169,7 +170,7 @@ def test_the_papers_head_trains_on_the_same_cached_features(
     assert "Preparing" not in capsys.readouterr().err
     first, last = commands.history(run)
     assert last["train"]["loss"] < first["train"]["loss"]
-    assert RunFolder(run).metrics()["provenance"]["folds"] == 2
+    assert stored_results.metrics(RunFolder(run))["provenance"]["folds"] == 2
 
     fold = RunFolder(run / "folds/0")
     row = predictions(run)[0]

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from input_pipeline import datasets
 from rcore_jax.core.config import flatten
 from rcore_jax.devices import Devices
 from rcore_jax.experiments.config_files import load_config, parse
@@ -144,12 +145,13 @@ def test_more_epochs_do_not_stretch_a_schedule_that_has_run(small_run, tmp_path)
     run, devices = RunFolder(shutil.copytree(small_run, tmp_path / "run")), Devices.first()
     run.note(config=parse(run.config.model_dump(), {"train.scale_schedule": True}).model_dump())
     stretched = parse(run.config.model_dump(), {"torc.end_epoch": 4})
-    assert resuming.with_its_schedule(stretched, run) == stretched
+    assert resuming.as_begun(stretched, run) == stretched
     longer = parse(stretched.model_dump(), {"train.epochs": 6})
-    config, notes = resuming.continued(resuming.with_its_schedule(longer, run), run, devices)
+    config = resuming.continued(resuming.as_begun(longer, run), run, devices)
     assert (config.train.epochs, config.torc.end_epoch) == (6, 2)
-    run.note(config=config.model_dump(), **notes)
-    assert resuming.with_its_schedule(longer, run) == config
+    resuming.record(config, datasets.read(config.data), run)
+    assert run.manifest.extended_from == (3,)
+    assert resuming.as_begun(longer, run) == config
 
 
 def test_independent_components_each_keep_their_own_best_epoch(tmp_path):
