@@ -24,11 +24,14 @@ from rcore_jax.runs.folder import RunFolder
 
 # A method with one field changed.
 _CHANGED: dict[str, tuple[str, dict[str, Any]]] = {
-    "cosine": ("rcore", {"torc.terms": "cosine"}),
-    **{f"{s}_labels": ("rcore", {"cpr.label_space": s}) for s in ("all", "per_clip", "seen")},
-    **{f"{m}_gain": (m, {"model.head.motion_gain": 8}) for m in ("shared", "independent")},
+    "groups_of_32": ("rcore", {"cpr.group_size": 32}),
+    "groups_of_3": ("rcore", {"cpr.group_size": 3}),
+    "groups_of_1": ("rcore", {"cpr.group_size": 1}),
+    "seen_labels": ("rcore", {"cpr.label_space": "seen"}),
+    "shared_gain": ("shared", {"model.head.motion_gain": 8}),
+    "independent_gain": ("independent", {"model.head.motion_gain": 8}),
 }
-_VARIANTS = "c2c", "no_cpr", "no_torc", "rcore", "no_margin", "shared", "independent", *_CHANGED
+_VARIANTS = "c2c", "no_cpr", "rcore", "best", "shared", "independent", *_CHANGED
 _GROUPS = {
     "all verbs": {*scenes.VERBS},
     "moving": {*scenes.VERBS} - {*STATIC_VERBS},

@@ -2,7 +2,7 @@
 
 import bisect
 import contextlib
-import functools
+import copy
 import itertools
 import logging
 import math
@@ -55,6 +55,8 @@ def training_batches(
         group_size: The consecutive rows that form one of CPR's groups, if not the whole batch.
     """
     order = grain.MapDataset.range(len(training_set.verbs)).seed(seed).shuffle().repeat()
+    # Grain seeds a generator for each place in the stream, and reuses it once the call returns.
+    draws = order.random_map(lambda index, rng: (index, copy.deepcopy(rng)))
     own_rows = rows or range(batch_size)
     mixing = training_set.mixing
     never_mixed = training_set.with_probability(0)
@@ -72,9 +74,8 @@ def training_batches(
         first_place = step * batch_size
         for row in own_rows:
             next_row = _next_in_group(row, group_size or batch_size, batch_size)
-            example = functools.partial(source.example, neighbour=order[first_place + next_row])
-            # Grain gives each place in the stream its own random generator.
-            yield order.random_map(example)[first_place + row]
+            index, rng = draws[first_place + row]
+            yield source.example(index, rng, neighbour=order[first_place + next_row])
 
     def batch(step: int) -> Any:
         return _collate(examples(step), len(own_rows))
