@@ -16,8 +16,8 @@ from jaxtyping import Int
 
 from benchmarks.output import Row, show
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.evaluation import ranking
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation import metrics, ranking
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.outcomes import harmonic_mean
 from rcore_jax.evaluation.summaries import summarise
 
@@ -77,7 +77,7 @@ def measure(name: str, clips: int, per_recording: int, seeds: int) -> Row:
         (evaluation, recordings), (twin, _) = (
             simulate(model, clips, per_recording, rng) for _ in range(2)
         )
-        judged = evaluation.composition(recordings)
+        judged = metrics.composition(evaluation, recordings)
         for metric, interval in judged["intervals"].items():
             if interval and metric in truths:
                 tally[metric] += interval[0] <= 100 * truths[metric] <= interval[1]

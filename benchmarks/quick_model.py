@@ -13,9 +13,8 @@ from input_pipeline.clips import Clip
 from input_pipeline.labels import Labels, read_labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.core.config import Config
-from rcore_jax.core.prior import on_unseen
 from rcore_jax.evaluation import score_files
-from rcore_jax.evaluation.folds import Tests
+from rcore_jax.evaluation.folds import EvaluatedFolds
 from rcore_jax.experiments import building
 from rcore_jax.inference import features
 from rcore_jax.models.recogniser import Recogniser
@@ -52,10 +51,11 @@ class QuickModel:
         verb, object_ = (
             x @ weights[f"head.{n}.kernel"] + weights[f"head.{n}.bias"] for n in ("verb", "object")
         )
-        bias = on_unseen(fit.prior.bias(1) * as_shipped, vocabulary.seen)
+        prior = fit.prior if as_shipped else fit.prior.as_fitted()
+        bias = prior.offsets(vocabulary.seen, logit_scale=1)
         return verb[..., None] + object_[:, None] + weights["head.prior"] + bias
 
-    def tested(self, folds: Sequence[Labels], **arguments: Any) -> Tests:
+    def tested(self, folds: Sequence[Labels], **arguments: Any) -> EvaluatedFolds:
         """Each fold's evaluation and its test clips. The `arguments` are those of `logits`."""
         results = []
         for fold in folds:

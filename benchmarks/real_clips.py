@@ -24,10 +24,12 @@ from input_pipeline.clips import Clip
 from input_pipeline.labels import Labels, read_labels
 from rcore_jax import load_config
 from rcore_jax.core.config import Config
+from rcore_jax.core.prior import PairPrior
 from rcore_jax.devices import compilation_cache
-from rcore_jax.evaluation import headline, results
-from rcore_jax.evaluation.folds import Tests, pool_with_plain
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation import headline, metrics_json
+from rcore_jax.evaluation.assessment import Assessment
+from rcore_jax.evaluation.evaluation import Evaluation
+from rcore_jax.evaluation.folds import EvaluatedFolds, pool_assessments
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.training.crossvalidation import made_folds
 from rcore_jax.training.descent import Descent
@@ -128,12 +130,17 @@ def _trained(config: Config, folds: Sequence[Labels]) -> Iterator[tuple[Evaluati
     for fold in folds:
         with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
             learnt = Descent(config, (), stack).learn(fold, RunFolder(Path(scratch)))
-            yield learnt.evaluator.evaluate(learnt.weights, "test"), fold.split("test")
+            yield learnt.evaluator.evaluate(learnt.weights, "test").main, fold.split("test")
 
 
-def _metrics(labels: Labels, crossed: Tests, plain: Tests) -> dict[str, Any]:
-    pooled = pool_with_plain(crossed, plain, labels, None)
-    return results.metrics_with_provenance(pooled, None, labels, "test", {})
+def _metrics(labels: Labels, crossed: EvaluatedFolds, plain: EvaluatedFolds) -> dict[str, Any]:
+    pooled = pool_assessments(
+        [(Assessment.of(evaluation), clips) for evaluation, clips in crossed],
+        [(Assessment.of(evaluation), clips) for evaluation, clips in plain],
+        labels,
+        PairPrior(),
+    )
+    return metrics_json.build(pooled, None, labels, "test", {})
 
 
 def _row(system: str, runs: Sequence[dict[str, Any]], paths: dict[str, str] = _FIGURES) -> Row:

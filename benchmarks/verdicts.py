@@ -23,7 +23,7 @@ from jaxtyping import Bool, Float
 from benchmarks.output import Row, show
 from input_pipeline.clips import Clip, Source
 from input_pipeline.labels import Labels
-from rcore_jax.evaluation import bootstrap, score_files
+from rcore_jax.evaluation import bootstrap, metrics, score_files
 from rcore_jax.evaluation.folds import pool
 from rcore_jax.probe import regression
 from rcore_jax.training.crossvalidation import made_folds
@@ -108,9 +108,8 @@ def verdict(grid: Grid, model: str, seed: int) -> str:
         scores = score(splits == "train", splits == "test")
         tests.append((score_files.evaluate(scores, fold, "test"), fold.split("test")))
     pooled = pool(tests, labels)
-    return pooled.composition(bootstrap.recordings_of(pooled.clips(labels, "test")))["verdict"][
-        "kind"
-    ]
+    tested_in = bootstrap.recordings_of(pooled.clips(labels, "test"))
+    return metrics.composition(pooled, tested_in)["verdict"]["kind"]
 
 
 def measure(grid: str, model: str, seeds: int) -> Row:

@@ -1,58 +1,69 @@
-"""What a model would get, in percent, without watching the clip or without reading its verb."""
+"""Blind baselines: what a model would get without watching a clip, or without reading its verb."""
 
 import collections
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from input_pipeline.labels.vocabulary import Vocabulary
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.outcomes import Outcomes, harmonic_mean, percent
 
+# In percent, or None where there are no such clips.
 Accuracies = dict[str, float | None]
 
 
-def guessing(
-    outcomes: Outcomes, vocabulary: Vocabulary, folds: Int[np.ndarray, " N"]
-) -> Accuracies:
-    """Accuracy without watching. On `unseen` clips, that of naming any pair at random.
+def guessing(evaluation: Evaluation) -> Accuracies:
+    """Returns the accuracies to be had without watching.
 
-    On `seen` ones, that of the model's own answers dealt out at random, if it is higher: a model
-    that always names a common pair gains nothing by it. `commonest_pair` is the seen accuracy of
-    always naming the commonest training pair.
+    On `unseen` clips, that is the accuracy of naming a pair at random. On `seen` ones, it is that
+    of the model's own answers in a random order, if it is higher, so that a model gains nothing by
+    always naming a common pair. `commonest_pair` is the seen accuracy of always naming the
+    commonest training pair.
     """
-    is_seen, by_chance = outcomes.is_seen, 100 / vocabulary.seen.size
-    on_seen = percent(_dealt(outcomes, folds)[is_seen])
+    outcomes, vocabulary = evaluation.outcomes, evaluation.vocabulary
+    by_chance = 100 / vocabulary.seen.size
+    permuted = percent(_accuracy_if_permuted(outcomes, evaluation.fold_numbers)[outcomes.is_seen])
     return {
-        "seen": None if on_seen is None else max(on_seen, by_chance),
-        "unseen": None if is_seen.all() else by_chance,
-        "commonest_pair": percent(outcomes.truth[is_seen] == vocabulary.train_counts.argmax()),
+        "seen": None if permuted is None else max(permuted, by_chance),
+        "unseen": None if outcomes.is_seen.all() else by_chance,
+        "commonest_pair": percent(outcomes.seen.truth == vocabulary.train_counts.argmax()),
     }
 
 
-def object_only(
-    outcomes: Outcomes,
-    habitual: Int[np.ndarray, " N"],
-    vocabulary: Vocabulary,
-    folds: Int[np.ndarray, " N"],
-) -> Accuracies:
-    """Seen, unseen and H.M., each by the better of two ways that never read a clip's verb.
+def object_only(evaluation: Evaluation) -> Accuracies:
+    """Returns seen and unseen accuracy and H.M., each by the better of two verb-blind baselines.
 
-    One gives the `habitual` answers, which are `Summaries.object_only`. The other deals the model's
-    answers out at random among the clips of each object.
+    One keeps the object that the model names, with the verb that it favours for that object on
+    average. The other permutes the model's answers among the clips of each object and fold.
     """
-    objects, ways = len(vocabulary.objects), []
-    for right in (
-        habitual == outcomes.truth,
-        _dealt(outcomes, folds * objects + outcomes.truth % objects),
-    ):
-        seen, unseen = (percent(right[outcomes.is_seen == side]) for side in (True, False))
-        ways.append((seen, unseen, harmonic_mean(seen, unseen)))
-    best = (None if None in both else max(both) for both in zip(*ways, strict=True))
-    return dict(zip(("seen", "unseen", "harmonic_mean"), best, strict=True))
+    outcomes = evaluation.outcomes
+    object_count = len(evaluation.vocabulary.objects)
+    fold_and_object = evaluation.fold_numbers * object_count + outcomes.truth % object_count
+    favoured = _accuracies(outcomes, evaluation.summaries.object_only == outcomes.truth)
+    permuted = _accuracies(outcomes, _accuracy_if_permuted(outcomes, fold_and_object))
+
+    best: Accuracies = {}
+    for name in favoured:
+        first, second = favoured[name], permuted[name]
+        best[name] = None if first is None or second is None else max(first, second)
+    return best
 
 
-def _dealt(outcomes: Outcomes, groups: Int[np.ndarray, " N"]) -> Float[np.ndarray, " N"]:
-    """Each clip's chance of being right, if it gets the answer to any clip of its group."""
+def _accuracies(outcomes: Outcomes, right: Float[np.ndarray, " N"]) -> Accuracies:
+    """Returns the means of `right` over the seen and the unseen clips, and their H.M."""
+    seen = percent(right[outcomes.is_seen])
+    unseen = percent(right[~outcomes.is_seen])
+    return {"seen": seen, "unseen": unseen, "harmonic_mean": harmonic_mean(seen, unseen)}
+
+
+def _accuracy_if_permuted(
+    outcomes: Outcomes, groups: Int[np.ndarray, " N"]
+) -> Float[np.ndarray, " N"]:
+    """Returns each clip's chance of being right if it got the answer of a random clip of its group.
+
+    That is the share of the group's answers that name the clip's true pair.
+    """
     answers = collections.Counter(zip(groups.tolist(), outcomes.predicted.tolist(), strict=True))
-    fitting = [answers[key] for key in zip(groups.tolist(), outcomes.truth.tolist(), strict=True)]
-    return fitting / np.bincount(groups)[groups]
+    wanted = zip(groups.tolist(), outcomes.truth.tolist(), strict=True)
+    matching = np.array([answers[group, pair] for group, pair in wanted])
+    return matching / np.bincount(groups)[groups]

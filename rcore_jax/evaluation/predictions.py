@@ -11,19 +11,8 @@ from jaxtyping import Bool, Int
 
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.confidence import ANSWERS, NO_PAIR
-from rcore_jax.evaluation.metrics import Evaluation
-
-_COLUMNS = (
-    *("id", "verb", "object", "seen", "predicted_verb", "predicted_object", "correct"),
-    *("probability", "label_probability"),
-    *(
-        f"{name}_{place}"
-        for place in range(2, ANSWERS + 1)
-        for name in ("verb", "object", "probability")
-    ),
-    "recording",
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,49 +24,88 @@ class Predictions:
     recordings: Int[np.ndarray, " N"]
 
     def first(self, rows: int) -> Self:
-        return type(self)(*(column[:rows] for column in vars(self).values()))
+        return type(self)(self.is_seen[:rows], self.right[:rows], self.recordings[:rows])
 
 
-def read(path: Path, clips: int) -> Predictions:
-    """Reads a file that must have so many rows. A clip that names no recording is its own."""
+def read(path: Path, expected_rows: int) -> Predictions:
+    """Reads a `predictions.csv`, and refuses one that is missing, garbled or of another length.
+
+    Recordings are numbered. A clip that names no recording counts as one of its own.
+    """
+    problem = f"{path} is missing, or has been edited. Evaluate that model again."
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            found = list(csv.DictReader(file))
-        is_seen, right = (np.array([r[key] == "1" for r in found]) for key in ("seen", "correct"))
-        keys = [row.get("recording") or f"\n{row['id']}" for row in found]
+            table = list(csv.DictReader(file))
+        is_seen = np.array([row["seen"] == "1" for row in table])
+        right = np.array([row["correct"] == "1" for row in table])
+        # The line break keeps a clip's id apart from a recording of the same name.
+        recordings = [row.get("recording") or f"\n{row['id']}" for row in table]
     except (FileNotFoundError, KeyError, UnicodeError, csv.Error):
-        keys = []
-    if len(keys) != clips:
-        raise UserError(f"{path} is missing, or has been edited. Evaluate that model again.")
-    return Predictions(is_seen, right, np.unique(keys, return_inverse=True)[1])
+        raise UserError(problem) from None
+    if len(table) != expected_rows:
+        raise UserError(problem)
+    _, numbers = np.unique(recordings, return_inverse=True)
+    return Predictions(is_seen, right, numbers)
 
 
-def rows(evaluation: Evaluation, labels: Labels, split: str) -> Iterator[Sequence[object]]:
-    """The file's header and rows. Folds add `fold`, and a shipped prior adds its answers."""
+def rows(assessment: Assessment, labels: Labels, split: str) -> Iterator[Sequence[object]]:
+    """Yields the header of `predictions.csv`, and then a row for each test of a clip.
+
+    A cross-validation adds the column `fold`. If the model is shipped with another prior than that
+    of these answers, its shipped answers are added too.
+    """
+    evaluation = assessment.main
     outcomes, confidence = evaluation.outcomes, evaluation.summaries.confidence
-    clips, names, right = (
-        evaluation.clips(labels, split),
-        evaluation.vocabulary.names,
-        outcomes.right,
-    )
+    names, right = evaluation.vocabulary.names, outcomes.right
+
     further: dict[str, Sequence[object]] = {}
     if evaluation.folds:
         further["fold"] = evaluation.fold_numbers.tolist()
-    if shipped := evaluation.shipped:
-        answers = [*map(names, shipped.outcomes.predicted)]
-        if not shipped.withholds_pairs:
-            row_of = {c.identity: row for row, c in enumerate(shipped.clips(labels, split))}
-            answers = [answers[row_of[clip.identity]] for clip in clips]
-        further["shipped_verb"], further["shipped_object"] = zip(*answers, strict=True)
-    yield *_COLUMNS, *further
-    for i, clip in enumerate(clips):
-        best, *others = map(rounded, confidence.probabilities[i])
-        row: list[object] = [clip.id, clip.verb, clip.object, int(outcomes.is_seen[i])]
-        row += [*names(outcomes.predicted[i]), int(right[i]), best, rounded(confidence.label[i])]
-        for pair, probability in zip(confidence.pairs[i, 1:], others, strict=True):
-            row += ["", "", ""] if pair == NO_PAIR else [*names(pair), probability]
-        yield [*row, clip.recording or "", *(column[i] for column in further.values())]
+    if assessment.shipped is not evaluation:
+        answers = _shipped_answers(assessment, labels, split)
+        further["shipped_verb"] = [verb for verb, _ in answers]
+        further["shipped_object"] = [object_ for _, object_ in answers]
+
+    yield _header() + list(further)
+    for index, clip in enumerate(evaluation.clips(labels, split)):
+        row: list[object] = [clip.id, clip.verb, clip.object, int(outcomes.is_seen[index])]
+        row += names(outcomes.predicted[index])
+        row.append(int(right[index]))
+        row.append(rounded(confidence.probabilities[index, 0]))
+        row.append(rounded(confidence.label[index]))
+        for place in range(1, ANSWERS):
+            pair = confidence.pairs[index, place]
+            if pair == NO_PAIR:
+                row += ["", "", ""]
+            else:
+                row += names(pair)
+                row.append(rounded(confidence.probabilities[index, place]))
+        row.append(clip.recording or "")
+        row += [column[index] for column in further.values()]
+        yield row
 
 
 def rounded(probability: float) -> float:
+    """Returns a probability to four significant digits, which keeps CSV files short."""
     return float(f"{probability:.4g}")
+
+
+def _header() -> list[str]:
+    columns = ["id", "verb", "object", "seen", "predicted_verb", "predicted_object", "correct"]
+    columns += ["probability", "label_probability"]
+    for place in range(2, ANSWERS + 1):
+        columns += [f"verb_{place}", f"object_{place}", f"probability_{place}"]
+    columns.append("recording")
+    return columns
+
+
+def _shipped_answers(assessment: Assessment, labels: Labels, split: str) -> list[tuple[str, str]]:
+    """Returns the shipped model's verb and object for each row of the main evaluation."""
+    shipped = assessment.shipped
+    answers = [shipped.vocabulary.names(pair) for pair in shipped.outcomes.predicted]
+    if shipped.withholds_pairs:
+        return answers
+    # The shipped model was tested on folds of its own, which have each clip once.
+    identities = [clip.identity for clip in shipped.clips(labels, split)]
+    by_clip = dict(zip(identities, answers, strict=True))
+    return [by_clip[clip.identity] for clip in assessment.main.clips(labels, split)]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import Labels
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.summaries import summarise
 
 _SCORES_PER_BLOCK = 2**21

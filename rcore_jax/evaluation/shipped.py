@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Int
 
 from rcore_jax.evaluation.bootstrap import Resamples
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.outcomes import percent
 
 
 def expected_accuracy(
     shipped: Evaluation, recordings: Int[np.ndarray, " N"], unseen_share: float | None
 ) -> dict[str, Any]:
-    """The figures of `shipped` in `metrics.json`, beside two baselines that are blind to the verb.
+    """Returns `shipped` of `metrics.json`: an accuracy, and two baselines that ignore the verb.
 
     Args:
         shipped: The model at the prior that it is shipped with.
@@ -22,15 +22,18 @@ def expected_accuracy(
         unseen_share: How much the unseen clips count, since a split that holds pairs out has more
             of them than new footage does. None counts every clip alike.
     """
-    outcomes, is_seen = shipped.outcomes, shipped.outcomes.is_seen
+    outcomes = shipped.outcomes
+    is_seen = outcomes.is_seen
     if unseen_share is None or is_seen.all() or not is_seen.any():
-        unseen_share, weights = float((~is_seen).mean()), None
-        as_one = dataclasses.replace(outcomes, is_seen=np.ones_like(is_seen))
-        interval = Resamples.of(as_one, recordings).interval_of(lambda seen, _: 100 * seen)
+        unseen_share = float((~is_seen).mean())
+        weights = None
+        # With every clip in the seen group, the interval of that group is the interval of all.
+        as_one_group = dataclasses.replace(outcomes, is_seen=np.ones_like(is_seen))
+        interval = Resamples.of(as_one_group, recordings).interval_of(lambda seen, _: 100 * seen)
     else:
-        weights = np.where(
-            is_seen, (1 - unseen_share) / is_seen.sum(), unseen_share / (~is_seen).sum()
-        )
+        seen_weight = (1 - unseen_share) / is_seen.sum()
+        unseen_weight = unseen_share / (~is_seen).sum()
+        weights = np.where(is_seen, seen_weight, unseen_weight)
         interval = Resamples.of(outcomes, recordings).interval_of(
             lambda seen, unseen: 100 * (seen + unseen_share * (unseen - seen))
         )
@@ -39,7 +42,7 @@ def expected_accuracy(
         return 100 * float(np.average(predicted == outcomes.truth, weights=weights))
 
     return {
-        "new_share": shipped.new_share,
+        "new_share": shipped.prior.new_share,
         "accuracy": accuracy(outcomes.predicted),
         "interval": interval,
         "commonest_pair": accuracy(shipped.vocabulary.train_counts.argmax()),
@@ -52,9 +55,11 @@ def expected_accuracy(
 
 
 def _with_usual_verbs(evaluation: Evaluation) -> Int[np.ndarray, " N"]:
-    """The object that the model names, with that object's commonest verb in training."""
-    count, predicted = len(evaluation.vocabulary.objects), []
-    for vocabulary, rows in evaluation.parts():
-        objects = evaluation.outcomes.predicted[rows] % count
-        predicted.append(vocabulary.train_counts.argmax(axis=0)[objects] * count + objects)
-    return np.concatenate(predicted)
+    """Returns a baseline's pairs: the model's object, with its commonest verb in training."""
+    object_count = len(evaluation.vocabulary.objects)
+    pairs = []
+    for vocabulary, rows in evaluation.rows_by_model():
+        objects = evaluation.outcomes.predicted[rows] % object_count
+        verbs = vocabulary.train_counts.argmax(axis=0)[objects]
+        pairs.append(verbs * object_count + objects)
+    return np.concatenate(pairs)

@@ -11,7 +11,7 @@ from jaxtyping import UInt8
 
 from input_pipeline.errors import UserError
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.core.prior import PairPrior, on_unseen
+from rcore_jax.core.prior import PairPrior
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.weights.keys import Tensors
 
@@ -34,8 +34,8 @@ class Probe:
         forward = jax.jit(Recogniser.forward, static_argnums=0)
         scores = jax.device_get(forward(model, weights, clips))
         head = model.architecture.head
-        bias = PairPrior(**description["prior"]).bias(head.logit_scale)
-        pair = scores.pair + on_unseen(bias, Vocabulary.from_json(description).seen)
+        prior = PairPrior(**description["prior"])
+        pair = scores.pair + prior.offsets(Vocabulary.from_json(description).seen, head.logit_scale)
         expected = {"verb": scores.verb, "object": scores.object, "pair": pair}
         scales = {"probability": head.logit_scale}
         if temperature := description["temperature"]:

@@ -1,16 +1,16 @@
 """Runs a model over every clip of a split, and keeps a few numbers per clip."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy
 from jaxtyping import Array, Float, Int, UInt8
 from tqdm import tqdm
 
@@ -21,21 +21,49 @@ from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.loading import loader
 from input_pipeline.loading.feature_set import FeatureRecords, FeaturesInMemory
 from rcore_jax.core.config import Config
-from rcore_jax.core.prior import PairPrior, on_unseen
+from rcore_jax.core.prior import PairPrior
 from rcore_jax.core.scores import LabelEmbeddings
 from rcore_jax.devices import Devices
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.assessment import Assessment
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.summaries import Summariser, ranks
 from rcore_jax.evaluation.temporal import OrderProbes
 from rcore_jax.models.recogniser import Recogniser, Weights
 
 
+class _Probes(NamedTuple):
+    """The best pairs for reordered frames, and the cosine of the verb feature with its reverse.
+
+    What a model cannot give is None.
+    """
+
+    shuffled: Int[Array, " B"] | None
+    reversed: Int[Array, " B"] | None
+    reverse_cosine: Float[Array, " B"] | None
+
+
+class _Outputs(NamedTuple):
+    """What the model gives for a batch. `components` is empty without a target or a tool head."""
+
+    pair: Float[Array, "B V O"]
+    probes: _Probes
+    components: list[Float[Array, "B C"]]
+
+
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
-    """Evaluates a model on the splits of `labels`. `vocabulary` says what it trained on.
+    """Evaluates a model on the splits of `labels`.
 
-    `prior` is the one that the model is shipped with. Composition is judged without it, so the
-    metrics are taken `at_even_share` if that is True, or if it is None and some clips are unseen.
+    Attributes:
+        model: The network, without its weights.
+        devices: Where it runs.
+        config: The sizes of batches, and how clips are loaded.
+        vocabulary: What the model trained on.
+        labels: The clips.
+        records: Each split's frames or cached features.
+        prior: The prior on unseen pairs that the model is shipped with.
+        leads_with_shipped: Whether the main metrics are taken at that prior, and not on the head's
+            own scores. By default they are if no clip of the split is unseen.
     """
 
     model: Recogniser
@@ -45,73 +73,111 @@ class Evaluator:
     labels: Labels
     records: Mapping[str, Records | FeatureRecords | FeaturesInMemory]
     prior: PairPrior
-    at_even_share: bool | None = None
+    leads_with_shipped: bool | None = None
+
+    @property
+    def logit_scale(self) -> float:
+        return self.model.architecture.head.logit_scale
 
     def evaluate(
         self, weights: Weights, split: str, keep: Float[np.ndarray, "N V O"] | None = None
-    ) -> Evaluation:
-        """Scores every clip of the split. The scores as shipped also go into `keep`, if given."""
-        vocabulary, architecture = self.vocabulary, self.model.architecture
-        truth, scale = (
-            vocabulary.pair_indices(self.labels.split(split)),
-            architecture.head.logit_scale,
-        )
+    ) -> Assessment:
+        """Scores every clip of the split once, and judges the scores with and without the prior.
+
+        The scores as shipped also go into `keep`, if it is given.
+        """
+        if not self.prior.bias(self.logit_scale):
+            (only,) = self._at_priors(weights, split, [self.prior], keep)
+            return Assessment.of(only)
+
+        leads_with_shipped = self.leads_with_shipped
+        if leads_with_shipped is None:
+            leads_with_shipped = bool(self.vocabulary.seen.flat[self._truth(split)].all())
+        as_fitted = self.prior.as_fitted()
+        if leads_with_shipped:
+            shipped, composition = self._at_priors(weights, split, [self.prior, as_fitted], keep)
+        else:
+            composition, shipped = self._at_priors(weights, split, [as_fitted, self.prior], keep)
+        return Assessment(shipped, composition, leads_with_shipped)
+
+    def evaluate_at(self, prior: PairPrior, weights: Weights, split: str) -> Evaluation:
+        """Scores every clip of the split, and judges the scores at another prior."""
+        (evaluation,) = self._at_priors(weights, split, [prior])
+        return evaluation
+
+    def _truth(self, split: str) -> Int[np.ndarray, " N"]:
+        return self.vocabulary.pair_indices(self.labels.split(split))
+
+    def _at_priors(
+        self,
+        weights: Weights,
+        split: str,
+        priors: Sequence[PairPrior],
+        keep: Float[np.ndarray, "N V O"] | None = None,
+    ) -> list[Evaluation]:
+        """Returns an evaluation for each prior. Only the first has order probes and components."""
+        vocabulary, architecture, scale = self.vocabulary, self.model.architecture, self.logit_scale
+        truth = self._truth(split)
+        verbs, objects = np.divmod(truth, len(vocabulary.objects))
         extras = self.labels.extra_indices(split, architecture.extra_names)
-        own_truths = np.column_stack([*np.divmod(truth, len(vocabulary.objects)), extras])
+        component_truths = np.column_stack([verbs, objects, extras])
 
-        shipped_bias = self.prior.bias(scale)
-        has_unseen = not vocabulary.seen.flat[truth].all()
-        is_even = has_unseen if self.at_even_share is None else self.at_even_share
-        grids = {bias: on_unseen(bias, vocabulary.seen) for bias in (0.0, shipped_bias)}
         occurring = vocabulary.occurring(self.labels.clips)
-        summarisers = {
-            bias: Summariser(truth, vocabulary, occurring, scale=scale) for bias in grids
-        }
+        summarisers = [Summariser(truth, vocabulary, occurring, scale=scale) for _ in priors]
+        offsets = [prior.offsets(vocabulary.seen, scale) for prior in priors]
         probes = []
-        batches = self._batches(weights, split, grids[0.0 if is_even else shipped_bias])
-        for rows, (scores, probe, components) in batches:
-            probes.append((probe, _ranks(components, own_truths[rows])))
-            for bias, summariser in summarisers.items():
-                summariser.add(scores + grids[bias])
+        component_ranks = collections.defaultdict(list)
+        for rows, outputs in self._batches(weights, split, offsets[0]):
+            scores = np.asarray(outputs.pair)
+            for summariser, offset in zip(summarisers, offsets, strict=True):
+                summariser.add(scores + offset)
             if keep is not None:
-                keep[rows] = scores + grids[shipped_bias]
+                keep[rows] = scores + self.prior.offsets(vocabulary.seen, scale)
+            probes.append(outputs.probes)
+            named = zip(architecture.tower_of, outputs.components, strict=False)
+            for column, (name, component) in enumerate(named):
+                own_truth = component_truths[rows, column]
+                component_ranks[name].append(ranks(np.asarray(component), own_truth))
 
-        joined, own_ranks = jax.tree.map(lambda *parts: np.concatenate(parts), *probes)
-        order = OrderProbes(**joined, verb_groups=datasets.verb_groups(self.config.data.dataset))
-        shipped = Evaluation(
-            vocabulary, summarisers[shipped_bias].summaries(), new_share=self.prior.new_share
+        evaluations = [
+            Evaluation(vocabulary, summariser.summaries(), prior)
+            for summariser, prior in zip(summarisers, priors, strict=True)
+        ]
+        evaluations[0] = dataclasses.replace(
+            evaluations[0],
+            probes=self._order_probes(probes),
+            component_ranks={name: np.concatenate(each) for name, each in component_ranks.items()},
         )
-        main = shipped
-        if shipped_bias:
-            own_share = float(scipy.special.expit(self.prior.fitted_log_odds))
-            even = Evaluation(vocabulary, summarisers[0.0].summaries(), new_share=own_share)
-            main = replace(even, shipped=shipped) if is_even else replace(shipped, even=even)
-        by_component = dict(zip(architecture.tower_of, own_ranks, strict=False))
-        return replace(
-            main, probes=order if self.model.can_reorder else None, component_ranks=by_component
-        )
+        return evaluations
+
+    def _order_probes(self, batches: Sequence[_Probes]) -> OrderProbes | None:
+        """Joins the batches' probes. None if the model's frames cannot be reordered."""
+        if not self.model.can_reorder:
+            return None
+        joined = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+        verb_groups = datasets.verb_groups(self.config.data.dataset)
+        return OrderProbes(joined.shuffled, joined.reversed, joined.reverse_cosine, verb_groups)
 
     def _batches(
-        self, weights: Weights, split: str, bias: Float[np.ndarray, "V O"]
-    ) -> Iterator[tuple[slice, Any]]:
-        """Every clip exactly once, in order. The devices work one batch ahead of the caller."""
-        train, data, clips = self.config.train, self.config.data, len(self.records[split])
-        share = min(train.device_batch_size, -(-train.batch_size // self.devices.count))
-        size = self.devices.count * share
+        self, weights: Weights, split: str, offsets: Float[np.ndarray, "V O"]
+    ) -> Iterator[tuple[slice, _Outputs]]:
+        """Yields the rows and the outputs of each batch: every clip exactly once, in order.
+
+        The devices work one batch ahead of the caller. `offsets` are added to the scores of
+        reordered frames only, of which just the best pair comes back.
+        """
+        train, data, devices = self.config.train, self.config.data, self.devices
+        clips = len(self.records[split])
+        per_device = min(train.device_batch_size, math.ceil(train.batch_size / devices.count))
+        size = devices.count * per_device
+        own_rows = np.array(devices.own_rows(size))
+        # A clip's shuffled order depends only on its row. The last batch is padded past the end.
         orders = np.random.default_rng(0).random((clips + size, data.frames)).argsort(axis=1)
-        embed_labels, score = _jitted(self.model, self.devices.replicated)
-        labels, bias = embed_labels(weights), self.devices.replicate(bias)
-        own = np.array(self.devices.own_rows(size))
-        batches = loader.evaluation_batches(self.records[split], size, data, own).__iter__()
-        in_flight: list[tuple[int, Any]] = []
 
-        def finished() -> tuple[slice, Any]:
-            start, outputs = in_flight.pop(0)
-            bar.update(count := min(size, clips - start))
-            return slice(start, start + count), jax.tree.map(
-                lambda x: np.asarray(x)[:count], outputs
-            )
-
+        embed_labels, score = _jitted(self.model, devices.replicated)
+        labels = embed_labels(weights)
+        offsets = devices.replicate(offsets)
+        batches = iter(loader.evaluation_batches(self.records[split], size, data, own_rows))
         bar = tqdm(
             desc=split,
             total=clips,
@@ -120,58 +186,61 @@ class Evaluator:
             leave=False,
             delay=3,
         )
+        in_flight: collections.deque[tuple[slice, _Outputs]] = collections.deque()
         with contextlib.closing(batches), bar:
             for start, batch in zip(range(0, clips, size), batches, strict=True):
-                inputs = self.devices.shard((batch, orders[start + own]))
-                in_flight.append((start, score(weights, labels, bias, *inputs)))
+                frames, order = devices.shard((batch, orders[start + own_rows]))
+                rows = slice(start, min(start + size, clips))
+                in_flight.append((rows, score(weights, labels, offsets, frames, order)))
                 if len(in_flight) > 1:
-                    yield finished()
-            yield finished()
+                    yield _fetched(in_flight.popleft(), bar)
+            yield _fetched(in_flight.popleft(), bar)
+
+
+def _fetched(batch: tuple[slice, _Outputs], bar: tqdm) -> tuple[slice, _Outputs]:
+    """Waits for a batch's outputs, drops those of its padding, and advances the progress bar."""
+    rows, outputs = batch
+    count = rows.stop - rows.start
+    bar.update(count)
+    return rows, jax.tree.map(lambda values: np.asarray(values)[:count], outputs)
 
 
 @functools.lru_cache(maxsize=2)
-def _jitted(model: Recogniser, sharding: jax.NamedSharding) -> tuple[Callable[..., Any], ...]:
-    """The compiled label embedding and scoring, kept so that all folds compile once."""
-    functions = model.embed_labels, functools.partial(_score_and_probe, model)
-    return tuple(jax.jit(function, out_shardings=sharding) for function in functions)
+def _jitted(
+    model: Recogniser, sharding: jax.NamedSharding
+) -> tuple[Callable[[Weights], LabelEmbeddings | None], Callable[..., _Outputs]]:
+    """Returns the compiled label embedding and scoring, kept so that all folds compile once."""
+    embed_labels = jax.jit(model.embed_labels, out_shardings=sharding)
+    score = jax.jit(functools.partial(_score_and_probe, model), out_shardings=sharding)
+    return embed_labels, score
 
 
 def _score_and_probe(
     model: Recogniser,
     weights: Weights,
     labels: LabelEmbeddings | None,
-    bias: Float[Array, "V O"],
+    offsets: Float[Array, "V O"],
     clips: UInt8[Array, "B T R R 3"],
     order: Int[Array, "B T"],
-) -> tuple[Float[Array, "B V O"], dict[str, Array | None], list[Float[Array, "B C"]]]:
+) -> _Outputs:
+    """Scores the clips, and answers again with their frames in `order` and backwards."""
     features = model.features(weights, clips)
 
     def best_pair(frames: Int[Array, "B T"]) -> Int[Array, " B"]:
         reordered = model.reordered(weights, clips, features, frames)
-        pairs = model.score(weights, reordered, labels).pair + bias
-        return pairs.reshape(len(clips), -1).argmax(axis=1)
+        pairs = model.score(weights, reordered, labels).pair + offsets
+        return pairs.reshape(len(order), -1).argmax(axis=1)
 
-    backwards = jnp.broadcast_to(jnp.arange(order.shape[1])[::-1], order.shape)
     shuffled = reversed_ = None
     if model.can_reorder:
+        backwards = jnp.broadcast_to(jnp.arange(order.shape[1])[::-1], order.shape)
         shuffled, reversed_ = jax.lax.map(best_pair, jnp.stack([order, backwards]))
-    scores, probe = (
-        model.score(weights, features, labels),
-        model.probe_order(weights, features, labels, order),
-    )
-    probes = {
-        "shuffled": shuffled,
-        "reversed": reversed_,
-        "reverse_cosine": probe.reverse_cosine if probe else None,
-    }
-    return (
-        scores.pair,
-        probes,
-        [scores.verb, scores.object, *scores.extras] if scores.extras else [],
-    )
+    probe = model.probe_order(weights, features, labels, order)
+    probes = _Probes(shuffled, reversed_, probe.reverse_cosine if probe else None)
 
-
-def _ranks(
-    components: list[Float[np.ndarray, "B C"]], truths: Int[np.ndarray, "B components"]
-) -> list[Float[np.ndarray, " B"]]:
-    return [ranks(scores, truth) for scores, truth in zip(components, truths.T, strict=False)]
+    scores = model.score(weights, features, labels)
+    components = []
+    if scores.extras:
+        components = [scores.verb, scores.object]
+        components += scores.extras
+    return _Outputs(scores.pair, probes, components)

@@ -12,7 +12,8 @@ from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from input_pipeline.labels.rows import Rows
 from input_pipeline.settings import ReadingSettings
-from rcore_jax.evaluation import results, score_files
+from rcore_jax.evaluation import metrics_json, results, score_files
+from rcore_jax.evaluation.assessment import Assessment
 
 
 def score(
@@ -46,12 +47,14 @@ def score(
     if folder:
         results.refuse_to_overwrite_a_run(folder)
     labelled = read_labels(labels, videos, ReadingSettings.model_validate(reading or {}))
-    validation = None if val is None else score_files.evaluate(val, labelled, "val")
-    evaluation = score_files.evaluate(test, labelled, "test", scale)
+    validation = None
+    if val is not None:
+        validation = Assessment.of(score_files.evaluate(val, labelled, "val"))
+    assessment = Assessment.of(score_files.evaluate(test, labelled, "test", scale))
     labelled.warn_of_oddities()
     origin = {"scores": str(test) if isinstance(test, str | os.PathLike) else None}
     if folder is None:
-        return results.metrics_with_provenance(evaluation, validation, labelled, "test", origin)
+        return metrics_json.build(assessment, validation, labelled, "test", origin)
     from rcore_jax.report.publishing import publish
 
-    return publish(folder, evaluation, validation, labelled, "test", origin)
+    return publish(folder, assessment, validation, labelled, "test", origin)

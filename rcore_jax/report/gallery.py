@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from input_pipeline.clips import Clip, Source
 from input_pipeline.labels import Labels
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.report import films
 
@@ -30,10 +30,10 @@ class Tests:
     sure: Float[np.ndarray, " N"]
 
     @classmethod
-    def to_show(cls, evaluation: Evaluation, labels: Labels, split: str) -> Self:
+    def to_show(cls, assessment: Assessment, labels: Labels, split: str) -> Self:
         """The tests of seen pairs by the shipped model, and of unseen ones as they are judged."""
         clips, outcomes, sure = list[Clip](), [], []
-        for is_seen, part in (True, evaluation.shipped or evaluation), (False, evaluation):
+        for is_seen, part in (True, assessment.shipped), (False, assessment.main):
             rows = part.outcomes.is_seen == is_seen
             clips += itertools.compress(part.clips(labels, split), rows)
             outcomes.append(part.outcomes.where(rows))

@@ -11,11 +11,11 @@ import jinja2
 from input_pipeline.labels import Labels
 from input_pipeline.names import pair_name
 from input_pipeline.settings import MixingSettings
-from rcore_jax.evaluation import headline
+from rcore_jax.evaluation import headline, support
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.comparison import System
 from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.label_checks import Doubt
-from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.evaluation.results import Results
 from rcore_jax.evaluation.scarce_pairs import ENOUGH_CLIPS
@@ -31,7 +31,7 @@ _DOUBTS = 8
 
 def report(
     results: Results,
-    evaluation: Evaluation,
+    assessment: Assessment,
     labels: Labels,
     doubts: Sequence[Doubt],
     name: str,
@@ -39,9 +39,10 @@ def report(
     mixing: MixingSettings | None = None,
     explain: Explain | None = None,
 ) -> str:
+    evaluation = assessment.main
     metrics, outcomes, vocabulary = results.metrics, evaluation.outcomes, evaluation.vocabulary
     clips = evaluation.clips(labels, metrics["provenance"]["split"])
-    tests = Tests.to_show(evaluation, labels, metrics["provenance"]["split"])
+    tests = Tests.to_show(assessment, labels, metrics["provenance"]["split"])
     doubts = [doubt for doubt in doubts if not doubt.is_systematic][:_DOUBTS]
 
     def pair_of(names: dict[str, Any]) -> int:
@@ -74,7 +75,7 @@ def report(
         confusions=grids.verb_confusions(outcomes, vocabulary),
         curves=charts.learning_curves(history, metrics["provenance"].get("epoch")),
         trade_off=charts.trade_off(evaluation.summaries, metrics),
-        support=charts.support_against_accuracy(evaluation.unseen_pairs()),
+        support=charts.support_against_accuracy(support.unseen_pairs(evaluation)),
         explained=explanations,
         mixes=list(films.mixes(labels, mixing)) if mixing else [],
     )

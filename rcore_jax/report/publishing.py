@@ -8,18 +8,18 @@ from input_pipeline import files
 from input_pipeline.labels import Labels
 from input_pipeline.labels.tables import write_results
 from input_pipeline.settings import MixingSettings
-from rcore_jax.evaluation import label_checks, predictions, results
+from rcore_jax.evaluation import label_checks, metrics_json, predictions, results
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.comparison import System
 from rcore_jax.evaluation.explanations import Explain
-from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.report import pages, tables, typesetting
 
 
 def publish(
     folder: Path,
-    evaluation: Evaluation,
-    validation: Evaluation | None,
+    assessment: Assessment,
+    validation: Assessment | None,
     labels: Labels,
     split: str,
     origin: Mapping[str, Any],
@@ -34,7 +34,7 @@ def publish(
 
     Args:
         folder: Made if need be. Its other files are left alone.
-        evaluation: A model on one split, or the result of `evaluation.folds.pool`.
+        assessment: A model on one split, or the pooled folds of a cross-validation.
         validation: The same model on val, which tunes the bias on unseen pairs.
         labels: Every clip. The evaluated ones are those of `split`, or those of the folds.
         split: `train`, `val` or `test`. Give `test` for pooled folds.
@@ -47,17 +47,17 @@ def publish(
             raise `UserError` for a clip that cannot be read.
         timeline: The cross-validated scores of the model's timelines, if it has any.
     """
-    metrics = results.metrics_with_provenance(evaluation, validation, labels, split, origin)
+    metrics = metrics_json.build(assessment, validation, labels, split, origin)
     metrics |= {"timeline": timeline} if timeline else {}
     # A prior that all but rules unseen pairs out says nothing of their labels.
-    judge = evaluation.as_in_use()
+    judge = assessment.for_probabilities
     reads_unseen = metrics["verdict"]["kind"] == "composes"
     doubts = label_checks.doubts(judge, judge.clips(labels, split), labels, reads_unseen)
     name = name or folder.resolve().name
     result = results.Results(folder, metrics)
-    page = pages.report(result, evaluation, labels, doubts, name, history, mixing, explanations)
+    page = pages.report(result, assessment, labels, doubts, name, history, mixing, explanations)
     with files.staged(folder) as scratch:
-        write_results(scratch / "predictions.csv", predictions.rows(evaluation, labels, split))
+        write_results(scratch / "predictions.csv", predictions.rows(assessment, labels, split))
         write_results(scratch / "labels_to_check.csv", label_checks.rows(doubts))
         files.write_json(scratch / "metrics.json", metrics)
         files.write_text(scratch / "report.html", page)

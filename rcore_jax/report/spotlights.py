@@ -10,8 +10,8 @@ from jaxtyping import Float, UInt8
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.explanations import Explain
-from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.report import films
 
 _FRAMES = 8

@@ -1,4 +1,4 @@
-"""One model for each fold, to test every clip; and one on all clips, to keep."""
+"""Cross-validation: one model for each fold, to test every clip, and one on all clips, to keep."""
 
 import dataclasses
 import itertools
@@ -13,11 +13,14 @@ from input_pipeline.splits.folds import CrossedFolds, FoldMasks
 from input_pipeline.splits.given_folds import with_the_clips_of
 from input_pipeline.splits.holding_out import pair_of
 from rcore_jax.core.config import Config
+from rcore_jax.evaluation import fold_biases
+from rcore_jax.evaluation.assessment import Assessment, CalibratedFolds
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.explanations import Explanation
-from rcore_jax.evaluation.folds import pool_with_plain
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.folds import pool, pool_assessments
 from rcore_jax.inference import occlusion
-from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.inference.evaluator import Evaluator
+from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
 from rcore_jax.runs import trained_clips
 from rcore_jax.runs.folder import RunFolder
@@ -27,13 +30,13 @@ log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Tested:
-    """One fold's labels, its model without the frozen weights, and how that did."""
+class _TestedFold:
+    """One fold's labels, its model without the frozen weights that all share, and how that did."""
 
-    fold: Labels
-    model: Recogniser
+    labels: Labels
+    evaluator: Evaluator
     trainable: Weights
-    evaluation: Evaluation
+    assessment: Assessment
 
 
 def run_folds(
@@ -55,29 +58,24 @@ def run_folds(
     else:
         crossed, plain = [with_the_clips_of(labels, fold) for fold in folds], []
 
-    has_unseen = any(not f.vocabulary.seen.flat[f.pair_indices("test")].all() for f in crossed)
-    tested = []
-    for number, fold in enumerate(every := crossed + plain):
-        learnt = learner.learn_fold(fold, _folder(run, number, fold))
-        is_even = has_unseen and number < len(crossed)
-        evaluator = dataclasses.replace(learnt.evaluator, at_even_share=is_even)
-        model, evaluation = evaluator.model, evaluator.evaluate(learnt.weights, "test")
-        tested.append(_Tested(fold, model, model.partition(learnt.weights)[0], evaluation))
-        if learner.has_steps or (number + 1) % 5 == 0:
-            log.info("Tested %d of %d folds", number + 1, len(every))
-    results = [(each.evaluation, each.fold.split("test")) for each in tested]
-    pooled = pool_with_plain(
-        results[: len(crossed)], results[len(crossed) :], labels, final.evaluator.prior.new_share
+    tested = _test_folds(learner, crossed, plain, run)
+    results = [(fold.assessment, fold.labels.split("test")) for fold in tested]
+    pooled = pool_assessments(
+        results[: len(crossed)], results[len(crossed) :], labels, final.evaluator.prior
     )
+    if learner.has_steps and crossed:
+        calibrated = _calibrated_in_train(pooled.composition, tested[: len(crossed)], final)
+        pooled = dataclasses.replace(pooled, calibrated_in_train=calibrated)
 
     explainer = occlusion.Explainer(config)
 
     def explain(clip: Clip, row: int) -> Explanation:
-        own, called = tested[pooled.fold_numbers[row]], pooled.outcomes.predicted[row]
-        return explainer(own.model, final.weights | own.trainable, clip, called)
+        fold = tested[pooled.main.fold_numbers[row]]
+        called = pooled.main.outcomes.predicted[row]
+        return explainer(fold.evaluator.model, final.weights | fold.trainable, clip, called)
 
     def publish(model: RunFolder) -> dict[str, Any]:
-        origin = model.provenance(final.epoch) | _leaks(every, model, len(labels.clips))
+        origin = model.provenance(final.epoch) | _leaks(crossed + plain, model, len(labels.clips))
         timeline = model.manifest.get("timeline")
         return publishing.publish(
             run.path, pooled, None, labels, "test", origin, explanations=explain, timeline=timeline
@@ -91,25 +89,81 @@ def made_folds(
 ) -> tuple[list[Labels], list[Labels]]:
     """Returns crossed folds, which hold out pairs and recordings, and plain ones: recordings only.
 
-    Unless `is_fit_cheap`, the first round of crossed folds has to do for both.
+    There are no crossed folds if no pair can be held out, or the labels are a fixed list of
+    actions. Otherwise, unless `is_fit_cheap`, the first round of crossed folds has to do for both.
     """
     dealt = CrossedFolds.deal(labels.clips, count, seed)
     for caution in dealt.cautions:
         log.warning("%s", caution)
-    crossed, plain = list[FoldMasks](), dealt.by_recording()
-    share = recordings.new_share(labels.clips)
-    if dealt.pair_groups and not recordings.is_fixed_list(map(pair_of, labels.clips), share):
-        rounds = dealt.rounds()
-        crossed, plain = (
-            ([*itertools.chain(*rounds)], plain) if is_fit_cheap else (next(rounds), [])
-        )
-    return [fold.applied_to(labels) for fold in crossed], [
-        fold.applied_to(labels) for fold in plain
-    ]
+    unseen_share = recordings.new_share(labels.clips)
+    is_fixed_list = recordings.is_fixed_list(map(pair_of, labels.clips), unseen_share)
+
+    crossed: list[FoldMasks]
+    plain: list[FoldMasks]
+    if is_fixed_list or not dealt.pair_groups:
+        crossed, plain = [], dealt.by_recording()
+    elif is_fit_cheap:
+        crossed, plain = list(itertools.chain.from_iterable(dealt.rounds())), dealt.by_recording()
+    else:
+        crossed, plain = next(dealt.rounds()), []
+    crossed_labels = [fold.applied_to(labels) for fold in crossed]
+    plain_labels = [fold.applied_to(labels) for fold in plain]
+    return crossed_labels, plain_labels
+
+
+def _test_folds(
+    learner: Learner, crossed: list[Labels], plain: list[Labels], run: RunFolder
+) -> list[_TestedFold]:
+    """Learns and tests a model on each fold, the crossed ones first.
+
+    All folds of a kind lead with the same prior, so that they can be pooled: the crossed ones with
+    the head's own scores if any of them has an unseen clip, and the plain ones with the shipped.
+    """
+    tests_composition = any(_has_unseen_tests(fold) for fold in crossed)
+    folds = crossed + plain
+    tested = []
+    for number, fold in enumerate(folds):
+        learnt = learner.learn_fold(fold, _folder(run, number, fold))
+        leads_with_shipped = number >= len(crossed) or not tests_composition
+        evaluator = dataclasses.replace(learnt.evaluator, leads_with_shipped=leads_with_shipped)
+        assessment = evaluator.evaluate(learnt.weights, "test")
+        trainable, _ = evaluator.model.partition(learnt.weights)
+        # Only a head that is trained by steps is tested again, so only it holds on to its clips.
+        records = {"test": evaluator.records["test"]} if learner.has_steps else {}
+        evaluator = dataclasses.replace(evaluator, records=records)
+        tested.append(_TestedFold(fold, evaluator, trainable, assessment))
+        if learner.has_steps or len(tested) % 5 == 0:
+            log.info("Tested %d of %d folds", len(tested), len(folds))
+    return tested
+
+
+def _has_unseen_tests(fold: Labels) -> bool:
+    return not fold.vocabulary.seen.flat[fold.pair_indices("test")].all()
+
+
+def _calibrated_in_train(
+    pooled: Evaluation, folds: Sequence[_TestedFold], final: Learnt
+) -> CalibratedFolds | None:
+    """Tests each fold again, with a bias on unseen pairs that it chose on its training clips.
+
+    `pooled` has the folds' own scores, and `final` lends the frozen weights. None if no fold can
+    choose a bias.
+    """
+    training_clips = [fold.labels.split("train") for fold in folds]
+    biases = fold_biases.chosen_within_train(pooled, training_clips)
+    if all(bias is None for bias in biases):
+        return None
+    results = []
+    for fold, bias in zip(folds, biases, strict=True):
+        evaluator = fold.evaluator
+        prior = evaluator.prior.calibrated(bias or 0.0, evaluator.logit_scale)
+        evaluation = evaluator.evaluate_at(prior, final.weights | fold.trainable, "test")
+        results.append((evaluation, fold.labels.split("test")))
+    return CalibratedFolds(biases, pool(results, final.evaluator.labels))
 
 
 def _folder(run: RunFolder, number: int, fold: Labels) -> RunFolder:
-    """Where this fold trains: `folds/NUMBER`, unless that holds a fold of other clips."""
+    """Returns where this fold trains: `folds/NUMBER`, unless that holds a fold of other clips."""
     usual = RunFolder(run.path / "folds" / str(number))
     if usual.has_begun and not usual.began_with(fold):
         return RunFolder(usual.path.with_name(f"{number}-{fold.digest()}"))
@@ -117,15 +171,19 @@ def _folder(run: RunFolder, number: int, fold: Labels) -> RunFolder:
 
 
 def _leaks(folds: Sequence[Labels], run: RunFolder, own_clips: int) -> dict[str, Any]:
-    """What the results' provenance says of test clips that their fold's model may know."""
+    """Returns the entries of `provenance` on test clips that their fold's model may know.
+
+    A model knows its fold's training clips, and those of any model that it started from. The run
+    lists the latter after its `own_clips`.
+    """
     inherited = (run.trained_clips() or [])[own_clips:]
-    known = {each.clip.source: each for each in trained_clips.of(folds[0].clips)}
-    leaked = [
-        clip
-        for fold in folds
-        for clip in trained_clips.among(
-            fold.split("test"), [known[c.source] for c in fold.split("train")] + inherited
-        )
-    ]
-    shared = sum(recordings.also_trained(f.split("test"), f.split("train")) for f in folds)
-    return trained_clips.flagged(leaked, "test") | {"from_trained_recordings": shared}
+    by_source = {each.clip.source: each for each in trained_clips.of(folds[0].clips)}
+    leaked = []
+    from_trained_recordings = 0
+    for fold in folds:
+        train, test = fold.split("train"), fold.split("test")
+        known = [by_source[clip.source] for clip in train] + inherited
+        leaked += trained_clips.among(test, known)
+        from_trained_recordings += recordings.also_trained(test, train)
+    provenance = trained_clips.flagged(leaked, "test")
+    return provenance | {"from_trained_recordings": from_trained_recordings}

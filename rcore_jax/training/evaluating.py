@@ -14,11 +14,11 @@ from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
 from input_pipeline.splits import recordings
-from rcore_jax.core.config import FREE_ON_RESUME
+from rcore_jax.core.config import FREE_ON_RESUME, Config
 from rcore_jax.devices import Devices, compilation_cache, device_errors
 from rcore_jax.evaluation import results
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.explanations import Explanation
-from rcore_jax.evaluation.metrics import Evaluation
 from rcore_jax.experiments import config_files, plugins
 from rcore_jax.inference import inputs, occlusion
 from rcore_jax.inference.evaluator import Evaluator
@@ -40,45 +40,74 @@ def evaluate(
     save_scores: bool,
     new_share: float | None = None,
 ) -> dict[str, Any]:
+    """Evaluates a stored model, writes the results to `out`, and returns the metrics.
+
+    Args:
+        folder: A run, or an imported model.
+        split: Which split to test. Other labels that have no split are all tested.
+        out: The folder for the results.
+        overrides: Config fields that are no part of the model, such as `data.labels`.
+        save_scores: Whether to write every pair's score too, as `SPLIT_scores.npy`.
+        new_share: The prior on unseen pairs to take the metrics at, if the user gave one.
+    """
     run = RunFolder(folder)
     prior = run.prior.at(new_share)
-    config = config_files.parse(run.config.model_dump(), overrides)
-    if fixed := sorted(overrides.keys() - FREE_ON_RESUME - _FREE_IN_EVALUATION):
-        raise UserError(f"{', '.join(fixed)} cannot change: it is part of the trained model.")
+    config = _overridden(run, overrides)
     results.refuse_to_overwrite_a_run(out)
-    if (
-        config.data.labels != run.config.data.labels
-        and f"dataset.{config.data.dataset}" in run.plugins
-    ):
-        config = config_files.parse(config.model_dump(), {"data.dataset": "custom"})
-    else:
-        plugins.require(run.plugins, run.path, "dataset")
-    labels, vocabulary = datasets.read(config.data), run.vocabulary
+    labels = _labels_to_test(run, config, split)
+
+    compilation_cache.enable(config.data)
+    devices = Devices.all()
+    trainable, epoch = run.best_weights()
+    frozen = run.frozen_weights()
+    splits = [name for name in dict.fromkeys((split, "val")) if labels.split(name)]
+    labels, records = inputs.of(config).prepare(lambda: (run.architecture, frozen), labels, splits)
+
+    model = inputs.of(config).recogniser(run.architecture, devices)
+    weights = devices.replicate(trainable) | devices.place_frozen(frozen, config.train)
+    leads_with_shipped = None if new_share is None else True
+    evaluator = Evaluator(
+        model, devices, config, run.vocabulary, labels, records, prior, leads_with_shipped
+    )
+    if not save_scores and any(out.glob("*_scores.npy")):
+        log.warning("The *_scores.npy in %s are from an earlier evaluation.", out)
+    with device_errors.explained(config), files.staged(out) as stage:
+        title = run.path.resolve().name
+        scores_in = stage if save_scores else None
+        publish = evaluate_best(evaluator, weights, title, epoch, split, out, scores_in)
+        return publish(run)
+
+
+def _overridden(run: RunFolder, overrides: Mapping[str, Any]) -> Config:
+    """Returns the run's config with the overrides, none of which may change the model."""
+    config = config_files.parse(run.config.model_dump(), overrides)
+    fixed = sorted(overrides.keys() - FREE_ON_RESUME - _FREE_IN_EVALUATION)
+    if fixed:
+        raise UserError(f"{', '.join(fixed)} cannot change: it is part of the trained model.")
+    has_other_labels = config.data.labels != run.config.data.labels
+    if has_other_labels and f"dataset.{config.data.dataset}" in run.plugins:
+        # Other labels are an ordinary table, which the run's own dataset need not be there to read.
+        return config_files.parse(config.model_dump(), {"data.dataset": "custom"})
+    plugins.require(run.plugins, run.path, "dataset")
+    return config
+
+
+def _labels_to_test(run: RunFolder, config: Config, split: str) -> Labels:
+    """Reads the labels, and checks that they have the split and only names that the model knows."""
+    labels = datasets.read(config.data)
     if config.data.labels == run.config.data.labels:
         labels = _as_in_training(labels, run)
     elif not any(clip.split for clip in labels.clips):
         labels = labels.all_in(split)
     if not labels.split(split) and run.is_cross_validated:
         raise UserError(
-            f"{folder} was fitted on all of its clips, so none is left to test it on. Its "
+            f"{run.path} was fitted on all of its clips, so none is left to test it on. Its "
             "report.html is cross-validated. To test it on other clips, give them as --labels."
         )
     labels.require_splits(split)
-    vocabulary.pair_indices(labels.clips)
-    compilation_cache.enable(config.data)
-    devices, (trainable, epoch), frozen = Devices.all(), run.best_weights(), run.frozen_weights()
-    splits = [name for name in dict.fromkeys((split, "val")) if labels.split(name)]
-    labels, records = inputs.of(config).prepare(lambda: (run.architecture, frozen), labels, splits)
-
-    model = inputs.of(config).recogniser(run.architecture, devices)
-    weights = devices.replicate(trainable) | devices.place_frozen(frozen, config.train)
-    at_even_share = None if new_share is None else False
-    evaluator = Evaluator(model, devices, config, vocabulary, labels, records, prior, at_even_share)
-    if not save_scores and any(out.glob("*_scores.npy")):
-        log.warning("The *_scores.npy in %s are from an earlier evaluation.", out)
-    with device_errors.explained(config), files.staged(out) as stage:
-        scores_in, title = stage if save_scores else None, run.path.resolve().name
-        return evaluate_best(evaluator, weights, title, epoch, split, out, scores_in)(run)
+    # This refuses a verb or an object that the model lacks, before the long work.
+    run.vocabulary.pair_indices(labels.clips)
+    return labels
 
 
 def _as_in_training(labels: Labels, run: RunFolder) -> Labels:
@@ -99,31 +128,34 @@ def evaluate_best(
     out: Path,
     scores_in: Path | None = None,
 ) -> Callable[[RunFolder], dict[str, Any]]:
-    """Every process takes part. The bias is tuned on val.
+    """Evaluates the weights on the split, and on val, which tunes the bias on unseen pairs.
 
-    One process then calls what this returns with the model's folder, which writes the results to
-    `out` and returns the metrics.
+    Every process takes part. One process then calls what this returns with the model's folder,
+    which writes the results to `out` and returns the metrics. With `scores_in`, each evaluated
+    split's scores are saved in that folder.
     """
-    evaluations = {
-        name: _evaluate(evaluator, weights, name, scores_in and scores_in / f"{name}_scores.npy")
-        for name in dict.fromkeys(("val", split))
-        if name in evaluator.records
-    }
-    return functools.partial(_write, evaluator, weights, evaluations, title, epoch, split, out)
+    assessments = {}
+    for name in dict.fromkeys(("val", split)):
+        if name in evaluator.records:
+            scores_file = scores_in / f"{name}_scores.npy" if scores_in else None
+            assessments[name] = _assess(evaluator, weights, name, scores_file)
+    return functools.partial(_write, evaluator, weights, assessments, title, epoch, split, out)
 
 
 def _write(
     evaluator: Evaluator,
     weights: Weights,
-    evaluations: Mapping[str, Evaluation],
+    assessments: Mapping[str, Assessment],
     title: str,
     epoch: int | None,
     split: str,
     out: Path,
     run: RunFolder,
 ) -> dict[str, Any]:
-    config, labels, history = evaluator.config, evaluator.labels, run.history()
-    evaluation, clips = evaluations[split], labels.split(split)
+    """Writes the results of `run`'s model to `out`, and returns the metrics."""
+    config, labels = evaluator.config, evaluator.labels
+    assessment, clips = assessments[split], labels.split(split)
+    history = run.history()
     origin = run.provenance(epoch)
     if split != "train":
         trained = run.trained_clips() or []
@@ -135,13 +167,13 @@ def _write(
     explainer = occlusion.Explainer(config)
 
     def explain(clip: Clip, row: int) -> Explanation:
-        called = evaluation.outcomes.predicted[row]
+        called = assessment.main.outcomes.predicted[row]
         return explainer(evaluator.model, weights, clip, called)
 
     return publishing.publish(
         out,
-        evaluation,
-        evaluations.get("val"),
+        assessment,
+        assessments.get("val"),
         labels,
         split,
         origin,
@@ -154,13 +186,15 @@ def _write(
     )
 
 
-def _evaluate(
+def _assess(
     evaluator: Evaluator, weights: Weights, split: str, scores_file: Path | None
-) -> Evaluation:
+) -> Assessment:
+    """Evaluates a split. Its scores go straight into `scores_file`, since they can be large."""
     if scores_file is None:
         return evaluator.evaluate(weights, split)
-    shape = len(evaluator.records[split]), *evaluator.vocabulary.shape
+    verbs, objects = evaluator.vocabulary.shape
+    shape = len(evaluator.records[split]), verbs, objects
     scores = np.lib.format.open_memmap(scores_file, "w+", np.float32, shape)
-    evaluation = evaluator.evaluate(weights, split, scores)
+    assessment = evaluator.evaluate(weights, split, scores)
     scores.flush()
-    return evaluation
+    return assessment

@@ -8,6 +8,7 @@ import pytest
 
 from input_pipeline.labels import Labels, read_labels
 from rcore_jax.evaluation import score_files
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.folds import pool
 from rcore_jax.report.publishing import publish
 from tests import commands
@@ -43,7 +44,7 @@ def cross_validate(folder, skill=2):
     folds = [fold(number, skill) for number in range(3)]
     parts = [(score_files.evaluate(s, labels, "test"), labels.split("test")) for labels, s in folds]
     origin = {"epoch": None, "seed": 0, "settings": {"skill": skill}}
-    return folds, publish(folder, pool(parts, LABELS), None, LABELS, "test", origin)
+    return folds, publish(folder, Assessment.of(pool(parts, LABELS)), None, LABELS, "test", origin)
 
 
 def test_each_clip_is_judged_by_its_own_fold(tmp_path):

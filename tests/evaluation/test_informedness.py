@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipeline.labels.vocabulary import Vocabulary
+from rcore_jax.evaluation.assessment import Assessment
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.informedness import Informedness
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.metrics import of as metrics_of
 from rcore_jax.evaluation.opposites import NO_OPPOSITE, opposite_verbs
 from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.evaluation.summaries import summarise
@@ -76,7 +78,8 @@ def test_the_object_alone_is_the_model_without_its_clips_verb_scores():
     blind = (objects[:, None] + prior).reshape(200, -1).argmax(axis=1)
     np.testing.assert_array_equal(summaries.object_only, blind)
 
-    metrics, unseen = Evaluation(vocabulary, summaries).metrics(None), ~vocabulary.seen.flat[truth]
+    metrics = metrics_of(Assessment.of(Evaluation(vocabulary, summaries)))
+    unseen = ~vocabulary.seen.flat[truth]
     said = scores.reshape(200, -1).argmax(axis=1)
     dealt = np.array([np.mean(said[truth % 2 == pair % 2] == pair) for pair in truth])
     for name, group in ("unseen", unseen), ("seen", ~unseen):

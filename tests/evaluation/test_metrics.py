@@ -16,8 +16,10 @@ from input_pipeline.labels import read_labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.core.config import flatten
 from rcore_jax.evaluation import bootstrap, temporal
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.calibration import Sweep
-from rcore_jax.evaluation.metrics import Evaluation
+from rcore_jax.evaluation.evaluation import Evaluation
+from rcore_jax.evaluation.metrics import of as metrics_of
 from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.evaluation.summaries import summarise
 from rcore_jax.evaluation.support import PairResults
@@ -37,8 +39,8 @@ def evaluation(scores, truth):
 
 
 def metrics(scores, truth):
-    result = evaluation(scores, truth)
-    return json.loads(json.dumps(result.metrics(result), allow_nan=False))
+    result = Assessment.of(evaluation(scores, truth))
+    return json.loads(json.dumps(metrics_of(result, result), allow_nan=False))
 
 
 @st.composite

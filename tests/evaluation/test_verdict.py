@@ -10,6 +10,7 @@ import rcore_jax
 from benchmarks import intervals, verdicts
 from benchmarks.intervals import MODELS, VOCABULARY
 from rcore_jax.evaluation.bootstrap import Resamples
+from rcore_jax.evaluation.metrics import composition
 from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.report import verdict as words
 from rcore_jax.report.expectation import percent
@@ -65,7 +66,7 @@ def test_models_of_known_nature(name, clips, per_recording):
     for seed in range(10):
         rng = np.random.default_rng(seed)
         evaluation, recordings = intervals.simulate(MODELS[name], clips, per_recording, rng)
-        assert evaluation.composition(recordings)["verdict"]["kind"] == expected
+        assert composition(evaluation, recordings)["verdict"]["kind"] == expected
 
 
 @pytest.mark.parametrize("grid", verdicts.GRIDS)

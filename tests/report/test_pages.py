@@ -14,6 +14,7 @@ from benchmarks import scoring
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
 from rcore_jax.evaluation import score_files
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.explanations import Explanation
 from rcore_jax.report import gallery
 from rcore_jax.report.publishing import publish
@@ -84,7 +85,7 @@ def habit_bound(small_set):
     labels = read_labels(small_set)
     usual = labels.vocabulary.train_counts == 6
     objects = np.eye(3)[labels.pair_indices("test") % 3]
-    return labels, score_files.evaluate(5 * usual * objects[:, None], labels, "test")
+    return labels, Assessment.of(score_files.evaluate(5 * usual * objects[:, None], labels, "test"))
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +167,7 @@ def test_a_label_to_check_names_its_file_and_can_be_enlarged(visit, small_set, t
     answers[0] = answers[-1]
     publish(
         tmp_path,
-        score_files.evaluate(5 * np.eye(9)[answers], labels, "test"),
+        Assessment.of(score_files.evaluate(5 * np.eye(9)[answers], labels, "test")),
         None,
         labels,
         "test",

@@ -10,6 +10,7 @@ import scipy.special
 import rcore_jax
 from input_pipeline.labels import read_labels
 from rcore_jax.evaluation import results, score_files
+from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.report import publishing
 from rcore_jax.report.verdict import verdict
 from tests import commands
@@ -51,7 +52,7 @@ def test_probabilities_and_runners_up(tmp_path, as_probabilities):
 def test_the_training_split_without_val(tmp_path):
     labels = read_labels(ROWS)
     evaluation = score_files.evaluate(np.eye(4), labels, "train")
-    metrics = publishing.publish(tmp_path, evaluation, None, labels, "train", {})
+    metrics = publishing.publish(tmp_path, Assessment.of(evaluation), None, labels, "train", {})
     assert (metrics["clips"]["seen"], metrics["verdict"]["kind"]) == (4, "too_few_clips")
     assert sorted(contents(tmp_path)) == sorted(results.FILES)
 
