@@ -4,10 +4,10 @@ import dataclasses
 import functools
 import importlib
 import importlib.metadata
-import inspect
 import pkgutil
+import sys
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from input_pipeline.errors import UserError
 
@@ -18,47 +18,56 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
-    """The module that registered a part, and its file, which a notebook's cell does not have."""
+    """A part's function or class, and its module and file. A notebook has no file."""
 
     module: str
     file: Path | None
-    definition: Any
+    definition: object
 
     @classmethod
-    def of_caller(cls, definition: Any) -> "Origin":
-        """Returns the origin of the first caller outside `register` and its wrappers."""
-        frame: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
-        while frame.f_code.co_name.partition("_")[0] == "register" and _is_ours(frame.f_globals):
-            frame = frame.f_back
-        file = frame.f_globals.get("__file__")
-        return cls(frame.f_globals.get("__name__", ""), file and Path(file).resolve(), definition)
+    def of(cls, definition: object) -> Self:
+        """Returns where a function or class was defined. A partial counts as its function."""
+        if isinstance(definition, functools.partial):
+            definition = definition.func
+        module = definition.__module__
+        file = getattr(sys.modules.get(module), "__file__", None)
+        return cls(module, Path(file).resolve() if file else None, definition)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.module.partition(".")[0] in ("input_pipeline", "rcore_jax")
 
 
 class Registry(Generic[T]):
     """Maps names to the parts of one `kind`. It imports the modules of `packages` on first use."""
 
     def __init__(self, kind: str, *packages: str) -> None:
-        self.kind, self._packages = kind, packages
+        self.kind = kind
+        self._packages = packages
         self._parts: dict[str, T] = {}
         self._plugins: dict[str, Origin] = {}
         self._has_built_ins = False
 
-    def register(self, name: str, part: T, definition: Any = None) -> None:
-        """Adds a part. A file that runs again, as a config does, may replace only its own parts.
-
-        `definition` is the user's function or class, if `part` only wraps it.
-        """
-        origin = Origin.of_caller(definition or part)
+    def register(self, name: str, part: T, definition: object = None) -> None:
+        """Adds a part. `definition` is the user's function or class, if `part` only wraps it."""
         if not name.isidentifier():
             raise UserError(f"A {self.kind} is named by one word, such as my_own, not {name!r}.")
-        if origin.module.rpartition(".")[0] not in self._packages:
-            self._import_built_ins()
-            earlier = self._plugins.get(name)
-            if name in self._parts and (earlier is None or earlier.file != origin.file):
-                owner = f"{earlier.file or earlier.module}" if earlier else "rcore-jax"
-                raise UserError(f"{owner} has a {self.kind} {name!r} already. Rename yours.")
+        origin = Origin.of(definition or part)
+        if not origin.is_built_in:
+            self._refuse_a_taken_name(name, origin)
             self._plugins[name] = origin
         self._parts[name] = part
+
+    def _refuse_a_taken_name(self, name: str, origin: Origin) -> None:
+        """Raises if another file took this name. A file that runs again may replace its parts."""
+        self._import_built_ins()
+        if name not in self._parts:
+            return
+        earlier = self._plugins.get(name)
+        if earlier and earlier.file == origin.file:
+            return
+        owner = (earlier.file or earlier.module) if earlier else "rcore-jax"
+        raise UserError(f"{owner} has a {self.kind} {name!r} already. Rename yours.")
 
     def __contains__(self, name: object) -> bool:
         self._import_built_ins()
@@ -75,6 +84,7 @@ class Registry(Generic[T]):
         return self._parts[name]
 
     def built_in(self) -> dict[str, T]:
+        """Returns the parts that ship with the package, in the order of their names."""
         self._import_built_ins()
         return {name: self._parts[name] for name in sorted(self._parts.keys() - self._plugins)}
 
@@ -83,6 +93,7 @@ class Registry(Generic[T]):
         return self._plugins.get(name) if name in self else None
 
     def _import_built_ins(self) -> None:
+        """Imports every module of the registry's packages once, so that their parts register."""
         if not self._has_built_ins:
             for package in self._packages:
                 for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
@@ -100,7 +111,3 @@ def load_entry_points() -> None:
             raise UserError(
                 f"The installed plug-in {entry.name} ({entry.value}) failed to load: {error!r}"
             ) from error
-
-
-def _is_ours(namespace: dict[str, Any]) -> bool:
-    return namespace.get("__name__", "").partition(".")[0] in ("input_pipeline", "rcore_jax")

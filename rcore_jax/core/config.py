@@ -12,6 +12,8 @@ PAPER_CLIP = "openai/clip-vit-base-patch16"
 
 
 class ScratchSettings(Settings):
+    """The sizes of a video tower that has no pretrained config to take them from."""
+
     patch: int = Field(16, ge=1)
     width: int = Field(768, ge=4)
     layers: int = Field(12, ge=1)
@@ -26,6 +28,8 @@ class ScratchSettings(Settings):
 
 
 class LoraSettings(Settings):
+    """Low-rank adaptation (Hu et al., 2022) of the layers named in `targets`."""
+
     rank: int = Field(16, ge=1)
     alpha: float = Field(64.0, gt=0)
     dropout: float = Field(0.05, ge=0, lt=1)
@@ -39,6 +43,8 @@ class LoraSettings(Settings):
 
 
 class VideoTowerSettings(Settings):
+    """Which video tower to use, where its weights come from, and which of them train."""
+
     kind: str = "vit"
     options: Options = Field(default_factory=dict)
     pretrained: str | None = PAPER_CLIP
@@ -54,12 +60,16 @@ class VideoTowerSettings(Settings):
 
 
 class LabelTowerSettings(Settings):
+    """How verbs and objects are embedded: by a text encoder, or in a learned table."""
+
     kind: Literal["text", "table"] = "text"
     pretrained: str | None = None
     tokenizer: str | None = None
 
 
 class HeadSettings(Settings):
+    """The head, which turns video features and label embeddings into scores."""
+
     kind: str = "c2c"
     options: Options = Field(default_factory=dict)
     hidden: int = Field(768, ge=1)
@@ -78,6 +88,8 @@ class HeadSettings(Settings):
 
 
 class ModelSettings(Settings):
+    """The towers and the head, and any trained model that they start from."""
+
     start_from: str | None = None
     towers: Literal["shared", "independent"] = "shared"
     frozen_towers: bool = False
@@ -102,14 +114,21 @@ class Ramp(Settings):
     @property
     def first_epoch(self) -> int:
         """The first epoch, counted from 0, in which the weight is above 0."""
-        return self.start_epoch + (self.end_epoch > self.start_epoch)
+        if self.end_epoch == self.start_epoch:
+            return self.start_epoch
+        # A rising weight is still 0 in its first epoch.
+        return self.start_epoch + 1
 
 
 class TorcSettings(Ramp):
+    """The weight of the temporal order regulariser, and which of its two terms are used."""
+
     terms: Literal["both", "cosine", "entropy"] = "both"
 
 
 class CprSettings(Settings):
+    """Co-occurrence prior regularisation: mixing in other objects, and its two losses."""
+
     mixing: MixingSettings = MixingSettings()
     hard_negatives: Literal["donor_object", "own_object"] = "donor_object"
     label_space: Literal["expanded", "per_clip", "seen", "all"] = "expanded"
@@ -120,6 +139,8 @@ class CprSettings(Settings):
 
 
 class LossSettings(Settings):
+    """The weights of the losses other than TORC and CPR's margin. `terms` are plug-ins'."""
+
     component_weight: float = Field(0.2, ge=0)
     composition_weight: float = Field(1.0, ge=0)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
@@ -131,6 +152,8 @@ class LossSettings(Settings):
 
 
 class TrainSettings(Settings):
+    """The optimiser and its schedule, and how a step is run on the devices."""
+
     epochs: int = Field(40, ge=1)
     batch_size: int = Field(128, ge=1)
     device_batch_size: int = Field(16, ge=1)
@@ -153,6 +176,8 @@ class TrainSettings(Settings):
 
 
 class Config(Settings):
+    """A whole experiment. `docs/configuration.md` explains each field."""
+
     seed: int = Field(0, ge=0, lt=2**31)
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
@@ -193,9 +218,13 @@ OPEN_SECTIONS = (
 # The fields that `train.scale_schedule` keeps in proportion to `train.epochs`.
 SCHEDULE = (
     "train.warmup_epochs",
-    *(f"{ramp}.{edge}_epoch" for ramp in ("torc", "cpr.margin_loss") for edge in ("start", "end")),
+    "torc.start_epoch",
+    "torc.end_epoch",
+    "cpr.margin_loss.start_epoch",
+    "cpr.margin_loss.end_epoch",
 )
 _MASKS = "cpr.mixing.mask_resolution"
+# The fields that say where or how fast a run computes, and so may change when it is resumed.
 FREE_ON_RESUME = frozenset(
     {
         "data.annotations",
@@ -204,8 +233,6 @@ FREE_ON_RESUME = frozenset(
         "data.skip_unreadable",
         "data.videos",
         "data.workers",
-        # The digest of the labels tells if these change the clips.
-        *(f"data.{name}" for name in ReadingSettings.model_fields),
         "train.checkpoint_every_steps",
         "train.device_batch_size",
         "train.fused_attention",
@@ -215,6 +242,8 @@ FREE_ON_RESUME = frozenset(
         "train.scale_schedule",
         "train.shard_frozen",
     }
+    # The digest of the labels tells if these change the clips.
+    | {f"data.{name}" for name in ReadingSettings.model_fields}
 )
 
 
@@ -239,9 +268,12 @@ def default_config() -> ConfigDict:
 
 def _mask_cells(fields: Mapping[str, Any]) -> int | None:
     """Returns the side of the motion masks' grid, or None if masks are exact or not used."""
-    cells, mode = fields[_MASKS], fields["cpr.mixing.mode"]
-    is_masked = fields["cpr.mixing.probability"] and mode in ("in_place", "box")
-    return cells if is_masked and cells and cells < fields["data.resolution"] else None
+    has_masks = fields["cpr.mixing.mode"] in ("in_place", "box")
+    if not (has_masks and fields["cpr.mixing.probability"]):
+        return None
+    cells = fields[_MASKS]
+    is_exact = cells is None or cells >= fields["data.resolution"]
+    return None if is_exact else cells
 
 
 def is_within(field: str, sections: Iterable[str]) -> bool:
@@ -250,6 +282,7 @@ def is_within(field: str, sections: Iterable[str]) -> bool:
 
 
 def flatten(tree: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
+    """Turns nested dictionaries into one, whose keys are paths such as `train.epochs`."""
     flat = {}
     for name, value in tree.items():
         if isinstance(value, Mapping):

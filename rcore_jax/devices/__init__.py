@@ -5,7 +5,7 @@ import functools
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import PyTree
 
 from input_pipeline.errors import UserError
 from rcore_jax.core.config import TrainSettings
@@ -58,36 +60,51 @@ class Devices:
     def by_row(self) -> NamedSharding:
         return NamedSharding(self.mesh, jax.P(BATCH_AXIS))
 
-    def replicate(self, tree: Any) -> Any:
+    def replicate(self, tree: PyTree) -> PyTree:
         """Puts a copy of the arrays on every device. All processes must pass the same arrays."""
         return jax.tree.map(lambda array: _place(array, self.replicated), tree)
 
     def own_rows(self, batch_size: int) -> list[int]:
         """Returns the rows of a global batch that this process's devices hold."""
-        shares = self.by_row.addressable_devices_indices_map((batch_size,)).values()
-        return sorted(row for (rows,) in filter(None, shares) for row in range(batch_size)[rows])
+        rows: list[int] = []
+        for index in self.by_row.addressable_devices_indices_map((batch_size,)).values():
+            if index:
+                (row_slice,) = index
+                rows += range(batch_size)[row_slice]
+        return sorted(rows)
 
-    def shard(self, own_rows: Any) -> Any:
+    def shard(self, own_rows: PyTree) -> PyTree:
         """Assembles a global batch, sharded over the devices, from each process's rows of it."""
         return jax.tree.map(
             lambda rows: jax.make_array_from_process_local_data(self.by_row, rows), own_rows
         )
 
-    def frozen_layout(self, frozen: dict[str, Any], settings: TrainSettings) -> dict[str, Any]:
-        """Returns each frozen weight's dtype and sharding. Blocks' matrices are cast just once."""
+    def frozen_layout(
+        self,
+        frozen: Mapping[str, jax.Array | np.ndarray | jax.ShapeDtypeStruct],
+        settings: TrainSettings,
+    ) -> dict[str, jax.ShapeDtypeStruct]:
+        """Returns the dtype and the sharding that each frozen weight has on the devices.
+
+        The blocks' matrices, which are nearly all of a tower, are held in the dtype of their
+        products, so that no step casts them. With `shard_frozen` they are split among the devices.
+        All other weights are replicated in float32.
+        """
         compute = self.compute(settings)
-        dtype = jnp.bfloat16 if compute.bfloat16_products else compute.dtype
-
-        def layout(name: str, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
-            if ".block_" not in name or not name.endswith("kernel"):
-                return jax.ShapeDtypeStruct(shape, jnp.float32, sharding=self.replicated)
-            shards = settings.shard_frozen and shape[0] % self.count == 0
-            sharding = self.by_row if shards else self.replicated
-            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
-
-        return {name: layout(name, weight.shape) for name, weight in frozen.items()}
+        matrix_dtype = jnp.bfloat16 if compute.bfloat16_products else compute.dtype
+        layouts = {}
+        for name, weight in frozen.items():
+            dtype: DTypeLike = jnp.float32
+            sharding = self.replicated
+            if ".block_" in name and name.endswith("kernel"):
+                dtype = matrix_dtype
+                if settings.shard_frozen and weight.shape[0] % self.count == 0:
+                    sharding = self.by_row
+            layouts[name] = jax.ShapeDtypeStruct(weight.shape, dtype, sharding=sharding)
+        return layouts
 
     def place_frozen(self, frozen: dict[str, Any], settings: TrainSettings) -> dict[str, Any]:
+        """Puts frozen weights on the devices, as `frozen_layout` lays them out."""
         return {
             name: _place(np.asarray(frozen[name], layout.dtype), layout.sharding)
             for name, layout in self.frozen_layout(frozen, settings).items()
@@ -96,16 +113,17 @@ class Devices:
     def compute(self, settings: TrainSettings) -> Compute:
         """Chooses the precision, attention kernel and rematerialisation for these devices."""
         device = self.mesh.devices.flat[0]
-        # NVIDIA's GPUs have bfloat16 units, and cuDNN's fused attention, from Ampere (8.0) on.
-        # AMD's give a name here, such as gfx942.
-        capability = getattr(device, "compute_capability", "")
-        is_cuda = bool(re.fullmatch(r"\d+\.\d+", capability))
-        is_ampere = is_cuda and float(capability) >= 8
-        has_bfloat16 = is_ampere if is_cuda else device.platform != "cpu"
-        precision = settings.precision
-        is_free = precision in ("auto", "fastest")
-        use_bfloat16 = has_bfloat16 if is_free else precision == "bfloat16"
         is_cpu = device.platform == "cpu"
+        # NVIDIA's GPUs have bfloat16 units, and cuDNN's fused attention, from Ampere (8.0) on.
+        capability = _cuda_capability(device)
+        is_ampere = capability is not None and capability >= 8
+        if settings.precision not in ("auto", "fastest"):
+            use_bfloat16 = settings.precision == "bfloat16"
+        elif capability is None:
+            use_bfloat16 = not is_cpu
+        else:
+            use_bfloat16 = is_ampere
+        is_fastest_on_cpu = is_cpu and settings.precision == "fastest"
         return Compute(
             dtype=jnp.bfloat16 if use_bfloat16 else jnp.float32,
             cudnn_attention=settings.fused_attention and use_bfloat16 and is_ampere,
@@ -113,7 +131,7 @@ class Devices:
             remat=settings.remat,
             # A CPU has memory to spare, and this would slow its step by a sixth.
             selective_remat=not is_cpu,
-            bfloat16_products=precision == "fastest" and is_cpu and cpu_multiplies_bfloat16(),
+            bfloat16_products=is_fastest_on_cpu and cpu_multiplies_bfloat16(),
         )
 
     def inference_batch_size(self, settings: TrainSettings) -> int:
@@ -138,10 +156,12 @@ class Devices:
         """Returns the bytes that JAX may use on each of this process's devices."""
         own = self.mesh.local_devices
         if own[0].platform == "cpu":
-            return _CPU_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / len(own)
+            host_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            return _CPU_SHARE * host_memory / len(own)
         return min((device.memory_stats() or {}).get("bytes_limit", math.inf) for device in own)
 
     def describe(self) -> str:
+        """Returns words such as `8 × NVIDIA H100 in 2 processes`."""
         processes = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
         return f"{self.count} × {self.mesh.devices.flat[0].device_kind}{processes}"
 
@@ -153,7 +173,15 @@ def cpu_multiplies_bfloat16() -> bool:
     return listing.exists() and "avx512_bf16" in listing.read_text().split()
 
 
-def _place(array: Any, sharding: NamedSharding) -> jax.Array:
+def _cuda_capability(device: jax.Device) -> float | None:
+    """Returns an NVIDIA GPU's compute capability, such as 8.9, or None for any other device."""
+    # AMD's GPUs give a name here, such as gfx942.
+    capability = getattr(device, "compute_capability", "")
+    return float(capability) if re.fullmatch(r"\d+\.\d+", capability) else None
+
+
+def _place(array: ArrayLike, sharding: NamedSharding) -> jax.Array:
+    """Puts an array that every process holds on the devices, each taking its own part of it."""
     # `device_put` would first send every process's copy to every other, to compare them.
-    array = np.asarray(array)
-    return jax.make_array_from_callback(array.shape, sharding, lambda index: array[index])
+    on_host = np.asarray(array)
+    return jax.make_array_from_callback(on_host.shape, sharding, lambda index: on_host[index])

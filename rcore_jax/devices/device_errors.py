@@ -3,40 +3,59 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 
 from input_pipeline.errors import UserError, first_line
 from rcore_jax.core.config import Config
 
-_OUT_OF_MEMORY = "RESOURCE_EXHAUSTED|Out of memory"
+
+class _Failure(NamedTuple):
+    """A known failure: a regular expression for its error's text, its cause, and what to do."""
+
+    pattern: str
+    cause: str
+    advice: str
+
+
+_OUT_OF_MEMORY = _Failure(
+    "RESOURCE_EXHAUSTED|Out of memory",
+    "The device ran out of memory",
+    "Another program may be using it.",
+)
 # The first that matches applies: NCCL, for one, may fail for lack of memory that JAX has taken.
-_ADVICE = {
-    "Gloo": (
+_FAILURES = (
+    _Failure(
+        "Gloo",
         "Lost contact with another process",
         "The checkpoints are intact: start all processes again.",
     ),
-    "NCCL|nccl[A-Z]": (
+    _Failure(
+        "NCCL|nccl[A-Z]",
         "The GPUs could not exchange data",
         "If another process has died, start all again. Otherwise run `NCCL_DEBUG=WARN rcore "
         "doctor`. The usual causes are a small /dev/shm (in Docker: --shm-size), the wrong "
         "network interface (NCCL_SOCKET_IFNAME), and broken links between GPUs "
         "(NCCL_P2P_DISABLE=1).",
     ),
-    "Shared memory size limit|find output tile sizes": (
+    _Failure(
+        "Shared memory size limit|find output tile sizes",
         "The GPU compiler could not make a kernel",
         "Add --xla_gpu_enable_triton_gemm=false to XLA_FLAGS, which leaves products to cuBLAS.",
     ),
-    _OUT_OF_MEMORY: ("The device ran out of memory", "Another program may be using it."),
-    "CUDNN|cuDNN|DNN library": (
+    _OUT_OF_MEMORY,
+    _Failure(
+        "CUDNN|cuDNN|DNN library",
         "cuDNN failed",
         "Set train.fused_attention=False, after which only MViT needs cuDNN. To repair it, unset "
         "LD_LIBRARY_PATH and install one of the extras `cuda` and `cuda12` in a fresh environment.",
     ),
-}
+)
 
 
 def start_devices() -> None:
+    """Starts JAX's backend now, so that a failure to find a device is a clear `UserError`."""
     try:
         jax.devices()
     # JAX asserts that it has a backend, which fails if it may use only a GPU and sees none.
@@ -50,18 +69,21 @@ def start_devices() -> None:
 
 def explanation(error: Exception) -> str | None:
     """Returns the cause of a known device error with advice, or None for any other error."""
-    if not (pattern := _matching(error)):
+    failure = _known_failure(error)
+    if failure is None:
         return None
-    cause, advice = _ADVICE[pattern]
-    return f"{cause} ({first_line(error)}). {advice}"
+    return f"{failure.cause} ({first_line(error)}). {failure.advice}"
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return _matching(error) == _OUT_OF_MEMORY
+    return _known_failure(error) is _OUT_OF_MEMORY
 
 
-def _matching(error: Exception) -> str | None:
-    return next((pattern for pattern in _ADVICE if re.search(pattern, str(error))), None)
+def _known_failure(error: Exception) -> _Failure | None:
+    for failure in _FAILURES:
+        if re.search(failure.pattern, str(error)):
+            return failure
+    return None
 
 
 @contextlib.contextmanager
@@ -70,7 +92,8 @@ def explained(config: Config) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if not (message := explanation(error)):
+        message = explanation(error)
+        if message is None:
             raise
         if is_out_of_memory(error):
             message += (

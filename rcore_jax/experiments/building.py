@@ -13,17 +13,23 @@ from rcore_jax.towers.video import Published, VideoSpec, open_video_tower
 from rcore_jax.weights import hub
 from rcore_jax.weights.keys import Tensors
 
+# The class names of each component beyond verb and object, such as the targets and the tools.
 ExtraNames = Sequence[tuple[str, ...]]
 
 
 def load(
-    config: Config, vocabulary: Vocabulary, extras: ExtraNames = ()
+    config: Config,
+    vocabulary: Vocabulary,
+    extras:
+    # The class names of each component beyond verb and object, such as the targets and the tools.
+    ExtraNames = (),
 ) -> tuple[Architecture, Tensors]:
     """Returns the architecture and its pretrained weights, which omit adapters and heads.
 
     Whatever the models' configs show to be wrong is refused before any weights are fetched.
     """
-    head, open_model = HEADS[config.model.head.kind], hub.Opener()
+    head = HEADS[config.model.head.kind]
+    open_model = hub.Opener()
     video = open_video_tower(config, open_model)
     labels: Published[Any] = Published(head.classes(vocabulary, extras))
     if head.embeds_labels:
@@ -34,6 +40,7 @@ def load(
 
 
 def assemble(config: Config, video: VideoSpec, labels: LabelSpec) -> Architecture:
+    """Joins two towers' specs with the config's head, and refuses a tower that cannot serve it."""
     parts.check_tower(config, video)
     model = config.model
     return Architecture(

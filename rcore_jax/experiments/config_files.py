@@ -1,6 +1,5 @@
 """From `FILE_OR_NAME[:variant]` and overrides to a validated `Config`."""
 
-import contextlib
 import difflib
 import importlib.resources
 import inspect
@@ -29,44 +28,43 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
         name: A shipped config or a Python file, with any variant: `demo:c2c`, `my/experiment.py`.
         overrides: Dotted fields and their values, such as `{"train.epochs": 3}`.
     """
-    parts.check(config := read_config(name, overrides))
+    config = read_config(name, overrides)
+    parts.check(config)
     return config
 
 
 def read_config(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Reads a config as `load_config` does, but does not check that its parts fit together."""
-    path, variant = _locate(str(name))
-    get_config = plugins.run_file(path).get("get_config")
-    with plugins.mistakes_in(path):
-        fields = get_config and (get_config(variant) if variant else get_config())
-    if not isinstance(fields, ConfigDict):
-        raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
-    config = parse(written := fields.to_dict(), overrides or {})
+    overrides = overrides or {}
+    written = _run_config_file(str(name)).to_dict()
+    config = parse(written, overrides)
     if config.train.scale_schedule:
-        config = _scaled(config, parse(written, {}).train.epochs, flatten(overrides or {}))
-    unread = parts.unread_fields(config)
-    for field in overrides or {}:
+        written_epochs = parse(written, {}).train.epochs
+        config = _with_scaled_schedule(config, written_epochs, flatten(overrides).keys())
+    unread = parts.unread_fields(config.model)
+    for field in overrides:
         if is_within(field, unread):
-            log.warning("%s has no effect on this kind of %s.", field, field.split(".")[1])
+            part = field.split(".")[1]
+            log.warning("%s has no effect on this kind of %s.", field, part)
     return config
 
 
 def parse(fields: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
-    """Builds a `Config` from fields and dotted overrides, which may be text such as `None`."""
-    tree = Config().model_dump()
-    known, typed = flatten(tree), {name: _from_text(name, text) for name, text in overrides.items()}
-    if "data.labels" in (typed := flatten(typed)):
+    """Builds a `Config` from the defaults, then `fields`, then `overrides`, and validates it.
+
+    Both may be nested or dotted. Overrides may be text from a command line, such as `None`.
+    """
+    typed = flatten({name: _from_text(name, value) for name, value in overrides.items()})
+    if "data.labels" in typed:
+        # Other labels replace all of the config's, not only its first.
         typed = {"data.more_labels": ()} | typed
-    for name, value in [*_one_source(flatten(fields)).items(), *_one_source(typed).items()]:
-        if name not in known and not name.startswith(tuple(f"{s}." for s in OPEN_SECTIONS)):
-            raise UserError(f"There is no config field {name}.{_suggestion(name, list(known))}")
-        # A number alone is a term's weight.
-        *sections, leaf = re.sub(r"^loss\.terms\.\w+$", r"\g<0>.weight", name).split(".")
-        section = tree
-        for step in sections:
-            section = section.setdefault(step, {})
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        section[leaf] = None if value in ("None", "null", "") else _as_json(value)
+
+    tree = Config().model_dump()
+    known = list(flatten(tree))
+    for layer in flatten(fields), typed:
+        for name, value in _with_one_label_source(layer).items():
+            _refuse_an_unknown_field(name, known)
+            _set_field(tree, name, _as_json(value))
     try:
         return Config.model_validate(tree)
     except pydantic.ValidationError as error:
@@ -74,54 +72,129 @@ def parse(fields: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
 
 
 def with_sections(config: Config, other: Config, sections: Collection[str]) -> Config:
-    """Returns `config`, with these fields or sections taken from `other`."""
-    ours, theirs = flatten(config.model_dump()), flatten(other.model_dump())
-    fields = {name: value for name, value in ours.items() if not is_within(name, sections)}
-    return parse(fields | {n: value for n, value in theirs.items() if is_within(n, sections)}, {})
+    """Returns `config`, with these dotted fields or sections taken from `other`."""
+    ours = flatten(config.model_dump())
+    theirs = flatten(other.model_dump())
+    kept = {name: value for name, value in ours.items() if not is_within(name, sections)}
+    taken = {name: value for name, value in theirs.items() if is_within(name, sections)}
+    return parse(kept | taken, {})
 
 
 def run_name(name: str) -> str:
-    """Returns a name such as `demo-c2c`. The variant defaults to that of the `get_config`."""
+    """Returns a name for a config's runs, such as `demo-c2c` for `demo:c2c`."""
     path, variant = _locate(name)
     if variant is None:
-        parameters = inspect.signature(plugins.run_file(path)["get_config"]).parameters.values()
-        variant = next((p.default for p in parameters if isinstance(p.default, str)), "rcore")
+        variant = _default_variant(path)
     return f"{path.stem}-{variant}".replace(",", "-")
 
 
-def _scaled(config: Config, written_epochs: int, overridden: Collection[str]) -> Config:
-    """Fits a schedule for `written_epochs` to the config's. An overridden ramp stays as it is."""
-    fields, factor = flatten(config.model_dump()), config.train.epochs / written_epochs
+def _default_variant(path: Path) -> str:
+    """Returns the variant that the file's `get_config` has as its default, or else `rcore`."""
+    get_config = plugins.run_file(path)["get_config"]
+    for parameter in inspect.signature(get_config).parameters.values():
+        if isinstance(parameter.default, str):
+            return parameter.default
+    return "rcore"
+
+
+def _run_config_file(name: str) -> ConfigDict:
+    """Runs the file of `FILE_OR_NAME[:variant]`, and returns what its `get_config` gives."""
+    path, variant = _locate(name)
+    get_config = plugins.run_file(path).get("get_config")
+    fields = None
+    if get_config:
+        with plugins.mistakes_in(path):
+            fields = get_config(variant) if variant else get_config()
+    if not isinstance(fields, ConfigDict):
+        raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
+    return fields
+
+
+def _with_scaled_schedule(
+    config: Config, written_epochs: int, overridden: Collection[str]
+) -> Config:
+    """Stretches the warm-up and the ramps, which were written for `written_epochs`, to the
+    config's epochs. A ramp with an `overridden` start or end stays as it is, at both ends.
+    """
+    fields = flatten(config.model_dump())
+    factor = config.train.epochs / written_epochs
     for name in SCHEDULE:
-        if not {name, name.replace("start", "end"), name.replace("end", "start")} & {*overridden}:
-            scaled = factor * fields[name]
-            fields[name] = round(scaled) if isinstance(fields[name], int) else scaled
+        both_ends = name.replace("end", "start"), name.replace("start", "end")
+        if any(end in overridden for end in both_ends):
+            continue
+        scaled = factor * fields[name]
+        fields[name] = round(scaled) if isinstance(fields[name], int) else scaled
     return parse(fields, {})
 
 
-def _one_source(fields: dict[str, Any]) -> dict[str, Any]:
+def _with_one_label_source(fields: dict[str, Any]) -> dict[str, Any]:
     """Turns a list in `data.labels` into its first entry and `data.more_labels`."""
-    if not isinstance(sources := fields.get("data.labels"), list | tuple):
+    sources = fields.get("data.labels")
+    if not isinstance(sources, list | tuple):
         return fields
-    return fields | {"data.labels": next(iter(sources), None), "data.more_labels": sources[1:]}
+    first = sources[0] if sources else None
+    return fields | {"data.labels": first, "data.more_labels": sources[1:]}
 
 
-def _from_text(name: str, value: Any) -> Any:
+def _from_text(name: str, value: object) -> object:
     """Parses an override of `options` as JSON if it can, since those have no declared types."""
-    if ".options." in name and isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            return json.loads(value.lower() if value in ("True", "False") else value)
+    if ".options." not in name or not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return value
+
+
+def _as_json(value: object) -> object:
+    """Returns a field's value as JSON holds it: paths as text, and `None` or blank text as None."""
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value in ("None", "null", ""):
+        return None
+    return _with_lists(value)
+
+
+def _with_lists(value: object) -> object:
+    if isinstance(value, tuple | list):
+        return [_with_lists(item) for item in value]
     return value
 
 
-def _as_json(value: Any) -> Any:
-    return [*map(_as_json, value)] if isinstance(value, tuple | list) else value
+def _set_field(tree: dict[str, Any], name: str, value: object) -> None:
+    """Sets a dotted field in a nested dictionary. `loss.terms.NAME` alone is that term's weight."""
+    if re.fullmatch(r"loss\.terms\.\w+", name):
+        name += ".weight"
+    *sections, leaf = name.split(".")
+    for section in sections:
+        tree = tree.setdefault(section, {})
+    tree[leaf] = value
+
+
+def _refuse_an_unknown_field(name: str, known: list[str]) -> None:
+    """Raises unless the dotted field exists, or lies in a section that takes any fields."""
+    if name in known or any(name.startswith(f"{section}.") for section in OPEN_SECTIONS):
+        return
+    meant = _similar_fields(name, known)
+    suggestion = f" Did you mean {' or '.join(meant)}?" if meant else ""
+    raise UserError(f"There is no config field {name}.{suggestion}")
+
+
+def _similar_fields(name: str, known: list[str]) -> list[str]:
+    """Returns the fields inside a section of this name, or else those with its last word, or else
+    the one that is spelt most alike.
+    """
+    inside = [field for field in known if field.startswith(f"{name}.")]
+    last_word = name.rpartition(".")[2]
+    elsewhere = [field for field in known if field.rpartition(".")[2] == last_word]
+    return inside or elsewhere or difflib.get_close_matches(name, known, n=1)
 
 
 def _locate(name: str) -> tuple[Path, str | None]:
+    """Splits `FILE_OR_NAME[:variant]` into an existing file and its variant, if it names one."""
     match = re.fullmatch(r"(.*):([\w,]+)", name)
     location, variant = match.groups() if match else (name, None)
-    shipped = _shipped()
+    shipped = _shipped_configs()
     path = shipped.get(location, Path(location).expanduser())
     if not path.is_file():
         raise UserError(
@@ -131,22 +204,12 @@ def _locate(name: str) -> tuple[Path, str | None]:
     return path, variant
 
 
-def _shipped() -> dict[str, Path]:
+def _shipped_configs() -> dict[str, Path]:
     return {
         file.name.removesuffix(".py"): Path(str(file))
         for file in importlib.resources.files("rcore_jax.configs").iterdir()
         if re.fullmatch(r"[a-z]\w*\.py", file.name)
     }
-
-
-def _suggestion(name: str, known: list[str]) -> str:
-    leaf = name.rpartition(".")[2]
-    close = (
-        [field for field in known if field.startswith(f"{name}.")]
-        or [field for field in known if field.rpartition(".")[2] == leaf]
-        or difflib.get_close_matches(name, known, n=1)
-    )
-    return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
 def problems_in(error: pydantic.ValidationError) -> list[str]:

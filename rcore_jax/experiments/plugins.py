@@ -5,8 +5,9 @@ import contextlib
 import hashlib
 import inspect
 import logging
-import runpy
+import sys
 import traceback
+import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,55 +31,82 @@ class Plugin(Settings):
 
 
 def run_file(path: Path) -> dict[str, Any]:
-    """Runs a config or a plug-in, and returns its global variables."""
+    """Runs a config or a plug-in as a module of its own, and returns its global variables.
+
+    It is run afresh at each call. It stays in `sys.modules`, where a registry finds its file.
+    """
     if not path.is_file():
         raise UserError(f"There is no Python file at {path}.")
+    module = types.ModuleType(f"<{path.resolve()}>")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
     with mistakes_in(path):
-        return runpy.run_path(str(path))
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return vars(module)
 
 
 @contextlib.contextmanager
 def mistakes_in(path: Path) -> Iterator[None]:
-    """Turns a programming error in its block into a `UserError` with the file's line."""
+    """Turns a programming error in its block into a `UserError` that names the file's line."""
     try:
         yield
     except (AttributeError, ImportError, KeyError, NameError, SyntaxError, TypeError) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
-        raise UserError(f"{path}{''.join(lines[-1:])}: {error}") from None
+        place = str(path)
+        for frame in traceback.extract_tb(error.__traceback__):
+            if frame.filename == str(path):
+                place = f"{path}, line {frame.lineno}"
+        raise UserError(f"{place}: {error}") from None
+
+
+def record_of(kind: str, name: str) -> Plugin | None:
+    """Returns the record of a `dataset`, `tower`, `head` or `loss`, or None if it is built in."""
+    origin = _registry(kind).origin(name)
+    if origin is None:
+        return None
+    return Plugin(source=_source(origin), digest=_digest(origin))
 
 
 def used_by(config: Config) -> dict[str, Plugin]:
-    """Returns the source and code digest of each plug-in that the config chooses."""
-    chosen = [("dataset", config.data.dataset), ("tower", config.model.video.kind)]
-    chosen += [("head", config.model.head.kind)]
+    """Returns the record of each plug-in that the config chooses, by names such as `head.mine`."""
+    chosen = [
+        ("dataset", config.data.dataset),
+        ("tower", config.model.video.kind),
+        ("head", config.model.head.kind),
+    ]
     chosen += [("loss", name) for name, ramp in config.loss.terms.items() if ramp.weight]
-    return {
-        f"{kind}.{name}": Plugin(source=_source(origin), digest=_digest(origin))
-        for kind, name in chosen
-        if (origin := _registry(kind).origin(name))
-    }
+    used = {}
+    for kind, name in chosen:
+        plugin = record_of(kind, name)
+        if plugin:
+            used[f"{kind}.{name}"] = plugin
+    return used
 
 
-def require(record: Mapping[str, Plugin], run: Path, *kinds: str) -> None:
-    """Raises unless the run's plug-ins are loaded, as opening a run must not execute its code."""
-    for part, stored in record.items():
+def require(used: Mapping[str, Plugin], run: Path, *kinds: str) -> None:
+    """Raises unless the plug-ins of these `kinds` that a run `used` are loaded.
+
+    It does not load them itself, since opening a run must never execute code that the run names.
+    It warns of any whose code has changed.
+    """
+    for part, stored in used.items():
         kind, name = part.split(".")
         if kind not in kinds:
             continue
-        if (origin := _registry(kind).origin(name)) is None:
-            source = stored.source
-            remedy = (
-                f"Add --plugin={source}, or in Python import that file first."
-                if source.endswith(".py")
-                else "Install its package, or run the code that registers it first."
+        loaded = record_of(kind, name)
+        if loaded is None:
+            if stored.source.endswith(".py"):
+                remedy = f"Add --plugin={stored.source}, or in Python import that file first."
+            else:
+                remedy = "Install its package, or run the code that registers it first."
+            raise UserError(
+                f"{run} needs the plug-in {kind} {name!r}, from {stored.source}. {remedy}"
             )
-            raise UserError(f"{run} needs the plug-in {kind} {name!r}, from {source}. {remedy}")
-        if _digest(origin) != stored.digest:
+        if loaded.digest != stored.digest:
             log.warning("The code of the %s %r has changed since %s was trained.", kind, name, run)
 
 
 def _registry(kind: str) -> Registry[Any]:
+    """Returns the registry of a kind of part. It imports them late, since they load JAX."""
     from input_pipeline.datasets import DATASETS
     from rcore_jax.heads import HEADS
     from rcore_jax.losses import LOSSES
@@ -89,28 +117,32 @@ def _registry(kind: str) -> Registry[Any]:
 
 
 def _source(origin: Origin) -> str:
-    is_installed = origin.file and {"site-packages", "dist-packages"} & set(origin.file.parts)
-    return str(origin.file) if origin.file and not is_installed else f"the module {origin.module}"
+    """Says where a user finds the plug-in: its file or, if it is installed, its module."""
+    if origin.file is None or {"site-packages", "dist-packages"} & set(origin.file.parts):
+        return f"the module {origin.module}"
+    return str(origin.file)
 
 
 def _digest(origin: Origin) -> str:
     """Hashes the file's definitions, but not its comments, `get_config` or what a script runs."""
     if origin.file is None:
-        code = [*_bytecode(origin.definition)]
+        code = list(_bytecode(origin.definition))
     else:
-        code = [*map(ast.unparse, filter(_defines, ast.parse(origin.file.read_bytes()).body))]
+        statements = ast.parse(origin.file.read_bytes()).body
+        code = [ast.unparse(statement) for statement in statements if _is_definition(statement)]
     return hashlib.sha256("\n".join(code).encode()).hexdigest()[:12]
 
 
-def _defines(statement: ast.stmt) -> bool:
-    kinds = (
-        ast.FunctionDef | ast.ClassDef | ast.Assign | ast.AnnAssign | ast.ImportFrom | ast.Import
-    )
-    is_definition = isinstance(statement, kinds) and getattr(statement, "name", "") != "get_config"
-    return is_definition or "register_" in ast.unparse(statement)
+def _is_definition(statement: ast.stmt) -> bool:
+    """Says whether a file's top-level statement can change what its parts compute."""
+    if "register_" in ast.unparse(statement):
+        return True
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return statement.name != "get_config"
+    return isinstance(statement, ast.Assign | ast.AnnAssign | ast.Import | ast.ImportFrom)
 
 
-def _bytecode(thing: Any) -> Iterator[str]:
+def _bytecode(thing: object) -> Iterator[str]:
     """Yields a class's or function's bytecode and constants, for a notebook, which has no file."""
     if isinstance(thing, type):
         for member in filter(inspect.isfunction, vars(thing).values()):

@@ -49,39 +49,71 @@ def apply_variant(
         more: This config's own modifiers, each a dictionary of dotted fields and their values.
         only: The built-in names that make sense for this config, if not all do.
     """
-    built_in = {**METHODS, **MODIFIERS}
-    variants = {**{name: built_in[name] for name in only or built_in}, **(more or {})}
-    for name in (names := variant.split(",")):
+    variants: dict[str, Mapping[str, Any] | Base] = {**METHODS, **MODIFIERS}
+    if only:
+        variants = {name: variants[name] for name in only}
+    variants.update(more or {})
+    names = variant.split(",")
+    for name in names:
         if name not in variants:
             raise UserError(f"There is no variant {name!r}. Choose from {', '.join(variants)}.")
     before = config.to_dict()
-    config.update_from_flattened_dict(changes := _changes(names, variants))
-    methods = [name for name in names if name in METHODS]
-    for name in dict.fromkeys(names):
-        others = _changes([other for other in names if other != name], variants)
-        if name in methods and name != methods[-1]:
-            log.warning("%s has no effect: of two methods, the later wins whole.", name)
-        elif name not in methods and _have_same_effect(before, changes, others):
-            log.warning("%s has no effect in the variant %s.", name, variant)
+    config.update_from_flattened_dict(_changes(names, variants))
+    _warn_of_idle_names(names, variants, before)
     return config
 
 
+def _warn_of_idle_names(
+    names: Sequence[str], variants: Variants, fields: Mapping[str, Any]
+) -> None:
+    """Warns of each name without which the variant would make the same config of `fields`."""
+    methods = [name for name in names if name in METHODS]
+    changes = _changes(names, variants)
+    for name in dict.fromkeys(names):
+        if name in methods:
+            if name != methods[-1]:
+                log.warning("%s has no effect: of two methods, the later wins whole.", name)
+            continue
+        without_it = _changes([other for other in names if other != name], variants)
+        if _have_same_effect(fields, changes, without_it):
+            log.warning("%s has no effect in the variant %s.", name, ",".join(names))
+
+
 def _changes(names: Sequence[str], variants: Variants) -> Changes:
-    bases = {
-        name: base for name, base in variants.items() if name in names and isinstance(base, Base)
-    }
-    # Of the bases' own methods, that of the one defined last applies. The built-in count as last.
-    ranked = sorted(bases, key=lambda name: name in MODIFIERS)
-    implied = [METHODS[bases[name].method] for name in ranked if bases[name].method != "rcore"]
-    methods = implied + [variants[name] for name in names if name in METHODS]
-    layers: list[Any] = [bases[name].changes for name in names if name in bases] + methods[-1:]
-    layers += [variants[name] for name in names if name not in METHODS and name not in bases]
-    return {field: value for layer in layers for field, value in layer.items()}
+    """Returns the fields that these names set: bases first, then one method, then modifiers."""
+    from_bases: Changes = {}
+    from_modifiers: Changes = {}
+    method = _implied_method(names, variants)
+    for name in names:
+        variant = variants[name]
+        if isinstance(variant, Base):
+            from_bases.update(variant.changes)
+        elif name in METHODS:
+            method = dict(variant)
+        else:
+            from_modifiers.update(variant)
+    return from_bases | method | from_modifiers
+
+
+def _implied_method(names: Sequence[str], variants: Variants) -> Changes:
+    """Returns the method that the named bases ask for, which applies if no method is named.
+
+    Of several, a built-in base's wins, and otherwise that of the base that is defined last.
+    """
+    method = "rcore"
+    built_in_last = sorted(variants, key=lambda name: name in MODIFIERS)
+    for name in built_in_last:
+        variant = variants[name]
+        if name in names and isinstance(variant, Base) and variant.method != "rcore":
+            method = variant.method
+    return METHODS[method]
 
 
 def _have_same_effect(fields: Mapping[str, Any], changes: Changes, others: Changes) -> bool:
+    """Says whether two sets of changes to `fields` give configs that compute the same."""
     try:
-        ours, theirs = (config_files.parse(fields, chosen) for chosen in (changes, others))
+        ours = config_files.parse(fields, changes)
+        theirs = config_files.parse(fields, others)
         return parts.effective_fields(ours) == parts.effective_fields(theirs)
     except UserError:
         # The config is not finished yet. If it stays invalid, that is said when it is loaded.

@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,20 @@ from rcore_jax.runs.state import TrainState
 
 @dataclasses.dataclass
 class _KeepLatestAndBest(ocp.checkpoint_managers.PreservationPolicy):
+    """Tells Orbax to delete every checkpoint but the latest and those at `best_steps`."""
+
     best_steps: Collection[int] = ()
 
-    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
-        latest = max((checkpoint.step for checkpoint in checkpoints), default=None)
-        return [checkpoint.step in (latest, *self.best_steps) for checkpoint in checkpoints]
+    def should_preserve(
+        self,
+        checkpoints: Sequence[ocp.checkpoint_managers.PolicyCheckpointInfo],
+        *,
+        context: ocp.checkpoint_managers.PreservationContext,
+    ) -> list[bool]:
+        """Says for each checkpoint whether to keep it."""
+        steps = [checkpoint.step for checkpoint in checkpoints]
+        latest = max(steps, default=None)
+        return [step == latest or step in self.best_steps for step in steps]
 
 
 class Checkpoints:
@@ -40,9 +49,11 @@ class Checkpoints:
             folder.mkdir(exist_ok=True)
             _hide_echoes_of_failed_saves()
         # Every process holds the whole state, so one can save it without waiting for the others.
-        this = jax.process_index()
+        process = jax.process_index()
         options = ocp.CheckpointManagerOptions(
-            multiprocessing_options=ocp.options.MultiprocessingOptions(this, {this}),
+            multiprocessing_options=ocp.options.MultiprocessingOptions(
+                primary_host=process, active_processes={process}
+            ),
             # A mounted bucket may refuse to rename a folder, which is Orbax's other way to commit.
             atomicity_options=ocp.options.AtomicityOptions(ocp.options.AtomicityMode.COMMIT_FILE),
             preservation_policy=None if read_only else self._policy,
@@ -57,6 +68,7 @@ class Checkpoints:
         return self._manager.latest_step()
 
     def save(self, state: TrainState, progress: Progress) -> None:
+        """Begins to save the weights, moments and progress, once any earlier save has ended."""
         self.wait()
         self._policy.best_steps = progress.best_steps
         state = jax.device_get(state)
@@ -70,29 +82,45 @@ class Checkpoints:
             self._manager.save(progress.step, args=items, force=True)
 
     def progress(self) -> Progress:
-        return Progress(**self._restore(self.latest_step, "progress", ocp.args.JsonRestore()))
+        """Returns the steps and the history as of the latest checkpoint."""
+        fields = self._restore(self.latest_step, "progress", ocp.args.JsonRestore())
+        return Progress(**fields)
 
     def trainable(self, step: int | None, model: Recogniser) -> Weights:
-        """The weights at a step, as NumPy arrays, whichever devices saved them."""
+        """Returns the weights at a step, as NumPy arrays, whichever devices saved them."""
         return self._restore(step, "trainable", ocp.args.StandardRestore(model.blank_trainable()))
 
     def best_trainable(self, progress: Progress, model: Recogniser) -> Weights:
-        """The best epoch's weights. Independent towers each take those of their own best."""
+        """Returns the best epoch's weights.
+
+        With independent towers, the weights that serve the verb come from the verb's best epoch,
+        and those that serve the object from the object's.
+        """
         assert progress.best
-        at = {step: self.trainable(step, model) for step in progress.best_steps}
-        towers, last = model.architecture.tower_of, progress.best["step"]
-        steps = {towers[name]: row["step"] for name, row in progress.best_by_component.items()}
-        return {name: at[steps.get(model.owner(name), last)][name] for name in at[last]}
+        best_step = progress.best["step"]
+        step_of_tower = {
+            model.architecture.tower_of[component]: record["step"]
+            for component, record in progress.best_by_component.items()
+        }
+        weights_at = {step: self.trainable(step, model) for step in progress.best_steps}
+        best = {}
+        for name in weights_at[best_step]:
+            step = step_of_tower.get(model.owner(name), best_step)
+            best[name] = weights_at[step][name]
+        return best
 
     def state(self) -> TrainState:
-        """The latest state. Its shapes come from the checkpoint, since tracing takes seconds."""
+        """Returns the weights and Adam's moments of the latest checkpoint, to resume from.
+
+        Their shapes are read from the checkpoint, since tracing the model for them takes seconds.
+        """
         step = self.latest_step
         folder = self._manager.directory / str(step) / "trainable"
         saved = ocp.StandardCheckpointHandler().metadata(folder).tree
         blank = {name: np.zeros(array.shape, np.float32) for name, array in saved.items()}
         trainable = self._restore(step, "trainable", ocp.args.StandardRestore(blank))
-        both = ocp.args.StandardRestore({"first": blank, "second": blank})
-        moments = self._restore(step, "moments", both)
+        blank_moments = {"first": blank, "second": blank}
+        moments = self._restore(step, "moments", ocp.args.StandardRestore(blank_moments))
         return TrainState(jnp.int32(step), trainable, moments["first"], moments["second"])
 
     def wait(self) -> None:
@@ -101,11 +129,13 @@ class Checkpoints:
             self._manager.wait_until_finished()
 
     def close(self) -> None:
+        """Finishes any background save, and stops Orbax's threads."""
         with self._saving():
             self._manager.close()
 
     @contextlib.contextmanager
     def _saving(self) -> Iterator[None]:
+        """Turns a failure to write in its block, such as a full disk, into a short `UserError`."""
         try:
             yield
         except (OSError, ValueError) as error:
@@ -118,19 +148,34 @@ class Checkpoints:
                 "`rcore doctor --workdir=DIR`, and run this again."
             ) from None
 
-    def _restore(self, step: int | None, item: str, args: Any) -> Any:
+    def _restore(self, step: int | None, item: str, args: ocp.args.CheckpointArgs) -> Any:
+        """Reads one item of the checkpoint at `step`: `trainable`, `moments` or `progress`."""
         return self._manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
 
 
 @functools.cache
 def _hide_echoes_of_failed_saves() -> None:
-    """The error is raised to us, but Orbax's threads and each pending write print it too."""
-    logging.getLogger("absl").addFilter(lambda r: not (r.exc_info and "orbax" in r.pathname))
-    usual = sys.unraisablehook
+    """Silences, for the whole process, the tracebacks that repeat a failed save's error.
 
-    def hook(unraisable: Any) -> None:
-        # TensorStore's writes end after Orbax has closed the loop that awaited them.
-        if unraisable.object is not None or str(unraisable.exc_value) != "Event loop is closed":
-            usual(unraisable)
+    The error is raised to us, but Orbax's threads and each pending write would print it too.
+    """
+    logging.getLogger("absl").addFilter(_is_not_an_orbax_traceback)
+    sys.unraisablehook = functools.partial(_report_unless_a_late_write, sys.unraisablehook)
 
-    sys.unraisablehook = hook
+
+def _is_not_an_orbax_traceback(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and "orbax" in record.pathname)
+
+
+def _report_unless_a_late_write(
+    report: Callable[["sys.UnraisableHookArgs"], object], unraisable: "sys.UnraisableHookArgs"
+) -> None:
+    """Passes an exception that could not be raised on to `report`, unless it is a harmless one.
+
+    After a failed save, TensorStore's writes end once Orbax has closed the loop that awaited them.
+    """
+    is_late_write = (
+        unraisable.object is None and str(unraisable.exc_value) == "Event loop is closed"
+    )
+    if not is_late_write:
+        report(unraisable)

@@ -20,8 +20,15 @@ class TrainState:
 
     @classmethod
     def initial(cls, trainable: Weights) -> Self:
-        first, second = (
-            {name: np.zeros(weight.shape, np.float32) for name, weight in trainable.items()}
-            for _ in range(2)
+        """Returns the state before the first step: these weights, and moments of zero."""
+        return cls(
+            step=np.zeros((), np.int32),  # type: ignore[arg-type]
+            trainable=trainable,
+            first_moments=_zeros_like(trainable),
+            second_moments=_zeros_like(trainable),
         )
-        return cls(np.zeros((), np.int32), trainable, first, second)  # type: ignore[arg-type]
+
+
+def _zeros_like(weights: Weights) -> Weights:
+    """Returns float32 zeros in the shape of each weight, on the host."""
+    return {name: np.zeros(weight.shape, np.float32) for name, weight in weights.items()}

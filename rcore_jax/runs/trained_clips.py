@@ -17,56 +17,82 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class TrainedClip:
-    """`footage` names the file by its name and size, which stay the same when it is moved."""
+    """A training clip, with a key for its video that stays the same when the file is moved."""
 
     clip: Clip
     footage: str
 
     def to_json(self) -> dict[str, Any]:
-        source = dataclasses.asdict(self.clip.source) | {"path": str(self.clip.source.path)}
-        source["frames"] = self.clip.source.frames and self.clip.source.span
-        names = {"id": self.clip.id, "verb": self.clip.verb, "object": self.clip.object}
-        return names | {"recording": self.clip.recording, "footage": self.footage, "source": source}
+        """Returns its entry in a run's `trained_clips.json`."""
+        clip = self.clip
+        source = dataclasses.asdict(clip.source)
+        source["path"] = str(clip.source.path)
+        # JSON has no ranges, so a range of frames is stored as its start and its stop.
+        source["frames"] = clip.source.span if clip.source.frames else None
+        return {
+            "id": clip.id,
+            "verb": clip.verb,
+            "object": clip.object,
+            "recording": clip.recording,
+            "footage": self.footage,
+            "source": source,
+        }
 
     @classmethod
-    def from_json(cls, row: dict[str, Any]) -> Self:
-        path, frames = Path(row["source"]["path"]), row["source"]["frames"]
-        source = Source(**row["source"] | {"path": path, "frames": frames and range(*frames)})
-        clip = Clip(row["id"], row["verb"], row["object"], source, "train", row.get("recording"))
-        return cls(clip, row["footage"])
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        """Reads an entry that `to_json` wrote."""
+        fields = dict(entry["source"])
+        fields["path"] = Path(fields["path"])
+        if fields["frames"]:
+            fields["frames"] = range(*fields["frames"])
+        source = Source(**fields)
+        recording = entry.get("recording")
+        clip = Clip(entry["id"], entry["verb"], entry["object"], source, "train", recording)
+        return cls(clip, entry["footage"])
 
 
 def of(clips: Iterable[Clip]) -> list[TrainedClip]:
-    footage = functools.cache(_footage)
-    return [TrainedClip(clip, footage(clip.source.path)) for clip in clips]
+    """Pairs each clip with the key of its video. A video that many clips share is sized once."""
+    footage_key = functools.cache(_footage_key)
+    return [TrainedClip(clip, footage_key(clip.source.path)) for clip in clips]
 
 
 def among(clips: Sequence[Clip], trained: Iterable[TrainedClip]) -> list[Clip]:
-    """Those that share frames with a trained clip."""
-    spans = collections.defaultdict(list)
+    """Returns those of `clips` that overlap a `trained` clip of the same video, and so leak."""
+    trained_spans = collections.defaultdict(list)
     for known in trained:
-        spans[known.footage].append(known.clip.source.span)
-    return [
-        found.clip
-        for found in of(clips)
-        for start, end in [found.clip.source.span]
-        if any(start < after and before < end for before, after in spans[found.footage])
-    ]
+        trained_spans[known.footage].append(known.clip.source.span)
+
+    leaked = []
+    for candidate in of(clips):
+        start, end = candidate.clip.source.span
+        spans = trained_spans[candidate.footage]
+        if any(start < other_end and other_start < end for other_start, other_end in spans):
+            leaked.append(candidate.clip)
+    return leaked
 
 
 def flagged(leaked: Sequence[Clip], split: str) -> dict[str, list[str]]:
-    """Warns of any such clips, and gives what the results' provenance says of them."""
-    if ids := list(dict.fromkeys(clip.id for clip in leaked)):
-        log.warning(
-            "The model, or the one that it started from, trained on %d of the %s clips:%s",
-            len(ids),
-            split,
-            bulleted(ids, 5),
-        )
-    return {"trained_on": ids} if ids else {}
+    """Warns that the model trained on these clips of the split that it is tested on, if any.
+
+    Returns the entry that lists their ids in the results' provenance. Without any it is empty.
+    """
+    ids = list(dict.fromkeys(clip.id for clip in leaked))
+    if not ids:
+        return {}
+    log.warning(
+        "The model, or the one that it started from, trained on %d of the %s clips:%s",
+        len(ids),
+        split,
+        bulleted(ids, 5),
+    )
+    return {"trained_on": ids}
 
 
-def _footage(path: Path) -> str:
-    paths = path.iterdir() if os.path.isdir(path) else [path]
-    sizes = [file.stat().st_size for file in paths if os.path.isfile(file)]
-    return f"{path.name}:{sum(sizes)}" if sizes else str(path)
+def _footage_key(path: Path) -> str:
+    """Returns a video's or a frame folder's name and size in bytes, or its path if it is gone."""
+    members = path.iterdir() if os.path.isdir(path) else [path]
+    sizes = [member.stat().st_size for member in members if os.path.isfile(member)]
+    if not sizes:
+        return str(path)
+    return f"{path.name}:{sum(sizes)}"

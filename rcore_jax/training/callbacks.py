@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
+
+EventKind = Literal["step", "epoch", "end"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,10 +18,10 @@ class Event:
         metrics: Numbers, under TensorBoard's names, such as `train/loss`. At the end, the test's.
     """
 
-    kind: Literal["step", "epoch", "end"]
+    kind: EventKind
     step: int
     epoch: int
     metrics: dict[str, float]
 
 
-Callback = Callable[[Event], Any]
+Callback = Callable[[Event], object]

@@ -188,7 +188,7 @@ def _warn_of_surprises(config: Config, labels: Labels) -> None:
                 "and end_epoch, or raise train.epochs.",
                 name,
             )
-    if config.model.video.use_lora and "model.video.lora" in parts.unread_fields(config):
+    if config.model.video.use_lora and "model.video.lora" in parts.unread_fields(config.model):
         log.warning("A %s tower has no LoRA.", config.model.video.kind)
 
 

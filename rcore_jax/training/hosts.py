@@ -9,7 +9,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -62,20 +62,29 @@ def together(work: Callable[[], T]) -> list[T]:
     """Runs `work` on every process. All get every result, via JSON, or raise the first error."""
     if jax.process_count() == 1:
         return [work()]
+    outcome: dict[str, Any]
     try:
-        outcome: dict[str, Any] = {"result": work()}
+        outcome = {"result": work()}
     except (OSError, UserError) as error:
         where = "" if is_leader() else f"Process {jax.process_index()}: "
         outcome = {"error": f"{where}{error}"}
-    ocp.multihost.get_barrier_sync_fn()(key=f"meeting-{next(_BARRIERS)}", timeout_ms=_TIMEOUT_MS)
-    message = json.dumps(outcome).encode()
-    longest = multihost_utils.process_allgather(np.int32(len(message))).max()
-    messages = multihost_utils.process_allgather(np.frombuffer(message.ljust(longest), np.uint8))
-    outcomes = [json.loads(row.tobytes()) for row in messages]
+    wait_for_all = ocp.multihost.get_barrier_sync_fn()
+    wait_for_all(key=f"meeting-{next(_BARRIERS)}", timeout_ms=_TIMEOUT_MS)
+    outcomes = _gathered(outcome)
     for outcome in outcomes:
         if "error" in outcome:
             raise UserError(outcome["error"])
     return [outcome["result"] for outcome in outcomes]
+
+
+def _gathered(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns every process's `value`, in their order. It travels as JSON, in an array of bytes."""
+    message = json.dumps(value).encode()
+    # Gathered arrays must have one length, so shorter messages are padded with spaces.
+    longest = multihost_utils.process_allgather(np.int32(len(message))).max()
+    padded = np.frombuffer(message.ljust(longest), np.uint8)
+    messages = multihost_utils.process_allgather(padded)
+    return [json.loads(row.tobytes()) for row in messages]
 
 
 def processes_here() -> int:
@@ -83,17 +92,30 @@ def processes_here() -> int:
     return together(socket.gethostname).count(socket.gethostname())
 
 
-def from_leader(work: Callable[[], Any]) -> Any:
+def from_leader(work: Callable[[], T]) -> T:
     """Runs `work` on the leader alone, and returns its result on every process."""
-    return together(work if is_leader() else lambda: None)[0]
+    results = together(work if is_leader() else lambda: None)
+    return cast(T, results[0])
 
 
 def leader_first(lead: Callable[[], T], follow: Callable[[], T] | None = None) -> T:
-    """Returns `lead()` on the leader, which fills a cache, and then `follow()` on the others."""
-    results: list[T] = []
-    from_leader(lambda: results.append(lead()))
-    together(lambda: None if is_leader() else results.append((follow or lead)()))
-    return results[0]
+    """Runs `lead` on the leader, which fills a cache, and only then `follow` on the others.
+
+    Each process gets its own result. `follow` is `lead` by default. An error stops all processes.
+    """
+    # `together` sends results as JSON, so these are kept aside instead.
+    own_result: list[T] = []
+
+    def as_leader() -> None:
+        own_result.append(lead())
+
+    def as_follower() -> None:
+        if not is_leader():
+            own_result.append((follow or lead)())
+
+    from_leader(as_leader)
+    together(as_follower)
+    return own_result[0]
 
 
 def leaders_arrays(tree: T) -> T:
@@ -106,15 +128,16 @@ class StopVote:
 
     def __init__(self, devices: Devices) -> None:
         self._devices = devices
-        self._count = jax.jit(jax.numpy.max, out_shardings=devices.replicated)
-        self._previous: Any = 0
+        self._highest = jax.jit(jax.numpy.max, out_shardings=devices.replicated)
+        self._previous: jax.Array | int = 0
 
     def cast(self, signal: int) -> int:
         """Votes, and returns the signal to stop for, or 0. It lags a step, so no device waits."""
         if jax.process_count() == 1:
             return signal
         votes = self._devices.shard(np.full(jax.local_device_count(), signal, np.int32))
-        decided, self._previous = self._previous, self._count(votes)
+        decided = self._previous
+        self._previous = self._highest(votes)
         return int(decided)
 
     def settle(self, signal: int) -> int:
@@ -124,6 +147,7 @@ class StopVote:
 
 
 def _is_loopback(address: str | None) -> bool:
+    """Says whether `HOST:PORT` is on this machine, so that no other network need be listened on."""
     host = (address or "").rpartition(":")[0].strip("[]")
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

@@ -19,9 +19,11 @@ def deferred_stops() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
+    previous = {}
     # Only the main thread may set handlers.
-    numbers = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, collect) for number in numbers}
+    if threading.current_thread() is threading.main_thread():
+        for number in _STOP_SIGNALS:
+            previous[number] = signal.signal(number, collect)
     try:
         yield received
     finally:

@@ -6,29 +6,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
-from rcore_jax.core.config import Config
 from rcore_jax.evaluation import headline
-
-_COMPARED = [
-    f"{split}/{path}".replace(".", "/")
-    for split in ("val", "test")
-    for path in headline.PATHS.values()
-]
 
 
 class EventWriter:
-    def __init__(self, folder: Path, config: Config, first_step: int) -> None:
+    """Writes a run's event file in `folder`, beginning after `first_step`."""
+
+    def __init__(
+        self, folder: Path, hyperparameters: Mapping[str, object], first_step: int
+    ) -> None:
         library = _without_torch("tensorboardX")
         # `purge_step` hides what a killed run logged after its last checkpoint.
         self._writer = library.SummaryWriter(str(folder), purge_step=first_step + 1)
-        fields = {
+        shown = {
             name: value if isinstance(value, int | float) else str(value)
-            for name, value in config.defining_fields().items()
+            for name, value in hyperparameters.items()
         }
         # `add_hparams` would start another run, without this one's curves.
-        experiment, start, _ = library.summary.hparams(fields, dict.fromkeys(_COMPARED, 0))
-        for summary in experiment, start:
-            self._writer.file_writer.add_summary(summary)
+        experiment, start, _ = library.summary.hparams(shown, dict.fromkeys(_compared_tags(), 0))
+        self._writer.file_writer.add_summary(experiment)
+        self._writer.file_writer.add_summary(start)
 
     def write(self, step: int, numbers: Mapping[str, float]) -> None:
         for tag, value in numbers.items():
@@ -37,6 +34,12 @@ class EventWriter:
 
     def close(self) -> None:
         self._writer.close()
+
+
+def _compared_tags() -> list[str]:
+    """Returns the tags of the metrics that TensorBoard's table of hyperparameters shows."""
+    paths = [path.replace(".", "/") for path in headline.PATHS.values()]
+    return [f"{split}/{path}" for split in ("val", "test") for path in paths]
 
 
 def _without_torch(name: str) -> ModuleType:

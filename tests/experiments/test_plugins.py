@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -193,7 +195,7 @@ def test_rows_callbacks_and_an_unvalidated_config(small_run, small_fields, small
     assert rcore_jax.score(rows, scores) == rcore_jax.score(small_set, scores)
 
 
-def test_a_part_that_a_notebook_defines_again_is_another_part():
+def test_a_part_that_a_notebook_defines_again_is_another_part(monkeypatch):
     cell = """
 import flax.linen as nn, rcore_jax
 
@@ -203,10 +205,29 @@ class Edited(rcore_jax.Head):
     def __call__(self, features, labels):
         return self.param("weight", nn.initializers.zeros, ({},))
 """
+    notebook = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
     found = []
     for size in 2, 3, 2:
-        exec(cell.format(size), {"__name__": "__main__"})
+        exec(cell.format(size), vars(notebook))
         config = rcore_jax.load_config("demo:c2c", {"model.head.kind": "edited"})
         assert Recogniser(outline.architecture(config)).shapes()["head.weight"] == (size,)
-        found.append(plugins.used_by(config)["head.edited"]["digest"])
+        found.append(plugins.used_by(config)["head.edited"].digest)
     assert found[0] == found[2] != found[1]
+
+
+def test_a_part_that_get_config_defines_is_traced_to_its_file(tmp_path):
+    file = tmp_path / "late.py"
+    file.write_text("""
+import functools, rcore_jax, rcore_jax.config
+
+def get_config():
+    def scaled(inputs, factor):
+        return factor * inputs.scores.verb[:, 0]
+
+    rcore_jax.register_loss("late")(functools.partial(scaled, factor=2))
+    config = rcore_jax.config.default_config()
+    config.loss.terms.late = 1.0
+    return config
+""")
+    assert plugins.used_by(rcore_jax.load_config(file))["loss.late"].source == str(file)
