@@ -14,6 +14,7 @@ from rcore_jax.devices import Devices
 from rcore_jax.exchange import rcore_torch
 from rcore_jax.experiments.config_files import parse
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.migrations import FORMAT_VERSION
 from rcore_jax.training import resuming
 from tests import commands
 from tests.data import write_unfinished
@@ -22,7 +23,7 @@ from tests.reference import DATA
 VIDEO = np.random.RandomState(0).randint(0, 256, (6, 18, 18, 3)).astype(np.uint8)
 
 
-@pytest.fixture(params=["v1", "v2", "v3"])
+@pytest.fixture(params=["v1", "v2", "v3", "v4"])
 def stored(request):
     return DATA / "stored" / request.param
 
@@ -85,6 +86,28 @@ def test_a_run_of_version_1_keeps_its_exact_masks(tmp_path):
     run = RunFolder(DATA / "stored/v1/run")
     asked = parse(run.config.model_dump(), {"cpr.mixing.mask_resolution": 8})
     assert resuming.as_begun(asked, run).cpr.mixing.mask_resolution is None
+
+
+def test_a_run_of_version_4_keeps_its_prior_and_its_label_set_over_the_whole_batch():
+    run = RunFolder(DATA / "stored/v4/run")
+    assert run.prior.new_share == 0.3
+    asked = parse(run.config.model_dump(), {"cpr.group_size": 4})
+    assert resuming.as_begun(asked, run).cpr.group_size is None
+
+
+def test_a_migrated_manifest_is_stored_as_it_was_read(run):
+    migrated = RunFolder(run).manifest
+    migrated.write(run)
+    assert json.loads((run / "config.json").read_text())["format_version"] == FORMAT_VERSION
+    assert RunFolder(run).manifest == migrated
+
+
+def test_a_damaged_manifest_is_refused_by_the_field(tmp_path):
+    manifest = json.loads((DATA / "stored/v4/run/config.json").read_text())
+    del manifest["labels_digest"]
+    (tmp_path / "config.json").write_text(json.dumps(manifest))
+    with pytest.raises(UserError, match=r"is damaged:\s.*labels_digest is missing"):
+        rcore_jax.Predictor(tmp_path)
 
 
 def test_an_earlier_run_of_custom_keeps_its_label_set_and_schedule(caplog):
