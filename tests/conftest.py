@@ -58,10 +58,14 @@ def once(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session", autouse=True)
 def _share_compilations(once):
-    """Tests, and the commands that they start, compile the same few programs over and over."""
+    """Tests, and the commands that they start, compile the same few programs over and over.
+
+    A `JAX_COMPILATION_CACHE_DIR` that is set already keeps them from one test run to the next.
+    """
     import jax
 
-    cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = str(once("compilations", lambda _: None))
+    fresh = once("compilations", lambda _: None)
+    cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(fresh))
     jax.config.update("jax_compilation_cache_dir", cache)
 
 
