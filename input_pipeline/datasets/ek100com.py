@@ -7,7 +7,7 @@ from pathlib import Path
 from input_pipeline.clips import Source
 from input_pipeline.datasets import downloads, epic_tables, register_dataset
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import Labels, label_files, tables
+from input_pipeline.labels import Labels, pair_lists, tables, times
 from input_pipeline.settings import DataSettings
 from input_pipeline.video import sources
 
@@ -35,7 +35,7 @@ def read(settings: DataSettings) -> Labels:
 
 
 def _read(folder: Path, videos: Path, annotations: Path) -> Labels:
-    clips = label_files.read_pairs_folder(folder, videos)
+    clips = pair_lists.read_folder(folder, videos)
     ids = {clip.id for clip in clips}
     segments: dict[str, Source] = {}
     for name in epic_tables.NARRATIONS:
@@ -55,9 +55,10 @@ def _segments(annotations: Path, name: str, ids: Collection[str]) -> list[tuple[
     path, table = epic_tables.read(annotations, name, _COLUMNS)
 
     def segment(row: tables.Row) -> tuple[str, Source]:
-        id_, video, *times = (table.cell(row, column) for column in _COLUMNS)
-        start, end = map(label_files.parse_seconds, times)
-        return id_, Source(Path(video), start, end)
+        start = times.parse_seconds(table.cell(row, "start_timestamp"))
+        end = times.parse_seconds(table.cell(row, "stop_timestamp"))
+        video = Path(table.cell(row, "video_id"))
+        return table.cell(row, "narration_id"), Source(video, start, end)
 
     rows = [row for row in table.rows if table.cell(row, "narration_id") in ids]
     return tables.parse_rows(path, rows, segment)

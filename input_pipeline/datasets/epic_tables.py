@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import tables
+from input_pipeline.labels import table_files, tables
 
 REPOSITORY = "https://github.com/epic-kitchens/epic-kitchens-100-annotations"
 NARRATIONS = "train", "validation"
@@ -14,4 +14,4 @@ def read(folder: Path, name: str, columns: Sequence[str]) -> tuple[Path, tables.
     path = folder / f"EPIC_100_{name}.csv"
     if not path.is_file():
         raise UserError(f"There is no {path}. It comes with {REPOSITORY}.")
-    return path, tables.read_table(path, {column: column for column in columns}, columns)
+    return path, table_files.read_table(path, {column: column for column in columns}, columns)

@@ -8,7 +8,7 @@ from input_pipeline import files
 from input_pipeline.clips import Clip, Source
 from input_pipeline.datasets import downloads, fixed_splits, register_dataset
 from input_pipeline.errors import UserError
-from input_pipeline.labels import Labels, tables
+from input_pipeline.labels import Labels, contents, tables
 from input_pipeline.settings import DataSettings
 from input_pipeline.splits.holding_out import Pair
 from input_pipeline.video import sources
@@ -86,7 +86,7 @@ def _clips(path: Path, name: re.Match[str], video: Path) -> list[Clip]:
             tool=_word("things", label[5:7]) or None,
         )
 
-    lines = enumerate(tables.read_text(path).splitlines(), 1)
+    lines = enumerate(contents.read_text(path).splitlines(), 1)
     rows = [tables.Row(number, line.split()) for number, line in lines if line.strip()]
     if not rows:
         raise UserError(f"{path} is empty. Unpack it again, or remove it.")

@@ -14,8 +14,8 @@ import pydantic
 from input_pipeline.clips import Clip, Source
 from input_pipeline.datasets import downloads, fixed_splits, register_dataset
 from input_pipeline.errors import UserError
-from input_pipeline.labels import Labels, tables
-from input_pipeline.labels.label_files import clean_name
+from input_pipeline.labels import Labels, contents
+from input_pipeline.names import clean_name
 from input_pipeline.settings import DataSettings
 from input_pipeline.splits.holding_out import Pair, TrainingPairs, hash_fraction, pair_of
 from input_pipeline.video import sources
@@ -99,7 +99,7 @@ def _read(settings: DataSettings, folder: Path, videos: Path) -> Labels:
 
 def _annotation(path: Path) -> _Annotation:
     try:
-        return _Annotation.model_validate_json(tables.read_text(path))
+        return _Annotation.model_validate_json(contents.read_text(path))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "the file"

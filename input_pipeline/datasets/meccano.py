@@ -9,7 +9,7 @@ from pathlib import Path
 from input_pipeline.clips import SPLITS, Clip, Source
 from input_pipeline.datasets import downloads, fixed_splits, register_dataset
 from input_pipeline.errors import UserError
-from input_pipeline.labels import Labels, tables
+from input_pipeline.labels import Labels, table_files, tables
 from input_pipeline.settings import DataSettings
 from input_pipeline.video import sources
 
@@ -68,7 +68,7 @@ def _read(renamed: Mapping[str, str], folder: Path, videos: Path) -> Labels:
 def _clips(folder: Path, split: str) -> list[Clip]:
     """Reads one split's clips, with each video's id in place of its path."""
     (path,) = downloads.annotation_files(folder, f"MECCANO_{split}_actions.csv")
-    table = tables.read_table(path, {column: column for column in _COLUMNS}, _COLUMNS)
+    table = table_files.read_table(path, {column: column for column in _COLUMNS}, _COLUMNS)
 
     def clip(row: tables.Row) -> Clip:
         video, action, *edges = (table.cell(row, column) for column in _COLUMNS)

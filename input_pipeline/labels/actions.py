@@ -1,137 +1,138 @@
-"""Whether a file's labels are plain classes, or each a verb and an object, as "open drawer" is."""
+"""Decides whether a table's one `label` column holds plain classes, or verbs and objects.
+
+"Sit down" is a plain class, which is stored as a verb with an empty object. "Open drawer" is a pair
+of a verb and an object. All of a table's labels must be of one kind.
+"""
 
 import dataclasses
 import logging
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import tables
-from input_pipeline.labels.tables import Table
-from input_pipeline.names import class_key, clean_name, folded
+from input_pipeline.labels import phrases
+from input_pipeline.labels.label_maps import LabelMap
+from input_pipeline.labels.tables import Table, header_key
 from input_pipeline.settings import ReadingSettings
 
-PARTICLES = "up|down|on|off|in|out|over|away|back"
-ADVERBS = (
-    "(?:for|back|up|down|left|right|in|out|on)wards?|(?:counter|anti)?-?clockwise|(?:up|down)stairs"
-    "|left|right|sideways|straight|ahead|around|aside|apart|together|inside|outside|still|fast"
-    "|again|once|twice|(?:slow|quick|gent|slight|ful|complete|careful|diagonal|partial)ly"
-)
-_SEPARATOR = re.compile(r"\s*[|:/,;+·]\s*|\s+[-\u2013]\s+")
-_PHRASE = re.compile(
-    rf"(\S+(?: (?:{PARTICLES}))?)(?: (?:the|an?))? (?!(?:{PARTICLES}|the|an?)$)(\S+)", re.IGNORECASE
-)
-_OF_A_VERB = re.compile(rf"{PARTICLES}|{ADVERBS}|for|at|to|into|onto|with|from|through|open|shut")
-_NO_OBJECT = re.compile(rf"{ADVERBS}|ups|downs|it|them|45|90|180|270|360|\d+(?:°|x)", re.IGNORECASE)
-_MAP_COLUMNS = {"label": "label", "verb": "verb", "object": "object", "noun": "object"}
 _HOW_TO_MAP = (
     "`rcore audit --draft_map=map.csv` drafts a verb and an object for each, to correct and to "
     "give as `label_map` (--label_map, or --config.data.label_map)."
 )
 _Pair = tuple[str, str]
+# Maps labels to the verb and object that the rules of English find in them, or to None.
+_Splits = Mapping[str, _Pair | None]
 
 log = logging.getLogger(__name__)
 
 
-def split_label(label: str) -> _Pair | None:
-    """Returns (verb, object), split at one separator or before the last word. None if unsure."""
-    label = clean_name(label)
-    parts = _SEPARATOR.split(label)
-    if len(parts) > 1:
-        is_pair = len(parts) == 2 and all(parts) and not _are_clauses(label, *parts)
-        return (parts[0], parts[1]) if is_pair else None
-    if label.endswith((".", "!", "?")):
-        return None
-    if " " not in label:
-        joint = next((mark for mark in "_-" if mark in label), r"(?<=[a-z])(?=[A-Z])")
-        label = clean_name(re.sub(joint, " ", label))
-    match = _PHRASE.fullmatch(label)
-    return (match[1], match[2]) if match else None
-
-
-def _are_clauses(label: str, before: str, after: str) -> bool:
-    """Whether the two sides of a separator are parts of a sentence, and not two names."""
-    (_, *verb), object_ = before.lower().split(), after.lower().split()
-    if "the" in verb or re.search(r"(?<!\bof) the ", after.lower()):
-        return True
-    if re.search("[:|·]", label) or len(object_) == 1:
-        return False
-    has_noun = not all(map(_OF_A_VERB.fullmatch, verb))
-    return has_noun or len(object_) > 4 or object_[0] in ("then", "and") or label.endswith(".")
-
-
 def with_verbs_and_objects(path: Path, table: Table, settings: ReadingSettings) -> Table:
-    """Gives a table with a `label` its verbs, and its objects unless the classes are plain.
+    """Returns a table that has a `label` column with a verb, and perhaps an object, in each row.
 
-    The rows that `label_map` leaves empty are dropped.
+    The user's `label_map` decides whether the labels are plain, or else the `label_form` setting
+    does. With neither, they are pairs only if every one splits and the column is not called
+    `class`. The rows that the map leaves empty are dropped.
     """
-    mapped = _read_map(settings)
-    places = {table.cell(row, "label"): row.place for row in reversed(table.rows)}
-    if "" in places:
-        raise UserError(f"{path}, {places['']}: the label is empty.")
-    given = {x: pair for x in places if (pair := mapped.get(folded(x), mapped.get(class_key(x))))}
-    split = {label: split_label(label) for label in reversed(places) if label not in given}
-    unclear = _unclear(split, is_asked=settings.label_form == "pairs")
-    is_class = tables.header_key(table.header[table.columns["label"]]) == "class"
-    is_plain_by_itself = bool(unclear) or is_class
-    if named := [pair for pair in given.values() if pair[0]]:
-        is_plain = not any(object_ for _, object_ in named)
+    first_places = _first_places(path, table)
+    mapped = _mapped_pairs(list(first_places), settings)
+    splits = {label: phrases.split_label(label) for label in first_places if label not in mapped}
+    unclear = _unclear_labels(splits, pairs_were_asked_for=settings.label_form == "pairs")
+
+    is_called_class = header_key(table.header[table.columns["label"]]) == "class"
+    is_plain_by_default = bool(unclear) or is_called_class
+    mapped_objects = [object_ for verb, object_ in mapped.values() if verb]
+    if mapped_objects:
+        is_plain = not any(mapped_objects)
+    elif settings.label_form:
+        is_plain = settings.label_form == "plain"
     else:
-        is_plain = settings.label_form == "plain" if settings.label_form else is_plain_by_itself
+        is_plain = is_plain_by_default
+        if splits:
+            _log_the_decision(path, splits, unclear, is_plain)
+
     if unclear and not is_plain:
         raise UserError(
             f"{path} has labels that are not plainly one verb and one object:"
-            + bulleted(f"{places[label]}: {label!r}" for label in unclear)
+            + bulleted(f"{first_places[label]}: {label!r}" for label in unclear)
             + f"\nWrite them as in 'take out: bin bag', or list them in a map. {_HOW_TO_MAP} "
             "There, an empty verb and object leave a label's rows out."
         )
-    if split and not (settings.label_form or named):
-        _announce(path, split, unclear, is_plain)
-    if is_plain and is_plain_by_itself and not given:
+    if is_plain and is_plain_by_default and not mapped:
+        # If this table is saved it will be read alike, so it needs no further columns.
         return dataclasses.replace(table, columns=table.columns | {"verb": table.columns["label"]})
-    pairs = {x: (x, "") if is_plain or not pair else pair for x, pair in split.items()} | given
-    rows = [
-        dataclasses.replace(row, cells=[*row.cells, *pair])
-        for row in table.rows
-        if any(pair := pairs[table.cell(row, "label")])
-    ]
-    width = len(table.header)
-    columns = table.columns | {"verb": width, "object": width + 1}
-    return Table([*table.header, "verb", "object"], columns, rows, table.delimiter)
+
+    pairs = dict(mapped)
+    for label, pair in splits.items():
+        pairs[label] = (label, "") if is_plain or pair is None else pair
+    return _with_pair_columns(table, pairs)
 
 
-def _unclear(split: Mapping[str, _Pair | None], is_asked: bool) -> list[str]:
-    """Returns the labels that are no pair. Unless asked, a direction or an angle is no object."""
-    pairs = [pair for pair in split.values() if pair]
-    are_numbered = len({verb for verb, _ in pairs}) == 1 and all(o.isdecimal() for _, o in pairs)
-    return [
-        label
-        for label, pair in split.items()
-        if not pair
-        or (
-            not (is_asked or _SEPARATOR.search(label))
-            and (are_numbered or _NO_OBJECT.fullmatch(pair[1]))
-        )
-    ]
+def _first_places(path: Path, table: Table) -> dict[str, str]:
+    """Maps each label of the table to where it first occurs, for messages. None may be empty."""
+    places: dict[str, str] = {}
+    for row in table.rows:
+        label = table.cell(row, "label")
+        if not label:
+            raise UserError(f"{path}, {row.place}: the label is empty.")
+        places.setdefault(label, row.place)
+    return places
 
 
-def _announce(
-    path: Path, split: Mapping[str, _Pair | None], unclear: list[str], is_plain: bool
-) -> None:
+def _mapped_pairs(labels: list[str], settings: ReadingSettings) -> dict[str, _Pair]:
+    """Returns the verb and object of those labels that the user's `label_map` lists, if any."""
+    if not settings.label_map:
+        return {}
+    label_map = LabelMap.read(Path(settings.label_map).expanduser(), settings.encoding)
+    pairs = {}
+    for label in labels:
+        pair = label_map.get(label)
+        if pair is not None:
+            pairs[label] = pair
+    return pairs
+
+
+def _unclear_labels(splits: _Splits, pairs_were_asked_for: bool) -> list[str]:
+    """Returns the labels that cannot be taken for a verb and an object.
+
+    Those are the ones that do not split. Unless the user asked for pairs or wrote a separator, they
+    are also those whose last word is no thing ("move forward"), and numbered classes ("step 1").
+    """
+    pairs = [pair for pair in splits.values() if pair]
+    verbs = {verb for verb, _object in pairs}
+    are_numbered = len(verbs) == 1 and all(object_.isdecimal() for _verb, object_ in pairs)
+    unclear = []
+    for label, pair in splits.items():
+        if pair is None:
+            unclear.append(label)
+            continue
+        _verb, object_ = pair
+        is_meant_as_a_pair = pairs_were_asked_for or phrases.has_separator(label)
+        if not is_meant_as_a_pair and (are_numbered or phrases.cannot_be_an_object(object_)):
+            unclear.append(label)
+    return unclear
+
+
+def _log_the_decision(path: Path, splits: _Splits, unclear: list[str], is_plain: bool) -> None:
+    """Tells the user whether the labels were read as plain classes, and how to overrule that."""
     if not is_plain:
-        label, pair = next(iter(split.items()))
+        label, pair = next(iter(splits.items()))
         log.info(
             "%s: each label is read as a verb and an object, such as %r as %s. To keep them whole, "
             "set `label_form` to plain.",
-            *(path.name, label, " · ".join(pair or ())),
+            path.name,
+            label,
+            " · ".join(pair or ()),
         )
     elif unclear:
+        # If most labels do split, the user probably meant all of them to.
+        most_are_pairs = 2 * len(unclear) < len(splits)
         log.log(
-            logging.WARNING if 2 * len(unclear) < len(split) else logging.INFO,
+            logging.WARNING if most_are_pairs else logging.INFO,
             "%s: the labels are read as plain classes, since %r does not split into a verb and an "
             "object. %s",
-            *(path.name, unclear[0], _HOW_TO_MAP),
+            path.name,
+            unclear[0],
+            _HOW_TO_MAP,
         )
     else:
         log.info(
@@ -141,21 +142,13 @@ def _announce(
         )
 
 
-def _read_map(settings: ReadingSettings) -> dict[str, _Pair]:
-    if not settings.label_map:
-        return {}
-    if not (path := Path(settings.label_map).expanduser()).is_file():
-        raise UserError(f"There is no label map at {path}.")
-    table = tables.read_table(path, _MAP_COLUMNS, ("label", "verb"), settings.encoding)
-    has_objects = any(table.cell(row, "object") for row in table.rows)
-    mapped: dict[str, _Pair] = {}
-
-    def add(row: tables.Row) -> None:
-        label, pair = table.cell(row, "label"), (table.cell(row, "verb"), table.cell(row, "object"))
-        if has_objects and any(pair) and not all(pair):
-            raise UserError(f"give {label!r} both a verb and an object, or neither.")
-        if mapped.setdefault(folded(label), pair) != pair:
-            raise UserError(f"{label!r} has another meaning above.")
-
-    tables.parse_rows(path, table.rows, add)
-    return {class_key(label): pair for label, pair in mapped.items()} | mapped
+def _with_pair_columns(table: Table, pairs: Mapping[str, _Pair]) -> Table:
+    """Adds the columns `verb` and `object` by each row's label, and drops rows with neither."""
+    rows = []
+    for row in table.rows:
+        verb, object_ = pairs[table.cell(row, "label")]
+        if verb or object_:
+            rows.append(row.with_more_cells(verb, object_))
+    width = len(table.header)
+    columns = table.columns | {"verb": width, "object": width + 1}
+    return Table([*table.header, "verb", "object"], columns, rows, table.delimiter)

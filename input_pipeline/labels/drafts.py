@@ -1,4 +1,8 @@
-"""Drafts a label map: the verb and the object of each English instruction, by a few rules."""
+"""Drafts a label map: a guess at the verb and the object of each English instruction.
+
+Robot datasets have labels such as "Pick up the pen and put it in the cup". A few rules of English
+reduce that to ("put in", "pen"), and the user corrects the result.
+"""
 
 import collections
 import re
@@ -6,83 +10,149 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import actions, tables
-from input_pipeline.labels.actions import ADVERBS, PARTICLES
+from input_pipeline.labels import phrases, tables, workbooks
+from input_pipeline.labels.phrases import ADVERBS, PARTICLES
 
-_CLAUSES = re.compile(r"[,;.]\s|\b(?:and|then|before|after|while)\b")
+_CLAUSE_BREAK = re.compile(r"[,;.]\s|\b(?:and|then|before|after|while)\b")
+# What may come before the verb, as in "please ..." or "use the sponge to ...".
 _OPENING = re.compile(r"^(?:please|first|now|\w+ly) |^use .+? to (?!the )")
-_PLACES = {"in": "in|into|inside", "on": "on|onto", "out": "out|from", "off": "off"}
-# Where the first noun phrase ends.
-_BREAK = re.compile(
+_DIRECTIONS = {
+    "in": "in",
+    "into": "in",
+    "inside": "in",
+    "on": "on",
+    "onto": "on",
+    "out": "out",
+    "from": "out",
+    "off": "off",
+}
+_ENDS_A_NOUN_PHRASE = re.compile(
     rf"{PARTICLES}|{ADVERBS}|into|onto|from|of|to|towards?|at|by|with|using|for|near|next|beside"
     r"|behind|under|above|below|between|across|through|against|that|which|so|until|open|closed|shut"
     r"|closer|further"
 )
-_ARTICLES = "the", "a", "an", "some", "all", "both", "one", "two", "three"
-_PUTTING, _TAKING = ("put", "place", "drop", "set", "insert"), ("take", "remove", "pick", "get")
+_DETERMINERS = ("the", "a", "an", "some", "all", "both", "one", "two", "three")
+_PUTTING_VERBS = ("put", "place", "drop", "set", "insert")
+_TAKING_VERBS = ("take", "remove", "pick", "get")
+_GRASPING_VERBS = ("grab", "grasp", "lift")
 
 
 def draft(label: str) -> tuple[str, str]:
-    """Returns the first noun, and what is done with it in the end. The object may be empty."""
-    if (pair := actions.split_label(label)) and not re.fullmatch(ADVERBS, pair[1].lower()):
-        return pair[0].lower(), pair[1].lower()
-    text = _OPENING.sub("", " ".join(label.lower().replace("_", " ").split()))
-    clauses = [words for part in _CLAUSES.split(text) if (words := re.findall(r"\w[\w'-]*", part))]
+    """Returns an instruction's verb and object: what is done in the end with its first noun.
+
+    If no noun is found, the verb is the whole label and the object is empty.
+    """
+    pair = phrases.split_label(label)
+    if pair is not None:
+        verb, object_ = (name.lower() for name in pair)
+        if not re.fullmatch(ADVERBS, object_):
+            return verb, object_
+
+    clauses = _clauses(label)
     if not clauses:
         return label, ""
     verb, *rest = clauses[0]
     if rest and re.fullmatch(PARTICLES, rest[0]):
-        verb, rest = f"{verb} {rest[0]}", rest[1:]
-    noun, after = _noun(rest)
-    # "Pick up the pen and put it in the cup" is about where the pen goes.
-    is_fetching = verb.split()[0] in (*_TAKING, "grab", "grasp", "lift")
-    for later, *words in clauses[1:2] if is_fetching else ():
-        is_set_down = later in _PUTTING and "in" not in _places(words)
-        is_taken_out = is_set_down and _places(after) & {"out", "off"}
-        if words[:1] in (["it"], ["them"]) and not is_taken_out:
-            verb, after = later, words[1:]
-    if verb in _PUTTING and (places := _places(after) & {"in", "on"}):
-        verb = f"put {min(places)}"
-    elif verb.split()[0] in _TAKING and (places := _places(after) & {"off", "out"}):
-        verb = f"take {min(places)}"
-    elif len(after) == 1 and re.fullmatch(PARTICLES, after[0]):
-        verb = f"{verb} {after[0]}"
-    return (verb, noun) if noun else (label, "")
+        verb = f"{verb} {rest.pop(0)}"
+    noun, after_noun = _first_noun(rest)
+    if not noun:
+        return label, ""
+    if len(clauses) > 1 and _is_only_a_first_step(verb, after_noun, clauses[1]):
+        verb, _pronoun, *after_noun = clauses[1]
+    return _with_direction(verb, after_noun), noun
 
 
-def write_draft(path: Path, labels: Iterable[str], encoding: str | None) -> int:
-    """Writes the map of these labels, the commonest first. Returns how many lack an object."""
+def write_draft(path: Path, labels: Iterable[str]) -> int:
+    """Writes a drafted map as a new CSV file, with a row for each label, the commonest first.
+
+    Returns how many of the rows have no object, and so need the user's attention.
+    """
     if path.exists():
         raise UserError(f"{path} exists, and may hold your corrections. Choose another name.")
-    if tables.is_workbook(path):
+    if workbooks.is_workbook(path):
         raise UserError(f"The map is written as CSV, so name it {path.with_suffix('.csv')}.")
-    rows = [(label, *draft(label), n) for label, n in collections.Counter(labels).most_common()]
-    singular = {f"{object_}s": object_ for _, _, object_, _ in rows}
-    rows = [(label, verb, singular.get(object_, object_), n) for label, verb, object_, n in rows]
-    safe = ([tables.as_text_cell(str(cell)) for cell in row] for row in rows)
+    counts = collections.Counter(labels)
+    drafted = {label: draft(label) for label in counts}
+    objects = [object_ for _verb, object_ in drafted.values()]
+    # "Cups" becomes "cup", if another label has that.
+    singulars = {f"{object_}s": object_ for object_ in objects}
+
+    rows = [["label", "verb", "object", "clips"]]
+    for label, count in counts.most_common():
+        verb, object_ = drafted[label]
+        cells = [label, verb, singulars.get(object_, object_), str(count)]
+        rows.append([tables.as_text_cell(cell) for cell in cells])
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The map is read in the labels' own encoding. A byte order mark tells a spreadsheet of UTF-8.
-    text = tables.as_csv([("label", "verb", "object", "clips"), *safe])
-    path.write_bytes(text.encode(encoding or "utf-8-sig", "replace"))
-    return sum(not object_ for _, _, object_, _ in rows)
+    # The byte order mark tells a spreadsheet that the text is UTF-8.
+    path.write_text(tables.as_csv(rows), encoding="utf-8-sig", newline="")
+    return objects.count("")
 
 
-def _noun(words: list[str]) -> tuple[str, list[str]]:
-    """Returns the last word of the first noun phrase, and the words after it."""
+def _clauses(label: str) -> list[list[str]]:
+    """Returns the lower-case words of each clause of a label, without an opening "please"."""
+    text = " ".join(label.lower().replace("_", " ").split())
+    text = _OPENING.sub("", text)
+    clauses = [re.findall(r"\w[\w'-]*", clause) for clause in _CLAUSE_BREAK.split(text)]
+    return [words for words in clauses if words]
+
+
+def _first_noun(words: list[str]) -> tuple[str, list[str]]:
+    """Returns the last word of the first noun phrase, or `''`, and the words after it.
+
+    "the red cup on the table" gives "cup" and "on the table".
+    """
     noun = ""
-    for number, word in enumerate(words):
-        # "The left door" has a side before its noun, and "the door left" has one after it.
-        is_side = word in ("left", "right", "open", "closed") and words[number + 1 :]
-        is_adjective = is_side and not re.fullmatch(rf"the|{_BREAK.pattern}", words[number + 1])
-        if word in _ARTICLES and noun:
-            return noun, words[number:]
-        if _BREAK.fullmatch(word) and not is_adjective:
-            if noun:
-                return noun, words[number:]
-        elif word not in _ARTICLES:
+    for index, word in enumerate(words):
+        is_noun_or_adjective = word not in _DETERMINERS and (
+            not _ENDS_A_NOUN_PHRASE.fullmatch(word) or _is_adjective(word, words[index + 1 :])
+        )
+        if is_noun_or_adjective:
             noun = word
+        elif noun:
+            return noun, words[index:]
     return noun, []
 
 
-def _places(words: list[str]) -> set[str]:
-    return {name for name, spellings in _PLACES.items() if {*spellings.split("|")} & {*words}}
+def _is_adjective(word: str, following: list[str]) -> bool:
+    """Whether a word describes the noun after it, as in "the left door" but not "the door left"."""
+    if word not in ("left", "right", "open", "closed") or not following:
+        return False
+    return following[0] != "the" and not _ENDS_A_NOUN_PHRASE.fullmatch(following[0])
+
+
+def _is_only_a_first_step(verb: str, after_noun: list[str], next_clause: list[str]) -> bool:
+    """Whether a clause only fetches the thing, so that the next clause has the verb that matters.
+
+    "Pick up the pen and put it in the cup" is about where the pen goes. But "take the pen out of
+    the cup and put it on the table" is about taking it out, and the rest only sets it down.
+    """
+    next_verb, *next_words = next_clause
+    is_fetching = verb.split()[0] in _TAKING_VERBS + _GRASPING_VERBS
+    is_about_the_same_thing = bool(next_words) and next_words[0] in ("it", "them")
+    is_taken_out = bool(_directions(after_noun) & {"out", "off"})
+    is_set_down = next_verb in _PUTTING_VERBS and "in" not in _directions(next_words)
+    return is_fetching and is_about_the_same_thing and not (is_taken_out and is_set_down)
+
+
+def _with_direction(verb: str, after_noun: list[str]) -> str:
+    """Completes a verb from the words after its object, so that synonyms become one class.
+
+    "place" with "into the bowl" is "put in", and "turn" with "off" is "turn off".
+    """
+    directions = _directions(after_noun)
+    if verb in _PUTTING_VERBS:
+        for direction in ("in", "on"):
+            if direction in directions:
+                return f"put {direction}"
+    if verb.split()[0] in _TAKING_VERBS:
+        for direction in ("off", "out"):
+            if direction in directions:
+                return f"take {direction}"
+    if len(after_noun) == 1 and re.fullmatch(PARTICLES, after_noun[0]):
+        return f"{verb} {after_noun[0]}"
+    return verb
+
+
+def _directions(words: list[str]) -> set[str]:
+    """Returns which of in, on, out and off these words express: "into" counts as in."""
+    return {_DIRECTIONS[word] for word in words if word in _DIRECTIONS}

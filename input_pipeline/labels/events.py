@@ -1,124 +1,172 @@
-"""A table with a row where an action starts and another where it stops, as BORIS exports."""
+"""A table of events, with a row where an action starts and another where it stops.
 
-import collections
+BORIS exports such tables. Their *status* column says START, STOP or POINT. They are turned into the
+usual table, with a row for each action.
+"""
+
 import dataclasses
-import logging
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import times
+from input_pipeline.labels import time_headers, times
 from input_pipeline.labels.tables import Row, Table, header_key, parse_rows
+from input_pipeline.labels.time_headers import IGNORED
 from input_pipeline.names import folded
 
-_STARTS, _STOPS = {"start", "begin", "onset", "on"}, {"stop", "end", "offset", "off"}
+_STARTS = {"start", "begin", "onset", "on"}
+_STOPS = {"stop", "end", "offset", "off"}
 _POINTS = {"point", ""}
-_TIME = re.compile(r"(?:time|timestamp|start)(?:_s|_sec|_seconds|_ms)?")
-_WHOSE = re.compile(r"subject|observation_id|modifiers?(?:_\d+)?")
+_TIME_HEADER = re.compile(r"(?:time|timestamp|start)(?:_s|_sec|_seconds|_ms)?")
+# Beside the video and the label, these tell apart two actions that go on at once.
+_IDENTIFYING_HEADER = re.compile(r"subject|observation_id|modifiers?(?:_\d+)?")
 
-log = logging.getLogger(__name__)
+
+class _Event(NamedTuple):
+    time: float
+    is_start: bool
+    row: Row
 
 
 def as_segments(path: Path, table: Table) -> Table:
-    """Returns a row for each start and its stop, and none for a point in time.
+    """Returns a table of events as one with a row for each action, from its start to its stop.
 
-    Any other table is returned as it is.
+    Events at a single point in time are dropped. Any other table is returned as it is.
     """
-    keys = [*map(header_key, table.header)]
-    if "behavior_type" in keys:
-        kind = keys.index("behavior_type")
-        rows = [row for row in table.rows if folded(row.cells[kind]) != "point"]
-        table = dataclasses.replace(table, rows=rows)
-    used = table.columns.values()
-    free = [i for i, key in enumerate(keys) if i not in used and not key.startswith(times.IGNORED)]
-    status = next((index for index in free if _is_status(table, index)), None)
-    is_cut = len({table.cell(row, "path") for row in table.rows}) == len(table.rows)
-    if status is None or is_cut or "last_frame" in table.columns or _has_both_edges(table):
+    table = _without_point_behaviours(table)
+    unused = _unused_columns(table)
+    status_column = next((index for index in unused if _holds_statuses(table, index)), None)
+    if status_column is None or _has_a_row_for_each_clip(table):
         return table
-    clocks = sorted((i for i in free if _TIME.fullmatch(keys[i])), key=lambda i: "start" in keys[i])
-    if (clock := table.columns.get("first_frame", next(iter(clocks), None))) is None:
+    time_column = _time_column(path, table, unused, status_column)
+
+    identifying = [
+        table.columns[name] for name in ("path", "label", "verb", "object") if name in table.columns
+    ]
+    identifying += [index for index, key in unused.items() if _IDENTIFYING_HEADER.fullmatch(key)]
+    events = _events_in_order(path, table, status_column, time_column)
+    rows = []
+    for start, stop in _pair_up(path, events, identifying):
+        rows.append(start.with_more_cells(start.cells[time_column], stop.cells[time_column]))
+
+    # These are set aside, or they would be taken for the segments' times, or for events again.
+    used_up = {status_column, time_column}
+    used_up.update(index for index, key in unused.items() if time_headers.meaning(key))
+    header = list(table.header)
+    for index in used_up:
+        header[index] = f"{IGNORED} {header[index]}"
+
+    columns = dict(table.columns)
+    if "first_frame" in columns:
+        columns.update(first_frame=len(header), last_frame=len(header) + 1)
+        header += ["first_frame", "last_frame"]
+    elif unused[time_column].endswith("_ms"):
+        header += ["start_ms", "end_ms"]
+    else:
+        header += ["start", "end"]
+    return Table(header, columns, rows, table.delimiter)
+
+
+def _without_point_behaviours(table: Table) -> Table:
+    """Drops the rows whose `Behavior type` BORIS gives as POINT, since they have no length."""
+    keys = [header_key(cell) for cell in table.header]
+    if "behavior_type" not in keys:
+        return table
+    column = keys.index("behavior_type")
+    rows = [row for row in table.rows if folded(row.cells[column]) != "point"]
+    return dataclasses.replace(table, rows=rows)
+
+
+def _unused_columns(table: Table) -> dict[int, str]:
+    """Maps the index of each column that has no meaning yet, nor is ignored, to its key."""
+    unused = {}
+    for index, cell in enumerate(table.header):
+        key = header_key(cell)
+        if index not in table.columns.values() and not key.startswith(IGNORED):
+            unused[index] = key
+    return unused
+
+
+def _holds_statuses(table: Table, column: int) -> bool:
+    """Whether a column has both words for a start and for a stop, and otherwise only points."""
+    allowed = _STARTS | _STOPS | _POINTS
+    found = set()
+    for row in table.rows:
+        word = folded(row.cells[column])
+        if word not in allowed:
+            return False
+        found.add(word)
+    return bool(found & _STARTS) and bool(found & _STOPS)
+
+
+def _has_a_row_for_each_clip(table: Table) -> bool:
+    """Whether each row is a whole clip already, so that a column of "on" and "off" is no status.
+
+    That is so if no video has two rows, or if the table has columns for both ends of a segment.
+    """
+    paths = {table.cell(row, "path") for row in table.rows}
+    if len(paths) == len(table.rows) or "last_frame" in table.columns:
+        return True
+    # BORIS's "Time offset (s)" is no end, though an "offset" usually is.
+    headers = [cell for cell in table.header if header_key(cell) != "time_offset_s"]
+    meanings = {time_headers.meaning(cell) for cell in headers}
+    return "start" in meanings and ("end" in meanings or "duration" in meanings)
+
+
+def _time_column(path: Path, table: Table, unused: dict[int, str], status_column: int) -> int:
+    """Returns the index of the column that says when each event happened, or asks for it."""
+    if "first_frame" in table.columns:
+        return table.columns["first_frame"]
+    candidates = [index for index, key in unused.items() if _TIME_HEADER.fullmatch(key)]
+    if not candidates:
+        status = table.header[status_column]
         raise UserError(
-            f"{path} has a row for each start and each stop, in {table.header[status]!r}. Name "
+            f"{path} has a row for each start and each stop, in {status!r}. Name "
             'the column of their times in the `columns` setting: "start=COLUMN" for seconds, '
             '"start_ms=COLUMN", or "first_frame=COLUMN" for frames that count from 0. If the rows '
-            f'are no such events, add "ignore={table.header[status]}".'
+            f'are no such events, add "ignore={status}".'
         )
-    identity = [table.columns[n] for n in ("path", "label", "verb", "object") if n in table.columns]
-    identity += [index for index in free if _WHOSE.fullmatch(keys[index])]
-    # What would be taken for a segment's times, or for these rows again.
-    spent = {status, clock, *(index for index in free if times.meaning(keys[index]))}
-    header = [f"{times.IGNORED} {h}" if i in spent else h for i, h in enumerate(table.header)]
-    edges, columns = ["start", "end"], table.columns
-    if "first_frame" in columns:
-        edges = ["first_frame", "last_frame"]
-        columns = columns | {name: len(header) + index for index, name in enumerate(edges)}
-    elif keys[clock].endswith("_ms"):
-        edges = ["start_ms", "end_ms"]
-    rows = _paired(path, table.rows, status, clock, identity)
-    return Table([*header, *edges], columns, rows, table.delimiter)
+    called_time = [index for index in candidates if "start" not in unused[index]]
+    return called_time[0] if called_time else candidates[0]
 
 
-def check_observations(path: Path, table: Table) -> None:
-    """BORIS counts on through an observation's videos, and adds its offset to the times."""
-    keys = [*map(header_key, table.header)]
-    # An earlier BORIS gives one observation, with these facts above the table.
-    facts = {header_key(row.cells[0]): "".join(row.cells[1:2]) for row in table.above}
-    if not {"observation_id", "time_offset_s"} <= {*keys, *facts}:
-        return
-    for index, key in enumerate(keys):
-        if key.startswith("modifier") and any(row.cells[index].strip() for row in table.rows):
-            log.warning(
-                '%s: %r is not read. If it holds the object, add "verb=Behavior,object=%s" to the '
-                "`columns` setting.",
-                *(path, table.header[index], table.header[index]),
-            )
-    clocks = collections.defaultdict(set)
-    for row in table.rows:
-        cells = facts | dict(zip(keys, row.cells, strict=True))
-        offset = cells["time_offset_s"].strip(" 0.,")
-        clocks[cells["observation_id"]].add((table.cell(row, "path"), offset))
-    if shifted := [name for name, each in clocks.items() if len(each) > 1 or min(each)[1]]:
-        raise UserError(
-            f"{path} has observations with a time offset or with several videos, whose times do "
-            "not count from a video's beginning. Give each one video, and no offset:"
-            + bulleted(shifted)
-        )
+def _events_in_order(
+    path: Path, table: Table, status_column: int, time_column: int
+) -> list[_Event]:
+    """Returns the starts and stops by time. A stop comes before a start at the same time."""
+
+    def parse(row: Row) -> _Event:
+        time = times.parse_seconds(row.cells[time_column].strip())
+        return _Event(time, folded(row.cells[status_column]) in _STARTS, row)
+
+    rows = [row for row in table.rows if folded(row.cells[status_column]) not in _POINTS]
+    return sorted(parse_rows(path, rows, parse), key=lambda event: (event.time, event.is_start))
 
 
-def _has_both_edges(table: Table) -> bool:
-    edges = {times.meaning(cell) for cell in table.header if header_key(cell) != "time_offset_s"}
-    return "start" in edges and bool(edges & {"end", "duration"})
+def _pair_up(path: Path, events: list[_Event], identifying: list[int]) -> list[tuple[Row, Row]]:
+    """Returns the row of each start with the row of its stop. One without the other is an error.
 
-
-def _is_status(table: Table, index: int) -> bool:
-    found = set[str]()
-    for row in table.rows:
-        found.add(folded(row.cells[index]))
-        if not found <= _STARTS | _STOPS | _POINTS:
-            return False
-    return bool(found & _STARTS and found & _STOPS)
-
-
-def _paired(path: Path, rows: list[Row], status: int, clock: int, identity: list[int]) -> list[Row]:
-    def order(row: Row) -> tuple[float, bool]:
-        return times.parse_seconds(row.cells[clock].strip()), folded(row.cells[status]) in _STARTS
-
-    edges = [row for row in rows if folded(row.cells[status]) not in _POINTS]
-    begun: dict[tuple[str, ...], Row] = {}
-    segments, unpaired = [], []
-    timed = zip(parse_rows(path, edges, order), edges, strict=True)
-    for (_, is_start), row in sorted(timed, key=lambda each: each[0]):
-        start = begun.pop(key := tuple(folded(row.cells[index]) for index in identity), None)
-        if is_start:
-            begun[key] = row
-        if start and not is_start:
-            cells = [*start.cells, start.cells[clock], row.cells[clock]]
-            segments.append(dataclasses.replace(start, cells=cells))
-        elif start or not is_start:
-            unpaired.append(start or row)
-    if unpaired := [*unpaired, *begun.values()]:
-        places = (row.place for row in unpaired)
+    A stop ends the running action that has the same cells in the `identifying` columns.
+    """
+    running: dict[tuple[str, ...], Row] = {}
+    pairs = []
+    unpaired = []
+    for event in events:
+        action = tuple(folded(event.row.cells[index]) for index in identifying)
+        earlier_start = running.pop(action, None)
+        if event.is_start:
+            running[action] = event.row
+            if earlier_start is not None:
+                unpaired.append(earlier_start)
+        elif earlier_start is None:
+            unpaired.append(event.row)
+        else:
+            pairs.append((earlier_start, event.row))
+    unpaired.extend(running.values())
+    if unpaired:
+        places = [row.place for row in unpaired]
         raise UserError(
             f"{path} has starts with no stop, or stops with no start:{bulleted(places)}"
         )
-    return segments
+    return pairs

@@ -1,17 +1,26 @@
-"""Label rows that come from code, such as `frame.to_dict("records")`, as a table."""
+"""Label rows that come from code, such as `frame.to_dict("records")`, as a table of text."""
 
 import datetime
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from input_pipeline.errors import UserError
+from input_pipeline.labels.tables import Row, Table
 
-Rows = Iterable[Mapping[str, Any]]
+Rows = Iterable[Mapping[str, object]]
+# How a data frame prints a cell that is empty.
+_MISSING_VALUES = ("nan", "<NA>", "NaT")
+
+
+def as_table(rows: Rows) -> Table:
+    """Returns dictionaries as a table, so that they are read just as a file's rows would be."""
+    header, *body = as_cells(rows)
+    numbered = [Row(line, cells) for line, cells in enumerate(body, 1)]
+    return Table(header, {}, numbered, ",")
 
 
 def as_cells(rows: Rows) -> list[list[str]]:
-    """Returns a header row, then each row's cells as the text that a file would hold."""
+    """Returns a header of all the rows' keys, then each row's values as a file would hold them."""
     listed = list(rows)
     for number, row in enumerate(listed, 1):
         if not isinstance(row, Mapping):
@@ -19,24 +28,26 @@ def as_cells(rows: Rows) -> list[list[str]]:
                 f"Row {number} is {row!r}, but a row is a dictionary with a path, a verb and an "
                 'object. For a data frame, give its to_dict("records").'
             )
-    header = list(dict.fromkeys(name for row in listed for name in row))
-    return [
-        list(map(str, header)),
-        *([as_text(row.get(name)) for name in header] for row in listed),
-    ]
+    keys = list(dict.fromkeys(key for row in listed for key in row))
+    cells = [[str(key) for key in keys]]
+    for row in listed:
+        cells.append([as_text(row.get(key)) for key in keys])
+    return cells
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """Formats a value as a cell. A duration, or a spreadsheet's `0:01:02`, becomes seconds."""
     if isinstance(value, datetime.time):
-        value = datetime.timedelta(0, value.second, value.microsecond, 0, value.minute, value.hour)
+        value = datetime.timedelta(
+            hours=value.hour,
+            minutes=value.minute,
+            seconds=value.second,
+            microseconds=value.microsecond,
+        )
     if isinstance(value, datetime.timedelta):
         return str(value.total_seconds())
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    # A data frame holds an empty cell as NaN.
-    return (
-        ""
-        if value is None or (str(value) in ("nan", "<NA>", "NaT") and not isinstance(value, str))
-        else str(value)
-    )
+    if not isinstance(value, str) and (value is None or str(value) in _MISSING_VALUES):
+        return ""
+    return str(value)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import Labels, label_files, read_labels, tables, video_folder
-from input_pipeline.labels.label_files import clean_name
+from input_pipeline.labels import Labels, label_files, read_labels, tables, video_folder, workbooks
+from input_pipeline.labels.row_clips import clips_from_table
+from input_pipeline.names import clean_name
 from input_pipeline.settings import ReadingSettings
-from input_pipeline.splits.holding_out import clip_groups, pair_of
+from input_pipeline.splits.holding_out import Pair, clip_groups, pair_of
 from input_pipeline.splits.splitting import split_clips
 
 log = logging.getLogger(__name__)
@@ -40,93 +41,120 @@ def split_table(
     Unless told to `start_over`, a row keeps the split that `source` gives it, or else the one that
     an existing `out` does. The other arguments are those of `splitting.split_clips`.
     """
-    if tables.is_workbook(out) or out.suffix.lower() in (".eaf", ".json"):
+    if workbooks.is_workbook(out) or out.suffix.lower() in (".eaf", ".json"):
         raise UserError(f"The table is written as CSV, so name it {out.with_suffix('.csv')}.")
-    table, videos = label_files.read_csv_table(source, reading), video_folder(source, None)
-    clips = Labels(source, tuple(_clips(source, table, videos, not start_over))).clips
+    table = label_files.read_as_table(source, reading)
+    videos = video_folder(source, None)
+    to_read = table.without_column("split") if start_over else table
+    clips = Labels(source, tuple(_clips_with_any_splits(source, to_read, videos))).clips
     if out.is_file() and not start_over:
         clips = _with_earlier_splits(clips, _earlier_clips(out, videos), out)
+
     named = [(clean_name(verb), clean_name(object_)) for verb, object_ in hold_out]
     splits = split_clips(
         clips, seed=seed, hold_out=named, unseen_share=unseen_share, seen_share=seen_share
     )
     _warn_of_divided_recordings(clips, splits)
+    _write_with_splits(out, table, splits)
+    assigned = [index for index, clip in enumerate(clips) if not clip.split]
+    return SplitTable(read_labels(out), assigned)
+
+
+def _write_with_splits(out: Path, table: tables.Table, splits: Sequence[str]) -> None:
+    """Writes the table with these splits, in its own `split` column or else in a new last one."""
     column = table.columns.get("split", len(table.header))
-    rows = zip([table.header, *(row.cells for row in table.rows)], ["split", *splits], strict=True)
+
+    def with_cell(cells: list[str], text: str) -> list[str]:
+        changed = list(cells)
+        changed[column : column + 1] = [text]
+        return changed
+
+    rows = [with_cell(table.header, "split")]
+    for row, split in zip(table.rows, splits, strict=True):
+        rows.append(with_cell(row.cells, split))
     out.parent.mkdir(parents=True, exist_ok=True)
-    tables.write_table(
-        out,
-        ([*cells[:column], split, *cells[column + 1 :]] for cells, split in rows),
-        table.delimiter,
-    )
-    return SplitTable(read_labels(out), [i for i, clip in enumerate(clips) if not clip.split])
+    tables.write_table(out, rows, table.delimiter)
 
 
-def _clips(path: Path, table: tables.Table, videos: Path, with_splits: bool = True) -> list[Clip]:
+def _clips_with_any_splits(path: Path, table: tables.Table, videos: Path) -> list[Clip]:
     """Returns a clip for each row. Unlike anywhere else, a row's split may be empty."""
-    others = {name: index for name, index in table.columns.items() if name != "split"}
-    clips = label_files.clips_from_table(path, dataclasses.replace(table, columns=others), videos)
-    if filled := [
-        i for i, row in enumerate(table.rows) if with_splits and table.cell(row, "split")
-    ]:
-        part = dataclasses.replace(table, rows=[table.rows[index] for index in filled])
-        try:
-            for index, clip in zip(
-                filled, label_files.clips_from_table(path, part, videos), strict=True
-            ):
-                clips[index] = clip
-        except UserError as error:
-            raise UserError(f"{error}\nOr add --start_over, to assign every row anew.") from None
+    clips = clips_from_table(path, table.without_column("split"), videos)
+    indices = [index for index, row in enumerate(table.rows) if table.cell(row, "split")]
+    rows_with_splits = dataclasses.replace(table, rows=[table.rows[index] for index in indices])
+    try:
+        clips_with_splits = clips_from_table(path, rows_with_splits, videos)
+    except UserError as error:
+        raise UserError(f"{error}\nOr add --start_over, to assign every row anew.") from None
+    for index, clip in zip(indices, clips_with_splits, strict=True):
+        clips[index] = clip
     return clips
 
 
 def _earlier_clips(out: Path, videos: Path) -> list[Clip]:
+    """Returns the clips that have a split in the file that is about to be replaced."""
     try:
-        table = label_files.read_csv_table(out)
+        table = label_files.read_as_table(out)
     except UserError as error:
         log.warning("No splits are kept from the file that is replaced. %s", error)
         return []
-    return [clip for clip in _clips(out, table, videos) if clip.split]
+    return [clip for clip in _clips_with_any_splits(out, table, videos) if clip.split]
 
 
 def _with_earlier_splits(
     clips: Sequence[Clip], earlier: Sequence[Clip], out: Path
 ) -> tuple[Clip, ...]:
-    """Fills empty splits from `earlier`, matching by footage, or by id and pair if it moved."""
+    """Gives each clip that has no split the one that it had among the `earlier` clips of `out`.
 
-    def keys(clip: Clip) -> list[Hashable]:
-        return [(clip.source, pair_of(clip)), clip.source, (clip.id, pair_of(clip))]
-
-    splits = {key: clip.split for clip in earlier for key in keys(clip)}
-    present = {key for clip in clips for key in keys(clip)}
-    if gone := [clip.id for clip in earlier if present.isdisjoint(keys(clip))]:
+    Warns of earlier rows that are gone, and of held-out pairs that a corrected label now trains.
+    """
+    earlier_splits = {key: clip.split for clip in earlier for key in _match_keys(clip)}
+    present = {key for clip in clips for key in _match_keys(clip)}
+    gone = [clip.id for clip in earlier if present.isdisjoint(_match_keys(clip))]
+    if gone:
         log.warning(
             "The table no longer has %d of the rows of %s:%s", len(gone), out, bulleted(gone, 5)
         )
-    found = (next(filter(None, [c.split, *map(splits.get, keys(c))]), None) for c in clips)
-    kept = tuple(dataclasses.replace(c, split=split) for c, split in zip(clips, found, strict=True))
 
-    def trained(clips: Iterable[Clip]) -> set[tuple[str, str]]:
-        return {pair_of(clip) for clip in clips if clip.split == "train"}
+    filled = []
+    for clip in clips:
+        matches = [earlier_splits[key] for key in _match_keys(clip) if key in earlier_splits]
+        if matches and not clip.split:
+            clip = dataclasses.replace(clip, split=matches[0])
+        filled.append(clip)
 
-    if lost := sorted(({*map(pair_of, earlier)} - trained(earlier)) & trained(kept)):
+    held_out = {pair_of(clip) for clip in earlier} - _trained_pairs(earlier)
+    now_trained = sorted(held_out & _trained_pairs(filled))
+    if now_trained:
         log.warning(
             "These pairs were held out, but rows that are in train now show them:%s",
-            bulleted(map(" · ".join, lost)),
+            bulleted(" · ".join(pair) for pair in now_trained),
         )
-    return kept
+    return tuple(filled)
+
+
+def _match_keys(clip: Clip) -> list[Hashable]:
+    """Returns what a row is recognised by in a later version of its table, the surest first.
+
+    Its footage alone finds it if its label was corrected, and its id and pair if its video moved.
+    """
+    return [(clip.source, pair_of(clip)), clip.source, (clip.id, pair_of(clip))]
+
+
+def _trained_pairs(clips: Iterable[Clip]) -> set[Pair]:
+    return {pair_of(clip) for clip in clips if clip.split == "train"}
 
 
 def _warn_of_divided_recordings(clips: Sequence[Clip], splits: Sequence[str]) -> None:
-    rows = list(zip(clips, splits, clip_groups(clips), strict=True))
-    training = {group for _, split, group in rows if split == "train"}
-    if parted := [
-        clip.id
-        for clip, split, group in rows
-        if not clip.split and split != "train" and group in training
-    ]:
+    """Warns of new rows that were put in val or test, though their recording is in train."""
+    groups = clip_groups(clips)
+    in_train = {group for group, split in zip(groups, splits, strict=True) if split == "train"}
+    divided = []
+    for clip, split, group in zip(clips, splits, groups, strict=True):
+        if not clip.split and split != "train" and group in in_train:
+            divided.append(clip.id)
+    if divided:
         log.warning(
             "These new rows show a held-out pair, so they stay out of train, though their "
             "recording is in it:%s",
-            bulleted(parted, 5),
+            bulleted(divided, 5),
         )

@@ -42,9 +42,7 @@ def _draft(arguments: argparse.Namespace) -> None:
             f"{arguments.labels} has verbs and objects already. To draft them from another of its "
             "columns, add --columns=label=COLUMN."
         )
-    unclear = drafts.write_draft(
-        arguments.draft_map, (clip.verb for clip in labels.clips), reading.encoding
-    )
+    unclear = drafts.write_draft(arguments.draft_map, [clip.verb for clip in labels.clips])
     print(
         f"Wrote {arguments.draft_map}, with a guess at each label's verb and object. Correct it, "
         f"give things that are alike one name, and then add --label_map={arguments.draft_map}."

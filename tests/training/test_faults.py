@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import read_labels, tables
+from input_pipeline.labels import contents, read_labels
 from input_pipeline.loading import loader
 from input_pipeline.settings import DataSettings
 from rcore_jax.core.config import Config
@@ -248,6 +248,6 @@ def test_tables_and_vocabularies_past_their_limits(tmp_path):
     path.write_text("\n".join(["path,verb,object", *(f"{i}.mp4,v{i},o{i}" for i in range(2001))]))
     with pytest.raises(UserError, match="2,001 verbs and 2,001 objects are past the limits"):
         _ = read_labels(path).vocabulary
-    os.truncate(path, tables.MAX_FILE_BYTES + 1)
+    os.truncate(path, contents.MAX_FILE_BYTES + 1)
     with pytest.raises(UserError, match="larger than 128 MiB"):
         read_labels(path)

@@ -1,155 +1,286 @@
-"""Label Studio's exports of spans on a video's timeline: JSON, JSON-MIN and CSV."""
+"""Label Studio's exports of spans on a video's timeline: JSON, JSON-MIN and CSV.
+
+A *task* is one video. Each person who labels it submits a version, which Label Studio calls an
+annotation. A version holds *regions*: spans of time that a *control* of the interface labelled. The
+full JSON nests the versions in their task. JSON-MIN and CSV have a flat record for each version.
+"""
 
 import collections
-import contextlib
+import dataclasses
 import json
 import logging
 from collections.abc import Hashable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import tables
-from input_pipeline.labels.formats.annotations import Annotation
+from input_pipeline.labels import table_files
+from input_pipeline.labels.formats import Format, KnownBy, LabelFile, NoLabelsError
+from input_pipeline.labels.tracks import Annotation
 from input_pipeline.video.sources import VIDEO_SUFFIXES
 
-_RATE_KEYS = "fps", "framerate", "frame_rate"
-_LABEL_KEYS = "timelinelabels", "labels", "choices"
-# The name of the control that made it, the region, and its links.
-_Region = tuple[str, Any, tuple[Hashable, ...]]
+_RATE_KEYS = ("fps", "framerate", "frame_rate")
+_LABEL_KEYS = ("timelinelabels", "labels", "choices")
+# What reading JSON of another shape than the expected one raises.
+_MISSHAPEN = (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError)
+_JsonObject = dict[str, Any]
 
 log = logging.getLogger(__name__)
 
 
-def read_export(path: Path, tasks: Any, frame_rate: float | None) -> list[Annotation] | None:
-    """Returns the spans in an export's tasks, or None if they are no such tasks or have none."""
-    tasks = [t for t in (tasks if isinstance(tasks, list) else [tasks]) if isinstance(t, dict)]
+class _Region(NamedTuple):
+    """A region's times and labels in `value`, the control that made it, and its links to others."""
+
+    control: str
+    value: _JsonObject
+    links: tuple[Hashable, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Version:
+    """One person's labelling of a task. `data` is what the task was imported with."""
+
+    regions: list[_Region]
+    data: _JsonObject
+    is_ground_truth: bool
+    updated_at: str
+
+
+class _Task(NamedTuple):
+    video: str
+    id: Hashable
+
+
+def recognises(file: LabelFile) -> bool:
+    """Whether the file has tasks with a video, and at least one span of time in them."""
     try:
-        annotations = list(_annotations(path, tasks, frame_rate))
-    except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise UserError(f"{path} is not a whole Label Studio export ({error!r}).") from None
+        versions = _versions_by_task(_records(file))
+    except _MISSHAPEN:
+        # It has the look of an export, so `read` is to say what is wrong with it.
+        return True
+    return any(version.regions for found in versions.values() for version in found)
+
+
+def read(file: LabelFile) -> list[Annotation]:
+    """Returns an annotation for each label of each span, from one version of every task."""
+    try:
+        annotations = list(_annotations(file))
+    except _MISSHAPEN as error:
+        raise UserError(f"{file.path} is not a whole Label Studio export ({error!r}).") from None
+    if not annotations:
+        raise NoLabelsError(table_files.quote_first_line(file.text))
     if any(annotation.in_frames for annotation in annotations):
         log.warning(
             "%s: Label Studio counts frames at the frameRate of its <Video> tag (24 unless set), "
             "which it does not export. This takes that for each video's own rate. If it was not, "
             "set `frame_rate` (--frame_rate, or --config.data.frame_rate).",
-            path,
+            file.path,
         )
-    return annotations or None
+    return annotations
 
 
-def csv_tasks(path: Path, text: str) -> list[dict[str, Any]]:
-    header = text.partition("\n")[0]
-    if "annotation_id" not in header or "annotator" not in header:
+def _records(file: LabelFile) -> list[_JsonObject]:
+    """Returns the top-level objects of a JSON file, or the rows of an exported CSV file alike."""
+    if file.suffix == ".json":
+        values = file.json if isinstance(file.json, list) else [file.json]
+        return [value for value in values if isinstance(value, dict)]
+
+    first_line = file.text.partition("\n")[0]
+    if not (file.may_be_a_text_export and "annotation_id" in first_line):
         return []
-    table = tables.find_table(path, text, lambda cells: "annotation_id" in cells)
-    rows = table.rows if table else []
-    return [dict(zip(table.header, map(_cell, row.cells), strict=True)) for row in rows if table]
+    if "annotator" not in first_line:
+        return []
+    table = table_files.find_in_text(file.path, file.text, lambda cells: "annotation_id" in cells)
+    if table is None:
+        return []
+    records = []
+    for row in table.rows:
+        values = [_decode_cell(cell) for cell in row.cells]
+        records.append(dict(zip(table.header, values, strict=True)))
+    return records
 
 
-def _cell(text: str) -> Any:
+def _decode_cell(text: str) -> object:
     """Decodes a CSV cell that holds JSON, as a control's regions do. Other text is unchanged."""
-    with contextlib.suppress(ValueError):
-        return json.loads(text) if text.startswith(("[", "{")) else text
-    return text
+    if not text.startswith(("[", "{")):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
-def _annotations(
-    path: Path, tasks: list[dict[str, Any]], frame_rate: float | None
-) -> Iterator[Annotation]:
-    versions = collections.defaultdict(list)
-    for number, task in enumerate(tasks, 1):
-        data = task["data"] if isinstance(task.get("data"), dict) else task
-        for precedence, regions in _versions(task) if (video := _video(data)) else ():
-            versions[video, task.get("id", number)].append((precedence, regions, data))
-    if not any(regions for found in versions.values() for _, regions, _ in found):
-        return
-    if several := [f"task {id_}" for (_, id_), found in versions.items() if len(found) > 1]:
-        rule = (
-            "the ground truth or else the latest is used"
-            if any("annotations" in task for task in tasks)
-            else "the latest is used, since only the full JSON export marks the ground truth"
-        )
-        log.warning("%s: of a task's annotations, %s:%s", path, rule, bulleted(several, 5))
-    for (video, id_), found in versions.items():
-        _, regions, data = max(reversed(found), key=lambda version: version[0])
-        rate = frame_rate or _own_rate(data, f"{path}, task {id_}")
+def _annotations(file: LabelFile) -> Iterator[Annotation]:
+    """Yields the labelled spans of each task's ground truth, or else of its latest version."""
+    records = _records(file)
+    versions_by_task = _versions_by_task(records)
+    _warn_of_several_versions(file.path, records, versions_by_task)
+    for task, versions in versions_by_task.items():
+        # Sorting is stable, so of versions that tie, the last in the file wins.
+        chosen = sorted(versions, key=lambda each: (each.is_ground_truth, each.updated_at))[-1]
+        rate = file.settings.frame_rate or _own_rate(chosen.data, f"{file.path}, task {task.id}")
         # Label Studio takes a rate below 1 for the seconds that a frame lasts.
-        rate = 1 / rate if 0 < rate < 1 else rate
-        for number, (control, region, links) in enumerate(regions, 1):
-            place, links = f"task {id_}, region {number}", tuple((id_, link) for link in links)
-            for label in (label for key in _LABEL_KEYS for label in region.get(key, ())):
-                for start, end, in_frames in _spans(region, rate):
-                    text = str(label).strip()
-                    yield Annotation(str(video), start, end, control, text, place, links, in_frames)
+        if rate is not None and rate < 1:
+            rate = 1 / rate
+        for number, region in enumerate(chosen.regions, 1):
+            yield from _region_annotations(task, region, f"task {task.id}, region {number}", rate)
 
 
-def _own_rate(data: dict[str, Any], place: str) -> float:
-    """Returns the task's frame rate, or 0 if it has none."""
+def _region_annotations(
+    task: _Task, region: _Region, place: str, rate: float | None
+) -> Iterator[Annotation]:
+    """Yields an annotation for each label and each span of a region, on its control's track."""
+    # The ids of regions are unique only within their task.
+    links = tuple((task.id, link) for link in region.links)
+    for key in _LABEL_KEYS:
+        for label in region.value.get(key, ()):
+            text = str(label).strip()
+            for start, end, in_frames in _spans(region.value, rate):
+                yield Annotation(
+                    task.video, start, end, region.control, text, place, links, in_frames
+                )
+
+
+def _warn_of_several_versions(
+    path: Path, records: list[_JsonObject], versions_by_task: dict[_Task, list[_Version]]
+) -> None:
+    """Says which tasks were labelled more than once, and which of their versions is used."""
+    several = [f"task {task.id}" for task, found in versions_by_task.items() if len(found) > 1]
+    if not several:
+        return
+    if any("annotations" in record for record in records):
+        rule = "the ground truth or else the latest is used"
+    else:
+        rule = "the latest is used, since only the full JSON export marks the ground truth"
+    log.warning("%s: of a task's annotations, %s:%s", path, rule, bulleted(several, 5))
+
+
+def _own_rate(data: _JsonObject, place: str) -> float | None:
+    """Returns the frame rate in a task's data, such as 25 or "30000/1001", if it has one."""
     for key, value in data.items():
-        if key.lower() in _RATE_KEYS and value not in (None, ""):
-            with contextlib.suppress(TypeError, ValueError, ZeroDivisionError):
-                if (rate := float(Fraction(str(value)))) > 0:
-                    return rate
+        if key.lower() not in _RATE_KEYS or value in (None, ""):
+            continue
+        try:
+            rate = float(Fraction(str(value)))
+        except (ValueError, ZeroDivisionError):
+            rate = 0.0
+        if rate <= 0:
             raise UserError(
                 f"{place}: its {key} is {value!r}, which is no frame rate. Correct it, or set "
                 "`frame_rate` (--frame_rate, or --config.data.frame_rate)."
             )
-    return 0
+        return rate
+    return None
 
 
-def _versions(task: dict[str, Any]) -> Iterator[tuple[tuple[bool, str], list[_Region]]]:
-    """Yields each annotation's precedence and regions. JSON-MIN and CSV have one per record."""
-    nested = isinstance(task.get("data"), dict)
-    for version in task.get("annotations", ()) if nested else [task]:
-        if nested:
-            regions = [*_linked(version.get("result") or ())]
-        else:
-            regions = [
-                (control, region, ())
-                for control, value in task.items()
-                for region in (value if isinstance(value, list) else [value])
-            ]
-        spans = [r for r in regions if isinstance(r[1], dict) and {"ranges", "start"} & {*r[1]}]
-        if not version.get("was_cancelled"):
-            yield (version.get("ground_truth") is True, str(version.get("updated_at", ""))), spans
+def _versions_by_task(records: list[_JsonObject]) -> dict[_Task, list[_Version]]:
+    """Gathers the versions of each task that has a video, whether the export is nested or flat.
 
-
-def _linked(results: Sequence[dict[str, Any]]) -> Iterator[_Region]:
-    """A region's results share its id, and a relation joins two regions.
-
-    If a region has several results from each control, the first go together, and so on.
+    Versions that their annotator skipped are left out.
     """
-    relations, counts = collections.defaultdict(list), collections.Counter[Hashable]()
+    versions = collections.defaultdict(list)
+    for number, record in enumerate(records, 1):
+        is_nested = isinstance(record.get("data"), dict)
+        data = record["data"] if is_nested else record
+        video = _video_address(data)
+        if not video:
+            continue
+        submissions = record.get("annotations", ()) if is_nested else [record]
+        for submission in submissions:
+            if submission.get("was_cancelled"):
+                continue
+            if is_nested:
+                regions = _nested_regions(submission.get("result") or ())
+            else:
+                regions = _flat_regions(record)
+            version = _Version(
+                regions,
+                data,
+                is_ground_truth=submission.get("ground_truth") is True,
+                updated_at=str(submission.get("updated_at", "")),
+            )
+            versions[_Task(video, record.get("id", number))].append(version)
+    return versions
+
+
+def _flat_regions(record: _JsonObject) -> list[_Region]:
+    """Returns the spans in a record of JSON-MIN or CSV, which lists them under their control."""
+    regions = []
+    for control, content in record.items():
+        values = content if isinstance(content, list) else [content]
+        regions += [_Region(control, value, ()) for value in values if _has_times(value)]
+    return regions
+
+
+def _nested_regions(results: Sequence[_JsonObject]) -> list[_Region]:
+    """Returns the spans among a version's results in the full JSON, with the links between them.
+
+    The links say which object goes with which verb. From the nearest on, they are a result's turn
+    among those that its control has in its region, the region's id, and the ids of related regions.
+    The turn counts only if every control has equally many results in the region.
+    """
+    related = collections.defaultdict(list)
+    results_by_region: dict[str | None, collections.Counter[str]] = {}
     for result in results:
         if result.get("type") == "relation":
-            relations[result["from_id"]].append(result["to_id"])
-            relations[result["to_id"]].append(result["from_id"])
-    totals = collections.Counter((r.get("id"), r.get("from_name")) for r in results)
-    shapes = collections.defaultdict(set)
-    for (id_, _), total in totals.items():
-        shapes[id_].add(total)
+            related[result["from_id"]].append(result["to_id"])
+            related[result["to_id"]].append(result["from_id"])
+        per_control = results_by_region.setdefault(result.get("id"), collections.Counter())
+        per_control[result.get("from_name", "")] += 1
+
+    regions = []
+    turns: collections.Counter[Hashable] = collections.Counter()
     for result in results:
-        key = id_, control = result.get("id"), result.get("from_name", "")
-        counts[key] += 1
-        in_turn = [("turn", id_, counts[key])] * (len(shapes[id_]) == 1)
-        links = (*in_turn, id_, *relations[id_]) if id_ else ()
-        yield control, result.get("value"), links
+        region_id = result.get("id")
+        control = result.get("from_name", "")
+        turns[region_id, control] += 1
+        links: list[Hashable] = []
+        if region_id:
+            if len(set(results_by_region[region_id].values())) == 1:
+                links.append(("turn", region_id, turns[region_id, control]))
+            links.append(region_id)
+            links.extend(related[region_id])
+        if _has_times(result.get("value")):
+            regions.append(_Region(control, result["value"], tuple(links)))
+    return regions
 
 
-def _spans(region: dict[str, Any], rate: float) -> Iterator[tuple[float, float, bool]]:
-    if "ranges" not in region:
-        yield float(region["start"]), float(region["end"]), False
-    # Frames count from 1, and a range includes its end.
-    for span in region.get("ranges", ()):
-        start, end = max(int(span["start"]) - 1, 0), int(span["end"])
-        yield (start / rate, end / rate, False) if rate else (start, end, True)
+def _has_times(value: object) -> bool:
+    """Whether a control's value is a span of time, and not a box or a label for the whole video."""
+    return isinstance(value, dict) and ("ranges" in value or "start" in value)
 
 
-def _video(data: dict[str, Any]) -> str | None:
+def _spans(value: _JsonObject, rate: float | None) -> Iterator[tuple[float, float, bool]]:
+    """Yields the start and the end of each span of a region, and whether they are frame numbers.
+
+    A region has either seconds, or `ranges` of frames. Those become seconds if their `rate` is
+    known, and otherwise frames that count from 0 and exclude the end.
+    """
+    if "ranges" not in value:
+        yield float(value["start"]), float(value["end"]), False
+        return
+    for frames in value["ranges"]:
+        # Label Studio's frames count from 1, and a range includes its end.
+        start = max(int(frames["start"]) - 1, 0)
+        end = int(frames["end"])
+        if rate is None:
+            yield start, end, True
+        else:
+            yield start / rate, end / rate, False
+
+
+def _video_address(data: _JsonObject) -> str | None:
+    """Returns the path or URL of a task's video. Projects choose its key, so it is known by suffix.
+
+    An address with no such suffix is found only under the usual keys.
+    """
     texts = {key: value for key, value in data.items() if isinstance(value, str)}
     for text in texts.values():
+        # The file's name may stand before a URL's query, or in it.
         if any(Path(part).suffix.lower() in VIDEO_SUFFIXES for part in text.split("?")):
             return text
     return texts.get("video") or texts.get("video_url")
+
+
+FORMAT = Format("Label Studio's timelines (JSON or CSV)", KnownBy.CONTENT, recognises, read)

@@ -39,16 +39,15 @@ def test_all_clashing_columns_at_once(tmp_path):
     assert spans(tmp_path, header, cells, columns=columns) == SPANS
 
 
-def test_an_encoding_is_suggested_for_text_alone(tmp_path):
+def test_the_suggested_encoding(tmp_path):
     (path := tmp_path / "l.csv").write_text("\n".join(map(",".join, ROWS)), encoding="cp1252")
     with pytest.raises(UserError, match="--encoding=cp1252"):
         read(path)
     expected = read(path, encoding="cp1252").clips
     parquet(tmp_path / "l.parquet", [dict(zip(*ROWS, strict=True))])
     assert read(tmp_path / "l.parquet").clips == expected
-    with pytest.raises(UserError, match="is not text") as refusal:
+    with pytest.raises(UserError, match="is not UTF-8 or UTF-16 text"):
         read((tmp_path / "l.parquet").rename(path))
-    assert "cp1252" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("cell", ["XFD2000", "AZ1048576", "XFD1048575"])

@@ -7,7 +7,7 @@ import pydantic
 import pytest
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import actions, label_files, read_labels, tables
+from input_pipeline.labels import label_files, phrases, read_labels, tables
 from input_pipeline.settings import ReadingSettings
 
 SPANS = [(0.5, 2.0), (3.0, 62.25)]
@@ -16,7 +16,7 @@ SPANS = [(0.5, 2.0), (3.0, 62.25)]
 def read(path, **settings):
     """Also checks that the table, saved as `rcore split` saves it, needs no settings."""
     labels = read_labels(path, None, ReadingSettings(**settings))
-    table = label_files.read_csv_table(path, ReadingSettings(**settings))
+    table = label_files.read_as_table(path, ReadingSettings(**settings))
     saved = (path if path.is_dir() else path.parent) / "saved.csv"
     tables.write_table(saved, [table.header, *(row.cells for row in table.rows)], table.delimiter)
     assert read_labels(saved).clips == labels.clips
@@ -181,7 +181,7 @@ def test_workbooks_that_are_unclear(tmp_path, caplog):
     ],
 )
 def test_the_rule_for_one_label(label, expected):
-    assert actions.split_label(label) == expected
+    assert phrases.split_label(label) == expected
 
 
 def test_a_map_settles_other_labels(tmp_path):

@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from input_pipeline import video
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
-from input_pipeline.labels import read_labels
+from input_pipeline.labels import contents, read_labels
 from input_pipeline.labels.times import parse_seconds
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.settings import ReadingSettings
@@ -87,10 +87,12 @@ def test_mistakes_are_named(tmp_path, old, new, message):
         read(tmp_path, CLEAN.replace(old, new))
 
 
-@pytest.mark.parametrize("form", ["bom and crlf", "tabs", "semicolons, decimal commas"])
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
-def test_unicode_text(tmp_path, form, encoding):
-    assert read(tmp_path, SAVED_AS[form](CLEAN), encoding).clips == read(tmp_path, CLEAN).clips
+@pytest.mark.parametrize("form", ["old mac", "tabs", "semicolons, decimal commas"])
+@pytest.mark.parametrize("saved_in", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_unicode_text(tmp_path, form, saved_in):
+    text, expected = SAVED_AS[form](CLEAN), read(tmp_path, CLEAN).clips
+    assert read(tmp_path, "\ufeff" + text, saved_in).clips == expected
+    assert read(tmp_path, text, saved_in, encoding=saved_in).clips == expected
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850"])
@@ -100,9 +102,18 @@ def test_a_code_page_must_be_named(tmp_path, encoding):
     assert read(tmp_path, CLEAN, encoding, encoding=encoding).clips == read(tmp_path, CLEAN).clips
 
 
-def test_a_code_page_that_is_named_for_utf8_is_doubted(tmp_path, caplog):
-    read(tmp_path, CLEAN, encoding="cp1252")
-    assert "seems to be UTF-8" in caplog.text
+@pytest.mark.parametrize("saved_in", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_is_read_as_such_though_a_code_page_is_named(tmp_path, saved_in):
+    assert read(tmp_path, CLEAN, saved_in, encoding="cp1252").clips == read(tmp_path, CLEAN).clips
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")))
+def test_any_unicode_text_is_read_as_it_was_written(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "text.csv"
+    for saved_in in "utf-8", "utf-8-sig", "utf-16":
+        path.write_bytes(f"path,{text}".encode(saved_in))
+        assert contents.read_text(path) == f"path,{text}"
 
 
 @pytest.mark.parametrize(

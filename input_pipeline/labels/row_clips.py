@@ -1,0 +1,100 @@
+"""Makes a clip of each row of a label table whose columns have been identified."""
+
+import functools
+import os
+import re
+from pathlib import Path
+
+from input_pipeline.clips import Clip, Source, TimeZero
+from input_pipeline.errors import UserError
+from input_pipeline.labels import spellings, tables, times
+from input_pipeline.labels.tables import Row, Table
+from input_pipeline.names import clean_name, folded
+from input_pipeline.video.sources import Finder
+
+_SPLIT_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+    "testing": "test",
+}
+_TIME_ZEROS: dict[str, TimeZero] = {"first_frame": "first_frame", "player": "player"}
+_WINDOWS_DRIVE = re.compile("[A-Za-z]:/")
+
+
+def clips_from_table(path: Path, table: Table, videos: Path) -> list[Clip]:
+    """Returns a clip for each row, or raises one error that lists all the bad rows of `path`.
+
+    The rows' paths start from `videos`. If no row has an object, the verbs are plain classes.
+    """
+    if not any(table.cell(row, "object") for row in table.rows):
+        table = table.without_column("object")
+    parse = functools.partial(_clip_from_row, table, videos=videos, finder=Finder())
+    clips = tables.parse_rows(path, table.rows, parse)
+    clips = spellings.with_one_spelling_per_class(clips)
+    return spellings.with_one_spelling_per_recording(path, clips)
+
+
+def _clip_from_row(table: Table, row: Row, videos: Path, finder: Finder) -> Clip:
+    """Checks a row's cells and returns its clip. `finder` looks for its video under `videos`."""
+    cell = functools.partial(table.cell, row)
+    for column in ("path", "verb", "object", "split"):
+        if column in table.columns and not folded(cell(column)):
+            raise UserError(f"the {column} is empty.")
+    split = _SPLIT_SPELLINGS.get(folded(cell("split")))
+    if cell("split") and split is None:
+        raise UserError(f"the split is {cell('split')!r}. Write train, val or test.")
+    time_zero = _TIME_ZEROS.get(folded(cell("time_zero")))
+    if cell("time_zero") and time_zero is None:
+        raise UserError(f"the time_zero is {cell('time_zero')!r}. Write first_frame or player.")
+
+    relative = cell("path").replace("\\", "/")
+    if _WINDOWS_DRIVE.match(relative):
+        relative = finder.tail(videos, relative) or relative
+    video = finder(videos / os.path.expanduser(relative))
+
+    segment = times.segment_of(table, row)
+    if segment.start is None and segment.end is None:
+        # It says where seconds count from, and this clip has none.
+        time_zero = None
+    return Clip(
+        id=cell("id") or _default_id(relative, segment),
+        verb=clean_name(cell("verb")),
+        object=clean_name(cell("object")),
+        source=Source(video, segment.start, segment.end, segment.frames, time_zero),
+        split=split,
+        recording=cell("recording") or None,
+        place=row.place,
+        target=clean_name(cell("target")) or None,
+        tool=clean_name(cell("tool")) or None,
+        object_description=clean_name(cell("object_description")) or None,
+        checked=_is_checked(table, row),
+    )
+
+
+def _default_id(path: str, segment: times.Segment) -> str:
+    """Names a clip that has no id by its path and its segment, as in `a.mp4@1.5-3.0`."""
+    if segment.start is not None or segment.end is not None:
+        return f"{path}@{segment.start or 0}-{segment.end or ''}"
+    if segment.frames:
+        return f"{path}@frames{segment.frames[0]}-{segment.frames[-1]}"
+    return path
+
+
+def _is_checked(table: Table, row: Row) -> bool | None:
+    """Returns whether a person has checked a row that a model proposed, or None for other rows.
+
+    Only a table that `rcore timeline` wrote has a model's rows, and it is known by its columns
+    `probability` and `seen`. In any other table, a column called `checked` is the user's own.
+    """
+    keys = {tables.header_key(cell) for cell in table.header}
+    if not {"probability", "seen"} <= keys:
+        return None
+    if "checked" not in table.columns:
+        return False
+    # An empty cell counts as checked, since a person added that row.
+    return folded(table.cell(row, "checked")) not in ("0", "0.0", "false", "no", "n")
