@@ -39,7 +39,7 @@ def main() -> None:
     arguments = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     config, cpu = load_config("quick"), Devices.first()
-    tower, compute = open_video_tower(config, hub.Opener()), cpu.compute(config.train)
+    tower, compute = open_video_tower(config, hub.opener()), cpu.compute(config.train)
     weights = traverse_util.unflatten_dict(cpu.place_frozen(tower.weights(), config.train), sep=".")
     models = ActionTower.opened(config, hub.Pretrained)
     rows = [

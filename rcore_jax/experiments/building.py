@@ -29,13 +29,12 @@ def load(
     Whatever the models' configs show to be wrong is refused before any weights are fetched.
     """
     head = HEADS[config.model.head.kind]
-    open_model = hub.Opener()
+    open_model = hub.opener()
     video = open_video_tower(config, open_model)
     labels: Published[Any] = Published(head.classes(vocabulary, extras))
     if head.embeds_labels:
         labels = LABEL_TOWERS[config.model.labels.kind].open(config, vocabulary, open_model)
     architecture = assemble(config, video.spec, labels.spec)
-    open_model.announce_downloads()
     return architecture, video.weights() | labels.weights()
 
 

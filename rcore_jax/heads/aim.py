@@ -9,6 +9,7 @@ class AimHead(Head):
     reads = ("pair_score",)
 
     def __call__(self, features: Features, labels: LabelEmbeddings) -> Scores:
+        """Scores each label by its cosine with the clip's mean feature over time."""
         verb = similarity(features["verb"].mean(axis=1), labels.verbs)
         object_ = similarity(features["object"].mean(axis=1), labels.objects)
         pair = self.join(verb[..., None], object_[:, None])

@@ -48,6 +48,10 @@ class C2cHead(Head):
         self.given_verb = Conditioner()
 
     def __call__(self, features: Features, labels: LabelEmbeddings) -> Scores:
+        """Scores a pair along both paths: the verb given the object, and the object given the verb.
+
+        With `pair_score=product`, that is s(v | o) s(o) + s(o | v) s(v).
+        """
         for_verb, for_object = features["verb"], features["object"]
         per_object = self.given_object(self.conditional_verb_encoder(for_verb), labels.objects)
         per_verb = self.given_verb(self.conditional_object_encoder(for_object), labels.verbs)
@@ -68,12 +72,15 @@ class C2cHead(Head):
         )
 
     def embed(self, features: Features, labels: LabelEmbeddings | None) -> Float[Array, "B E"]:
-        encoded = self.verb_encoder(features["verb"]), self.object_encoder(features["object"])
-        return jnp.hstack([*map(normalise, encoded)])
+        """Returns the verb encoder's and the object encoder's unit features, side by side."""
+        verb = normalise(self.verb_encoder(features["verb"]))
+        object_ = normalise(self.object_encoder(features["object"]))
+        return jnp.hstack([verb, object_])
 
     def probe_order(
         self, features: Features, labels: LabelEmbeddings, permutation: Int[Array, "B T"]
     ) -> OrderProbe | None:
+        """Runs the verb encoder on the steps reversed, and in the order `permutation`, for TORC."""
         frames = features["verb"]
         forward = normalise(self.verb_encoder(frames))
         backward = normalise(self.verb_encoder(frames[:, ::-1]))

@@ -23,6 +23,7 @@ class Classifier(Head):
     def log_probabilities(
         self, name: str, features: Float[Array, "B T D"], classes: int
     ) -> Float[Array, "B C"]:
+        """Pools the features over time, and classifies them with the layers of this `name`."""
         # The mean of an order-blind tower's frames cannot tell "open" from "close".
         if name in ("verb", "pair") and self.architecture.video.leaves_order_to_head:
             settings = self.architecture.head
@@ -35,7 +36,7 @@ class Classifier(Head):
     @nn.nowrap
     def key_table(self) -> list[keys.Key]:
         rows = []
-        for name in *self.architecture.tower_of, "pair":
+        for name in [*self.architecture.tower_of, "pair"]:
             rows += encoders.key_table(f"{name}_encoder", "c2c_VE1", keys.CONV_1D)
             rows += keys.layer(f"head.{name}_classifier", f"classifiers.{name}")
         return rows
@@ -51,14 +52,17 @@ class LinearHead(Classifier):
     def __call__(self, features: Features, labels: None) -> Scores:
         classes = self.architecture.labels
         assert isinstance(classes, ClassesSpec)
-        counts = [classes.verbs, classes.objects, *map(len, classes.extras)]
-        verb, object_, *extras = (
-            self.log_probabilities(name, features[name], count)
-            for name, count in zip(self.architecture.tower_of, counts, strict=True)
-        )
+        verb = self.log_probabilities("verb", features["verb"], classes.verbs)
+        object_ = self.log_probabilities("object", features["object"], classes.objects)
+        extras = [
+            self.log_probabilities(name, features[name], len(names))
+            for name, names in zip(self.architecture.head.extras, classes.extras, strict=True)
+        ]
         pair = verb[..., None] + object_[:, None]
         return Scores(verb, object_, pair, self.architecture.head.logit_scale, tuple(extras))
 
     @nn.nowrap
     def owner(self, name: str) -> str:
-        return name.partition("_")[0]
+        """Returns the component that a weight serves, with which its name begins."""
+        component, _, _ = name.partition("_")
+        return component

@@ -19,11 +19,15 @@ class Adapter(nn.Module):
         """Adapts `x`, or else `after(x)`, which is never computed but folded into `down`."""
         width, init = x.shape[-1], nn.initializers
         down = AffineWeights((width, width // 4), self.dtype, init.normal(0.02), name="down")()
-        x = nn.gelu((after.then(down) if after else down)(x), approximate=False)
+        if after:
+            down = after.then(down)
+        x = nn.gelu(down(x), approximate=False)
         return nn.Dense(width, kernel_init=init.zeros, dtype=self.dtype, name="up")(x)
 
 
 class Adapters(nn.Module):
+    """A block's four: before and after attention across time, after that in space, by the MLP."""
+
     dtype: DTypeLike
 
     def setup(self) -> None:

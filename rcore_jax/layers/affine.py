@@ -20,6 +20,8 @@ def product(x: Float[Array, "*batch D"], kernel: Float[Array, "D E"]) -> Float[A
 
 @dataclasses.dataclass(frozen=True)
 class Affine:
+    """The function `x @ kernel + bias`."""
+
     kernel: Float[Array, "D E"]
     bias: Float[Array, " E"]
 
@@ -27,6 +29,7 @@ class Affine:
         return product(x, self.kernel) + self.bias
 
     def then(self, other: "Affine") -> "Affine":
+        """Returns one layer that does this one and then `other`."""
         return Affine(self.kernel @ other.kernel, other(self.bias))
 
 
@@ -41,5 +44,6 @@ class AffineWeights(nn.Module):
     def __call__(self) -> Affine:
         kernel = self.param("kernel", self.kernel_init, self.shape)
         bias = self.param("bias", nn.initializers.zeros, self.shape[1:])
+        # A kernel that was placed as bfloat16 stays so, for `product` to multiply in that.
         narrower = jnp.bfloat16 if kernel.dtype == jnp.bfloat16 else self.dtype
         return Affine(jnp.asarray(kernel, narrower), jnp.asarray(bias, self.dtype))

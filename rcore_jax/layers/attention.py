@@ -3,7 +3,6 @@
 import functools
 import logging
 from collections.abc import Callable
-from operator import call
 
 import einops
 import flax.linen as nn
@@ -23,6 +22,7 @@ from rcore_jax.layers.spec import TransformerSpec
 
 Tokens = Float[Array, "*batch N D"]
 Layer = Callable[[Tokens], Tokens]
+# Takes a layer and its input, and returns the layer's output with any change, as LoRA does.
 Wrapper = Callable[[Layer, Tokens], Tokens]
 Attend = Callable[[Heads, Heads, Heads], Heads]
 
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 class Attention(nn.Module):
+    """The weights of multi-head self-attention. The caller says which tokens see which."""
+
     spec: TransformerSpec
     dtype: DTypeLike
 
@@ -49,18 +51,27 @@ class Attention(nn.Module):
         first_token_only: bool = False,
         wrapper: Wrapper | None = None,
     ) -> Float[Array, "*batch queries D"]:
-        """Returns the concatenated heads, for `out` to project. `wrapper` wraps the QKV layer."""
+        """Returns the heads' outputs side by side, which the caller then projects with `out`.
+
+        Args:
+            x: The tokens.
+            attend: From queries, keys and values to the heads' outputs.
+            first_token_only: Whether the first token is the only query, which saves work.
+            wrapper: Wraps the layer that makes the queries, keys and values.
+        """
         if first_token_only and not wrapper:
-            q, (k, v) = self._project(x[..., :1, :], 0, 1), jnp.split(self._project(x, 1, 3), 2, -1)
+            q = self._project(x[..., :1, :], start=0, stop=1)
+            k, v = jnp.split(self._project(x, start=1, stop=3), 2, axis=-1)
         else:
-            q, k, v = jnp.split((wrapper or call)(self._project, x), 3, axis=-1)
-            q = q[..., :1, :] if first_token_only else q
+            qkv = wrapper(self._project, x) if wrapper else self._project(x)
+            q, k, v = jnp.split(qkv, 3, axis=-1)
+            if first_token_only:
+                q = q[..., :1, :]
         q, k, v = kept((q, k, v))
         if self.spec.qk_norm:
             q, k = self.query_norm(q), self.key_norm(k)
-        attended = attend(
-            *(part.reshape(*part.shape[:-1], self.spec.heads, -1) for part in (q, k, v))
-        )
+        q, k, v = (part.reshape(*part.shape[:-1], self.spec.heads, -1) for part in (q, k, v))
+        attended = attend(q, k, v)
         return einops.rearrange(attended, "... heads d -> ... (heads d)")
 
     def _project(
@@ -85,7 +96,7 @@ def over_tokens(
 
 
 def by_head(q: Heads, k: Heads, v: Heads) -> Heads:
-    """Is `over_tokens` with one batch axis for clips and heads, which spares a CPU its copies."""
+    """Does what `over_tokens` does, with clips and heads on one axis, which a CPU runs faster."""
     shape = q.swapaxes(-2, -3).shape
     q, k, v = (einops.rearrange(x, "... n heads d -> (... heads) n d") for x in (_scaled(q), k, v))
     return (_softmax(q @ k.mT) @ v).reshape(shape).swapaxes(-2, -3)
@@ -106,16 +117,19 @@ def for_sequence(tokens: int, head_width: int, compute: Compute) -> tuple[Attend
     """Returns the fastest attention function for this length, and the padding tokens it needs."""
     if not compute.cudnn_attention or head_width % 8 or head_width > 128:
         return by_head, 0
-    if error := fused_attention.refusal(tokens, head_width, compute):
+    error = fused_attention.refusal(tokens, head_width, compute)
+    if error:
         log.warning(
             "cuDNN refuses fused attention over %d tokens (%s), so the slower, plain attention "
             "runs. `rcore doctor` checks the installation.",
-            *(tokens, first_line(error)),
+            tokens,
+            first_line(error),
         )
         return over_tokens, 0
     padding = fused_attention.padding(tokens)
 
     def attend(q: Heads, k: Heads, v: Heads) -> Heads:
+        # A single query, such as the last block's class token, gains nothing from the kernel.
         if q.shape[-3] == 1:
             return over_tokens(q, k, v, mask=np.arange(tokens + padding) < tokens)
         return fused_attention.attend(q, k, v, tokens, compute)
@@ -124,11 +138,13 @@ def for_sequence(tokens: int, head_width: int, compute: Compute) -> tuple[Attend
 
 
 def _scaled(q: Heads) -> Heads:
+    """Divides queries by √d, which keeps the logits' variance the same at any width."""
     return q * q.shape[-1] ** -0.5
 
 
 def _softmax(
     logits: Float[Array, "*batch N"], mask: Bool[np.ndarray, "*#batch N"] | None = None
 ) -> Float[Array, "*batch N"]:
+    """Takes the softmax in float32, and returns it in the logits' own type."""
     # Asking the einsum for float32 instead would make its gradient's products float32 too.
     return jax.nn.softmax(logits.astype(jnp.float32), where=mask).astype(logits.dtype)

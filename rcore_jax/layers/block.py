@@ -1,7 +1,6 @@
 """The transformer block of every tower but MViT."""
 
 import functools
-from operator import call
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -28,12 +27,15 @@ _MLP_ADAPTER_SCALE = 0.5
 def layer_norm(
     epsilon: float, dtype: DTypeLike = jnp.float32, name: str | None = None
 ) -> nn.LayerNorm:
+    """Returns a layer norm that computes its variance as exactly as its `dtype` deserves."""
     # The one-pass variance loses digits, but fewer than bfloat16 has to lose.
     fast = dtype != jnp.float32
     return nn.LayerNorm(epsilon=epsilon, dtype=dtype, use_fast_variance=fast, name=name)
 
 
 class LayerScale(nn.Module):
+    """A learned factor for each channel (Touvron et al., 2021), or nothing if not `enabled`."""
+
     enabled: bool
 
     @nn.compact
@@ -81,46 +83,70 @@ class Block(nn.Module):
         `gates` are each clip's stochastic depth factors: of AIM's temporal and MLP adapters, or
         else of the two branches.
         """
-        adapters, wrappers = self.adapters, self._wrappers(clip_keys)
-
-        def gated(index: int, y: Tokens) -> Tokens:
-            if gates is None:
-                return y
-            return gates[:, index].astype(y.dtype).reshape(-1, *[1] * (y.ndim - 1)) * y
-
-        def across_frames(y: Tokens) -> Tokens:
-            heads = self.attention(y + adapters.temporal_in(y), attention.over_frames)
-            return gated(0, adapters.temporal(heads, after=self._scaled_out()))
-
-        def across_tokens(y: Tokens) -> Tokens:
-            heads = self.attention(y, attend, first_token_only, wrappers.get("qkv"))
-            y = self.attention_scale(wrappers.get("out", call)(self.attention.out(), heads))
-            return y + adapters.spatial(heads, self._scaled_out()) if self.aim else gated(0, y)
-
-        def mlp(y: Tokens) -> Tokens:
-            z = ACTIVATIONS[self.spec.activation](wrappers.get("mlp_in", call)(self.mlp_in(), y))
-            z = self.mlp_scale(wrappers.get("mlp_out", call)(self.mlp_out(), z))
-            return z + _MLP_ADAPTER_SCALE * gated(1, adapters.mlp(y)) if self.aim else gated(1, z)
+        first_gate = second_gate = None
+        if gates is not None:
+            first_gate, second_gate = gates[:, 0], gates[:, 1]
+        loras = self._loras(clip_keys)
 
         if self.aim:
-            x = self._residual(x, across_frames, self.attention_norm)
-        x = self._residual(x, across_tokens, self.attention_norm)
-        return self._residual(x, mlp, self.mlp_norm)
+            y = self._across_frames(self._branch_input(x, self.attention_norm))
+            x = self._added(x, _gated(y, first_gate), self.attention_norm)
 
-    def _residual(self, x: Tokens, branch: Layer, norm: Layer) -> Tokens:
-        y = branch(x.astype(self.dtype) if self.spec.post_norm else norm(x))
-        x = kept(x[..., : y.shape[-2], :] + y)
+        y = self._branch_input(x, self.attention_norm)
+        heads = self.attention(y, attend, first_token_only, loras.get("qkv"))
+        y = self.attention_scale(_run(self.attention.out(), heads, loras.get("out")))
+        if self.aim:
+            y = y + self.adapters.spatial(heads, after=self._scaled_out())
+        else:
+            y = _gated(y, first_gate)
+        x = self._added(x, y, self.attention_norm)
+
+        mlp_input = self._branch_input(x, self.mlp_norm)
+        y = ACTIVATIONS[self.spec.activation](_run(self.mlp_in(), mlp_input, loras.get("mlp_in")))
+        y = self.mlp_scale(_run(self.mlp_out(), y, loras.get("mlp_out")))
+        if self.aim:
+            y = y + _MLP_ADAPTER_SCALE * _gated(self.adapters.mlp(mlp_input), second_gate)
+        else:
+            y = _gated(y, second_gate)
+        return self._added(x, y, self.mlp_norm)
+
+    def _across_frames(self, x: Tokens) -> Tokens:
+        """AIM's temporal branch: the block's own attention, across time, between two adapters."""
+        heads = self.attention(x + self.adapters.temporal_in(x), attention.over_frames)
+        return self.adapters.temporal(heads, after=self._scaled_out())
+
+    def _branch_input(self, x: Tokens, norm: Layer) -> Tokens:
+        """Returns what a branch reads: the residual stream, normalised unless `post_norm`."""
+        return x.astype(self.dtype) if self.spec.post_norm else norm(x)
+
+    def _added(self, x: Tokens, branch: Tokens, norm: Layer) -> Tokens:
+        """Adds a branch's output to the residual stream. It may be of the first token alone."""
+        x = kept(x[..., : branch.shape[-2], :] + branch)
         return norm(x) if self.spec.post_norm else x
 
     def _scaled_out(self) -> Affine:
+        """Returns the attention's output layer and its scale as one, for an adapter to fold in."""
         out = self.attention.out()
         return Affine(self.attention_scale(out.kernel), self.attention_scale(out.bias))
 
-    def _wrappers(self, clip_keys: drop_path.ClipKeys) -> dict[str, Wrapper]:
-        return {
-            layer: functools.partial(
-                getattr(self, f"{layer}_lora"), clip_keys=drop_path.fold_in(clip_keys, index)
-            )
-            for index, layer in enumerate(MATRICES)
-            if self.lora and layer in self.lora.layers
-        }
+    def _loras(self, clip_keys: drop_path.ClipKeys) -> dict[str, Wrapper]:
+        """Returns the LoRA of each layer that has one, each with its own keys for dropout."""
+        loras: dict[str, Wrapper] = {}
+        for index, layer in enumerate(MATRICES):
+            if self.lora and layer in self.lora.layers:
+                keys = drop_path.fold_in(clip_keys, index)
+                loras[layer] = functools.partial(getattr(self, f"{layer}_lora"), clip_keys=keys)
+        return loras
+
+
+def _run(layer: Layer, x: Tokens, lora: Wrapper | None) -> Tokens:
+    """Applies a dense layer, with its LoRA if it has one."""
+    return lora(layer, x) if lora else layer(x)
+
+
+def _gated(branch: Tokens, gate: Float[Array, " B"] | None) -> Tokens:
+    """Multiplies each clip's tokens by its factor of stochastic depth, if there is any."""
+    if gate is None:
+        return branch
+    other_axes = tuple(range(1, branch.ndim))
+    return jnp.expand_dims(gate.astype(branch.dtype), other_axes) * branch

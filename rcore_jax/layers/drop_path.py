@@ -11,12 +11,14 @@ ClipKeys = Key[Array, " B"] | None
 
 
 def fold_in(clip_keys: ClipKeys, purpose: int) -> ClipKeys:
+    """Derives from each clip's key an independent one for this `purpose`, such as a layer."""
     if clip_keys is None:
         return None
     return jax.vmap(jax.random.fold_in, in_axes=(0, None))(clip_keys, purpose)
 
 
 def dropout(x: Float[Array, "B T D"], rate: float, clip_keys: ClipKeys) -> Float[Array, "B T D"]:
+    """Zeroes each value with probability `rate`, and scales the others to keep the mean."""
     if clip_keys is None or not rate:
         return x
     kept = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - rate, x.shape[1:]))(clip_keys)

@@ -44,6 +44,7 @@ def refusal(tokens: int, head_width: int, compute: Compute) -> Exception | None:
 
 
 def _on_one_device(q: Heads, k: Heads, v: Heads, tokens: int) -> Heads:
+    """Calls cuDNN, which takes just one batch axis, on sequences of `tokens` real tokens."""
     shape = q.shape
     q, k, v = (x.reshape(-1, *shape[-3:]) for x in (q, k, v))
     lengths = jnp.full(len(q), tokens, jnp.int32)

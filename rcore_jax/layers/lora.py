@@ -29,7 +29,10 @@ class Lora(nn.Module):
 
     @nn.compact
     def __call__(self, layer: Layer, x: Tokens, clip_keys: drop_path.ClipKeys = None) -> Tokens:
-        y, rank, init = layer(x), self.settings.rank, jax.nn.initializers
+        """Returns `layer(x)`, plus `x` times the two low-rank matrices and alpha / rank."""
+        y = layer(x)
+        rank, init = self.settings.rank, jax.nn.initializers
+        # As PyTorch starts a linear layer: uniform within ±1/√fan_in.
         uniform = init.variance_scaling(1 / 3, "fan_in", "uniform")
         down = self.param("down", uniform, (x.shape[-1], rank)).astype(self.dtype)
         up = self.param("up", init.zeros, (rank, y.shape[-1])).astype(self.dtype)

@@ -19,5 +19,6 @@ def embed(
 def prepend(
     token: Float[Array, "*#batch D"], x: Float[Array, "*batch N D"]
 ) -> Float[Array, "*batch N+1 D"]:
+    """Puts a token, such as the class token, before the tokens of every sequence."""
     first = jnp.broadcast_to(token[..., None, :], (*x.shape[:-2], 1, x.shape[-1]))
     return jnp.concatenate([first, x], axis=-2)

@@ -12,15 +12,18 @@ def resampled_volume(
 
     It is bicubic in space, as in transformers, and linear in time. A class token's row is kept.
     """
-    (frames, grid), first = old, len(table) - old[0] * old[1] ** 2
-    time = _resampling(frames, new[0], cv2.INTER_LINEAR)
-    space = _resampling(grid, new[1], cv2.INTER_CUBIC)
+    frames, grid = old
+    new_frames, new_grid = new
+    first = len(table) - frames * grid**2
+    time = _resampling(frames, new_frames, cv2.INTER_LINEAR)
+    space = _resampling(grid, new_grid, cv2.INTER_CUBIC)
     volume = table[first:].reshape(frames, grid, grid, -1).astype(np.float64)
     volume = np.einsum("ts,hi,wj,sijd->thwd", time, space, space, volume, optimize=True)
     return np.concatenate([table[:first], volume.reshape(-1, table.shape[1])], dtype=np.float32)
 
 
 def resampled_rows(table: Float[np.ndarray, "old D"], rows: int) -> Float[np.ndarray, "rows D"]:
+    """Interpolates a table linearly to so many rows."""
     return _resampling(len(table), rows, cv2.INTER_LINEAR) @ table
 
 

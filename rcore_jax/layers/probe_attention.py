@@ -17,6 +17,7 @@ def attend(
     kernel = module.param("qkv_kernel", init.lecun_normal(), (width, 3 * width))
     bias = module.param("qkv_bias", init.zeros, (3 * width,))
     to_query, to_key, to_value = jnp.split(kernel.reshape(width, 3 * heads, -1), 3, 1)
+    # The keys' bias adds the same to every logit, which the softmax ignores.
     query_bias, _, value_bias = jnp.split(bias.reshape(3 * heads, -1), 3)
     query = (jnp.einsum("d,dhe->he", probe, to_query) + query_bias) * (width // heads) ** -0.5
     # With one query, it is cheaper to project that and the pooled tokens than every token.

@@ -22,7 +22,8 @@ def angles(grid: tuple[int, int, int], head_width: int) -> Float[np.ndarray, "N 
     pairs = head_width // 6
     frequencies = np.tile(_LONGEST_PERIOD ** -(np.arange(pairs) / pairs), 2)
     by_axis = np.indices(grid).reshape(3, -1, 1) * frequencies
-    return np.pad(np.hstack([*by_axis]), ((0, 0), (0, head_width - 6 * pairs)))
+    time, height, width = by_axis
+    return np.pad(np.hstack([time, height, width]), ((0, 0), (0, head_width - 6 * pairs)))
 
 
 @functools.cache
@@ -32,7 +33,9 @@ def for_grid(
     """Like `attention.for_sequence`, for tokens on this grid, whose queries and keys are turned."""
     attend, padding = attention.for_sequence(int(np.prod(grid)), head_width, compute)
     angle = np.pad(angles(grid, head_width), ((0, padding), (0, 0)))[:, None]
-    cos, sin = np.cos(angle), np.sin(angle) * np.resize([-1, 1], head_width)
+    # A pair of channels (a, b) is turned to (a cos − b sin, b cos + a sin).
+    cos = np.cos(angle)
+    sin = np.sin(angle) * np.resize([-1, 1], head_width)
 
     def turned(x: Heads) -> Heads:
         partners = jnp.flip(x.reshape(*x.shape[:-1], -1, 2), -1).reshape(x.shape)

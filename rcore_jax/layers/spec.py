@@ -6,6 +6,15 @@ from input_pipeline.settings import Settings
 
 
 class TransformerSpec(Settings):
+    """A stack of transformer blocks.
+
+    Attributes:
+        epsilon: That of its norms.
+        layer_scale: Whether each branch has a learned factor for each channel, as in DINOv2.
+        post_norm: Whether a norm follows each residual sum, as in BERT, instead of preceding it.
+        qk_norm: Whether queries and keys are normalised, as in InternVideo2.
+    """
+
     width: int
     layers: int
     heads: int

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from input_pipeline import files
 from input_pipeline.errors import UserError
 from rcore_jax.towers import prompts
-from rcore_jax.towers.families import FAMILIES, Family, TextModel, take
+from rcore_jax.towers.families import FAMILIES, Family, TextModel, TextWeights, take
 from rcore_jax.towers.text import TextSpec
 from rcore_jax.weights import blocks, keys
 from rcore_jax.weights.blocks import BASE_SIZES, BlockNames
@@ -41,7 +39,10 @@ _DISTILBERT_BLOCK = BlockNames(
 
 
 def from_folder(model: Pretrained) -> TextModel:
-    config = _DEFAULTS | {_DISTILBERT_NAMES.get(key, key): v for key, v in model.config.items()}
+    """Describes the text encoder of a BERT, DistilBERT or RoBERTa that transformers saved."""
+    config = dict(_DEFAULTS)
+    for name, value in model.config.items():
+        config[_DISTILBERT_NAMES.get(name, name)] = value
     if config.get("position_embedding_type", "absolute") != "absolute":
         raise UserError(f"{model.name} has relative positions. Choose a BERT with absolute ones.")
     # sentence-transformers says beside the weights how it reads the tokens.
@@ -73,10 +74,10 @@ def from_internvideo2(model: Pretrained) -> TextModel | None:
     mlp_in = r"encoder\.layer\.(\d+)\.intermediate\.dense\.weight"
     if not blocks.layers_matching(tensors, mlp_in):
         return None
-    parts = _read(tensors, model.name)
+    weights = _read(tensors, model.name)
     spec = TextSpec(
         transformer=blocks.spec_from_tensors(tensors, mlp_in, epsilon=1e-12, post_norm=True),
-        positions=len(parts[2]),
+        positions=len(weights.position_table),
         projection=None,
         pooling="first",
     )
@@ -84,22 +85,23 @@ def from_internvideo2(model: Pretrained) -> TextModel | None:
     return TextModel(
         spec,
         _key_table(spec),
-        lambda: parts,
+        lambda: weights,
         lambda texts, folder: prompts.tokenize(texts, folder or usual.folder, is_clip=False),
     )
 
 
 def _key_table(spec: TextSpec, is_distilled: bool = False) -> list[Key]:
-    block, layers = (
-        (_DISTILBERT_BLOCK, "transformer.layer") if is_distilled else (_BERT_BLOCK, "encoder.layer")
-    )
-    table = block.table("labels.encoder", layers, spec.transformer.layers)
+    """Maps our text encoder's weights to a BERT's names, or to a DistilBERT's."""
+    layers = spec.transformer.layers
+    if is_distilled:
+        table = _DISTILBERT_BLOCK.table("labels.encoder", "transformer.layer", layers)
+    else:
+        table = _BERT_BLOCK.table("labels.encoder", "encoder.layer", layers)
     return table + keys.norm("labels.encoder.first_norm", "embeddings.LayerNorm")
 
 
-def _read(
-    tensors: Tensors, name: str, first_position: int = 0
-) -> tuple[Tensors, np.ndarray, np.ndarray]:
+def _read(tensors: Tensors, name: str, first_position: int = 0) -> TextWeights:
+    """Parts a BERT's tensors into its encoder's, its token table and its position table."""
     # Google's own files keep TensorFlow's names for a norm's weights. Task heads are left out.
     tensors = {
         key.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias"): tensor
@@ -108,9 +110,11 @@ def _read(
     }
     token_table = take(tensors, "embeddings.word_embeddings.weight", name)
     positions = take(tensors, _POSITIONS, name)[first_position:][:_MOST_POSITIONS]
-    if (types := tensors.pop("embeddings.token_type_embeddings.weight", None)) is not None:
-        positions = positions + types[0]
-    return tensors, token_table, positions
+    token_types = tensors.pop("embeddings.token_type_embeddings.weight", None)
+    if token_types is not None:
+        # Every token of a single sentence has the first type, so it is added to all positions.
+        positions = positions + token_types[0]
+    return TextWeights(tensors, token_table, positions)
 
 
 FAMILIES.register(

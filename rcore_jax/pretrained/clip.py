@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from rcore_jax.towers import prompts
-from rcore_jax.towers.families import FAMILIES, Family, ImageModel, TextModel, take
+from rcore_jax.towers.families import FAMILIES, Family, ImageModel, TextModel, TextWeights, take
 from rcore_jax.towers.text import TextSpec
 from rcore_jax.towers.vit import VitSpec
 from rcore_jax.weights import blocks, keys
 from rcore_jax.weights.blocks import BASE_SIZES, BlockNames
 from rcore_jax.weights.hub import Pretrained
-from rcore_jax.weights.keys import CONV_2D, LINEAR, Tensors
+from rcore_jax.weights.keys import CONV_2D, LINEAR
 
 BLOCK = BlockNames(
     norms=("layer_norm1", "layer_norm2"),
@@ -31,7 +29,9 @@ _PROJECTION = 512
 
 
 def image(config: Mapping[str, Any]) -> ImageModel:
-    vision, embeddings = _section(config, "vision_config", _VISION), "vision_model.embeddings"
+    """Returns the image tower's sizes and the names of its tensors, given its config.json."""
+    vision = _section(config, "vision_config", _VISION)
+    embeddings = "vision_model.embeddings"
     # RCORE feeds CLIP with ImageNet's pixel statistics, the default, rather than CLIP's own.
     spec = VitSpec(
         transformer=blocks.spec_from_config(vision),
@@ -55,6 +55,7 @@ def image(config: Mapping[str, Any]) -> ImageModel:
 
 
 def text_spec(config: Mapping[str, Any]) -> TextSpec:
+    """Returns the text tower's sizes, given its config.json."""
     sizes = _section(config, "text_config", _TEXT)
     return TextSpec(
         transformer=blocks.spec_from_config(sizes),
@@ -64,6 +65,7 @@ def text_spec(config: Mapping[str, Any]) -> TextSpec:
 
 
 def text(model: Pretrained) -> TextModel:
+    """Returns the text tower's sizes, the names of its tensors, and how it tokenizes."""
     spec = text_spec(model.config)
     table = [
         *BLOCK.table("labels.encoder", "text_model.encoder.layers", spec.transformer.layers),
@@ -78,17 +80,17 @@ def text(model: Pretrained) -> TextModel:
     )
 
 
-def read_text(model: Pretrained) -> tuple[Tensors, np.ndarray, np.ndarray]:
+def read_text(model: Pretrained) -> TextWeights:
+    """Reads the text tower's tensors from a CLIP or a SigLIP, and leaves the image tower's."""
     unused = r"vision_model\..*|visual_projection\.weight|logit_(scale|bias)|.*_ids"
     tensors = keys.other_than(model.tensors, unused)
-    token_table, position_table = (
-        take(tensors, f"text_model.embeddings.{table}_embedding.weight", model.name)
-        for table in ("token", "position")
-    )
-    return tensors, token_table, position_table
+    token_table = take(tensors, "text_model.embeddings.token_embedding.weight", model.name)
+    position_table = take(tensors, "text_model.embeddings.position_embedding.weight", model.name)
+    return TextWeights(tensors, token_table, position_table)
 
 
 def _section(config: Mapping[str, Any], name: str, defaults: dict[str, Any]) -> dict[str, Any]:
+    """Returns one tower's section of the config, with defaults for what it leaves out."""
     projection = {"projection_dim": config.get("projection_dim", _PROJECTION)}
     # As in transformers, the older `*_config_dict` wins where there is one.
     return defaults | (config.get(f"{name}_dict") or config.get(name) or {}) | projection

@@ -19,6 +19,7 @@ _DEFAULTS = BASE_SIZES | {"layer_norm_eps": 1e-12, "patch_size": 16}
 
 
 def image(config: Mapping[str, Any]) -> ImageModel:
+    """Returns the tower's sizes and the names of its tensors, given its config.json."""
     config = _DEFAULTS | dict(config)
     spec = VitSpec(
         transformer=blocks.spec_from_config(config),
@@ -32,6 +33,7 @@ def image(config: Mapping[str, Any]) -> ImageModel:
 
 
 def key_table(block: BlockNames, layers: int) -> list[Key]:
+    """Maps our ViT's weights to transformers' names, given what it calls a block's layers."""
     return [
         *keys.layer("video.patches", "embeddings.patch_embeddings.projection", CONV_2D),
         *keys.tensor("video.class_token", "embeddings.cls_token", ones=(0, 1)),

@@ -3,7 +3,7 @@
 from input_pipeline.errors import UserError
 from rcore_jax.core.config import PAPER_CLIP
 from rcore_jax.towers import prompts
-from rcore_jax.towers.families import FAMILIES, Family, TextModel, take
+from rcore_jax.towers.families import FAMILIES, Family, TextModel, TextWeights, take
 from rcore_jax.towers.text import TextSpec
 from rcore_jax.weights import blocks, keys
 from rcore_jax.weights.blocks import BlockNames
@@ -18,7 +18,9 @@ _BLOCK = BlockNames(
 
 
 def text(model: Pretrained) -> TextModel | None:
-    tensors, name = keys.under(model.tensors, "text_encoder."), model.name
+    """Describes the MobileCLIP text encoder in this file, or returns None if it holds none."""
+    name = model.name
+    tensors = keys.under(model.tensors, "text_encoder.")
     if "embedding_layer.weight" not in tensors:
         return None
     token_table = take(tensors, "embedding_layer.weight", name)
@@ -39,7 +41,7 @@ def text(model: Pretrained) -> TextModel | None:
     return TextModel(
         spec,
         table,
-        lambda: (tensors, token_table, position_table),
+        lambda: TextWeights(tensors, token_table, position_table),
         lambda texts, folder: prompts.tokenize(texts, folder or Pretrained(PAPER_CLIP).folder),
     )
 

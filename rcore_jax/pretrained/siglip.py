@@ -5,6 +5,7 @@ read at its last position, so every prompt runs at full length with its padding.
 """
 
 import functools
+import math
 import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,16 +13,14 @@ from typing import Any, ClassVar
 
 import flax.linen as nn
 import numpy as np
-import tokenizers
 from jaxtyping import Array, Float
 
 from input_pipeline import files
-from input_pipeline.errors import UserError
 from rcore_jax.layers import attention, probe_attention
 from rcore_jax.layers.block import ACTIVATIONS, layer_norm
 from rcore_jax.layers.spec import TransformerSpec
 from rcore_jax.pretrained import clip
-from rcore_jax.towers import packing, prompts
+from rcore_jax.towers import packing, prompts, tokenizing
 from rcore_jax.towers.families import FAMILIES, Family, ImageModel, TextModel
 from rcore_jax.towers.labels import register_label_tower
 from rcore_jax.towers.text import TextEncoder, TextSpec, TextTower
@@ -83,6 +82,7 @@ class Siglip(Vit):
     Spec = SiglipSpec
 
     def pool(self, tokens: Float[Array, "B T N D"]) -> Float[Array, "B T D"]:
+        """Returns each frame's feature by attention over its tokens, as it has no class token."""
         return ProbePooling(self.spec.transformer, name="pooling")(tokens)
 
     @nn.nowrap
@@ -91,12 +91,16 @@ class Siglip(Vit):
 
 
 class SiglipTextEncoder(TextEncoder):
+    """Runs every prompt at full length, and reads it at its last position."""
+
     @nn.nowrap
     def pack(self) -> packing.Packing:
+        """Gives each prompt a row of its own, with spare rows until all devices have as many."""
         count = len(self.spec.verb_lengths + self.spec.object_lengths)
-        rows = -(-count // self.compute.devices) * self.compute.devices
+        rows = math.ceil(count / self.compute.devices) * self.compute.devices
         prompt, position = np.indices((rows, self.spec.positions))
-        return packing.Packing(prompt, position, np.where(prompt < count, 0, -1))
+        place = np.where(prompt < count, 0, -1)
+        return packing.Packing(prompt, position, place)
 
     @nn.compact
     def __call__(
@@ -119,7 +123,9 @@ class SiglipTextTower(TextTower):
 
 
 def image(config: Mapping[str, Any]) -> ImageModel:
-    sizes, embeddings = _DEFAULTS | (config.get("vision_config") or {}), "vision_model.embeddings"
+    """Returns the image tower's sizes and the names of its tensors, given its config.json."""
+    sizes = _DEFAULTS | (config.get("vision_config") or {})
+    embeddings = "vision_model.embeddings"
     spec = SiglipSpec(
         transformer=blocks.spec_from_config(sizes),
         resolution=sizes["image_size"],
@@ -138,13 +144,18 @@ def image(config: Mapping[str, Any]) -> ImageModel:
 
 
 def text(model: Pretrained) -> TextModel:
+    """Returns the text tower's sizes, the names of its tensors, and how it tokenizes."""
     sizes = _DEFAULTS | (model.config.get("text_config") or {})
     tokenize = functools.partial(_tokenize, model)
-    *context, end = tokenize([prompts.CONTEXT], None)[0]
-    tokenizer, settings = _tokenizer(model.folder)
+    (ids,) = tokenize([prompts.CONTEXT], None)
+    context, end_token = ids[:-1], ids[-1]
     # The first SigLIP pads with its end token. The padding is read, so it must be the right one.
-    padding = tokenizer.token_to_id(settings["pad_token"]) if "pad_token" in settings else end
-    assert padding is not None
+    padding = end_token
+    settings = _tokenizer_settings(model.folder)
+    if "pad_token" in settings:
+        named = tokenizing.load(model.folder).token_to_id(settings["pad_token"])
+        assert named is not None
+        padding = named
     spec = SiglipTextSpec(
         transformer=blocks.spec_from_config(sizes),
         positions=sizes["max_position_embeddings"],
@@ -160,30 +171,25 @@ def text(model: Pretrained) -> TextModel:
 
 
 def _tokenize(model: Pretrained, texts: Sequence[str], folder: Path | None) -> list[list[int]]:
-    tokenizer, settings = _tokenizer(folder or model.folder)
-    # Both were trained on lower case, and the first without punctuation. Their tokenizer.json
-    # files leave some of that undone.
-    is_first = settings.get("tokenizer_class", "SiglipTokenizer") == "SiglipTokenizer"
-    dropped = str.maketrans("", "", string.punctuation * is_first)
-    bare = [text.lower().translate(dropped) for text in texts]
-    return [encoding.ids for encoding in tokenizer.encode_batch(bare)]
+    """Returns each text's token ids, by the tokenizer in `folder`, or else by the model's own."""
+    folder = folder or model.folder
+    # Both SigLIPs were trained on lower case, and the first without punctuation. Their
+    # tokenizer.json files leave some of that undone.
+    texts = [text.lower() for text in texts]
+    if _tokenizer_settings(folder).get("tokenizer_class", "SiglipTokenizer") == "SiglipTokenizer":
+        no_punctuation = str.maketrans("", "", string.punctuation)
+        texts = [text.translate(no_punctuation) for text in texts]
+    return tokenizing.token_ids(tokenizing.load(folder), texts)
 
 
-def _tokenizer(folder: Path) -> tuple[tokenizers.Tokenizer, dict[str, Any]]:
-    """Returns the folder's tokenizer, and what its tokenizer_config.json says, if it has one."""
-    if not (file := folder / "tokenizer.json").exists():
-        raise UserError(f"{folder} has no tokenizer. Add SigLIP's tokenizer.json.")
-    tokenizer, settings = (
-        tokenizers.Tokenizer.from_file(str(file)),
-        folder / "tokenizer_config.json",
-    )
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    tokenizer.encode_special_tokens = True
-    return tokenizer, files.read_json(settings) if settings.exists() else {}
+def _tokenizer_settings(folder: Path) -> dict[str, Any]:
+    """Returns what the folder's tokenizer_config.json says, or nothing if it has none."""
+    file = folder / "tokenizer_config.json"
+    return files.read_json(file) if file.exists() else {}
 
 
 def _pooling_table(theirs: str) -> list[keys.Key]:
+    """Maps the weights of `ProbePooling` to the tensors under the name `theirs`."""
     ours = "video.pooling"
     return [
         *keys.tensor(f"{ours}.probe", f"{theirs}.probe", ones=(0, 1)),

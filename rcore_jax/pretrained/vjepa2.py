@@ -111,9 +111,12 @@ class CrossAttention(nn.Module):
     def __call__(
         self, tokens: Float[Array, "B N D"], groups: Float[Array, "G N"]
     ) -> Float[Array, "B G D"]:
+        """Pools the tokens once for each row of `groups`, which is 1 for those to take, else 0."""
         spec = self.spec
         tokens = layer_norm(spec.epsilon, name="token_norm")(tokens)[:, None]
-        x = jnp.add(*probe_attention.attend(self, tokens, spec.heads, jnp.log(groups)[..., None]))
+        attention_bias = jnp.log(groups)[..., None]
+        query, attended = probe_attention.attend(self, tokens, spec.heads, attention_bias)
+        x = query + attended
         y = nn.Dense(spec.mlp_width, name="mlp_in")(layer_norm(spec.epsilon, name="norm")(x))
         return x + nn.Dense(spec.width, name="mlp_out")(ACTIVATIONS[spec.activation](y))
 
@@ -132,7 +135,7 @@ class Vjepa2(VideoTower):
         return Vjepa2Spec.plain(config, frames=config.data.frames, tubelet=2)
 
     @classmethod
-    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:
+    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Vjepa2Spec]:
         return published(open_model(str(config.model.video.pretrained)), config.data)
 
     def __call__(
@@ -150,40 +153,69 @@ class Vjepa2(VideoTower):
         clip_keys: drop_path.ClipKeys = None,
     ) -> Pooled:
         """Pools the tokens once for each row of `groups`, which is 1 for those to take, else 0."""
-        spec, sizes, dtype = self.spec, self.spec.transformer, self.compute.dtype
-        shape = *clips.shape[:2], spec.height or spec.resolution, *clips.shape[3:]
+        spec = self.spec
+        tokens = groups.shape[1]
+        x = self._encoder(self._embed(clips), clip_keys)
+        if spec.pooler_layers is None:
+            vectors = groups / groups.sum(axis=1, keepdims=True) @ x[:, :tokens]
+        else:
+            x = self._pooler_blocks(x, tokens)
+            vectors = CrossAttention(spec.pooler, name="pooling")(x[:, :tokens], groups)
+        if not spec.classes:
+            return Pooled(vectors, logits=vectors[..., :0])
+        return Pooled(vectors, nn.Dense(len(spec.classes), name="classifier")(vectors))
+
+    def _embed(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B N D"]:
+        """Resizes the frames to the spec's height, and projects each tubelet to a token."""
+        spec = self.spec
+        count, frames, _, width, colours = clips.shape
+        shape = count, frames, spec.height or spec.resolution, width, colours
+        pixels = self.standardise(jax.image.resize(clips.astype(jnp.float32), shape, "linear"))
         tubelets = einops.rearrange(
-            self.standardise(jax.image.resize(clips.astype(jnp.float32), shape, "linear")),
+            pixels,
             "b (t s) (h p) (w q) c -> b t h w s p q c",
             s=spec.tubelet,
             p=spec.patch,
             q=spec.patch,
         )
-        x = nn.DenseGeneral(sizes.width, (-4, -3, -2, -1), dtype=dtype, name="patches")(tubelets)
-        attend, padding = rotary.for_grid(spec.token_grid, sizes.head_width, self.compute)
-        tokens = groups.shape[1]
-        x = jnp.pad(x.reshape(len(x), tokens, -1), ((0, 0), (0, padding), (0, 0)))
-        gates = drop_path.gates(len(clips), sizes.layers, spec.stochastic_depth, clip_keys)
-        for layer in range(sizes.layers):
-            block = Block(sizes, dtype, spec.lora if spec.is_adapted(layer) else None, parent=None)
-            arrays = x, gates[:, layer], drop_path.fold_in(clip_keys, layer)
-            x = run_block(self, f"block_{layer}", block, *arrays, attend=attend)
-        x = layer_norm(sizes.epsilon, name="post_norm")(x.astype(jnp.float32))
+        project = nn.DenseGeneral(
+            spec.transformer.width, (-4, -3, -2, -1), dtype=self.compute.dtype, name="patches"
+        )
+        return project(tubelets).reshape(count, -1, spec.transformer.width)
 
-        if spec.pooler_layers is None:
-            vectors = groups / groups.sum(axis=1, keepdims=True) @ x[:, :tokens]
-        else:
-            attend, _ = attention.for_sequence(tokens, sizes.head_width, self.compute)
-            block, x = Block(spec.pooler, dtype, parent=None), x.astype(dtype)
-            for layer in range(sizes.layers, sizes.layers + spec.pooler_layers):
-                x = run_block(self, f"block_{layer}", block, x, attend=attend)
-            vectors = CrossAttention(spec.pooler, name="pooling")(x[:, :tokens], groups)
-        if not spec.classes:
-            return Pooled(vectors, vectors[..., :0])
-        return Pooled(vectors, nn.Dense(len(spec.classes), name="classifier")(vectors))
+    def _encoder(
+        self, x: Float[Array, "B N D"], clip_keys: drop_path.ClipKeys
+    ) -> Float[Array, "B padded D"]:
+        """Runs the encoder's blocks. Any padding that the attention kernel needs is left on."""
+        spec, sizes = self.spec, self.spec.transformer
+        attend, padding = rotary.for_grid(spec.token_grid, sizes.head_width, self.compute)
+        x = jnp.pad(x, ((0, 0), (0, padding), (0, 0)))
+        gates = drop_path.gates(len(x), sizes.layers, spec.stochastic_depth, clip_keys)
+        for layer in range(sizes.layers):
+            lora = spec.lora if spec.is_adapted(layer) else None
+            block = Block(sizes, self.compute.dtype, lora, parent=None)
+            layer_keys = drop_path.fold_in(clip_keys, layer)
+            x = run_block(
+                self, f"block_{layer}", block, x, gates[:, layer], layer_keys, attend=attend
+            )
+        return layer_norm(sizes.epsilon, name="post_norm")(x.astype(jnp.float32))
+
+    def _pooler_blocks(
+        self, x: Float[Array, "B padded D"], tokens: int
+    ) -> Float[Array, "B padded D"]:
+        """Runs the pooler's self-attention blocks, which have no rotary positions."""
+        sizes, dtype = self.spec.pooler, self.compute.dtype
+        attend, _ = attention.for_sequence(tokens, sizes.head_width, self.compute)
+        block = Block(sizes, dtype, parent=None)
+        x = x.astype(dtype)
+        first = self.spec.transformer.layers
+        for layer in range(first, first + sizes.layers):
+            x = run_block(self, f"block_{layer}", block, x, attend=attend)
+        return x
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        """Trains LoRA, and the rest if the tower is not frozen, but never its own classifier."""
         if name.startswith("classifier."):
             return Role.FROZEN
         return Role.VISUAL if "_lora." in name or not self.spec.frozen else Role.FROZEN
@@ -205,7 +237,8 @@ class Vjepa2(VideoTower):
 
 def published(model: hub.Pretrained, data: DataSettings) -> Published[Vjepa2Spec]:
     """Opens a checkpoint of transformers' for use on `data`, which it must not have trained on."""
-    if (kind := model.config.get("model_type")) != "vjepa2":
+    kind = model.config.get("model_type")
+    if kind != "vjepa2":
         found = "a single file" if model.is_file else f"a {kind!r} model"
         raise UserError(f"{model.name} is {found}, not a V-JEPA 2 as transformers saves it.")
     config = _DEFAULTS | model.config
@@ -241,7 +274,9 @@ def published(model: hub.Pretrained, data: DataSettings) -> Published[Vjepa2Spec
 
 
 def _transformers_table(spec: Vjepa2Spec) -> list[keys.Key]:
-    layers, pooler = spec.transformer.layers, "pooler.cross_attention_layer"
+    """Maps the tower's weights to the names and layouts in which transformers saves them."""
+    layers = spec.transformer.layers
+    pooler = "pooler.cross_attention_layer"
     qkv = [f"{pooler}.cross_attn.{part}_proj" for part in "qkv"]
     return [
         *keys.layer("video.patches", "encoder.embeddings.patch_embeddings.proj", keys.CONV_3D),
@@ -257,6 +292,7 @@ def _transformers_table(spec: Vjepa2Spec) -> list[keys.Key]:
 
 
 def _pooling_table(theirs: str) -> list[keys.Key]:
+    """Maps the norms and the MLP of `CrossAttention` to the tensors under the name `theirs`."""
     return [
         *keys.norm("video.pooling.token_norm", f"{theirs}.layer_norm1"),
         *keys.norm("video.pooling.norm", f"{theirs}.layer_norm2"),

@@ -3,13 +3,15 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from input_pipeline import files
 from input_pipeline.errors import UserError
 from input_pipeline.registry import Registry
+from rcore_jax.towers.patch_spec import PatchSpec
 from rcore_jax.towers.video import Published
 from rcore_jax.weights import keys
 from rcore_jax.weights.hub import Pretrained
@@ -18,28 +20,44 @@ from rcore_jax.weights.keys import Key, Tensors
 
 @dataclasses.dataclass(frozen=True)
 class ImageModel:
-    """An image tower's spec and key table. A spare tensor is an error unless `unused` matches.
+    """How to load one family's image tower.
 
-    With `reads_preprocessor`, a preprocessor_config.json overrides the spec's pixel statistics.
+    Attributes:
+        spec: Its sizes.
+        table: How our weights are made from its tensors.
+        unused: A regular expression for the tensors to leave out. Any other spare one is an error.
+        reads_preprocessor: Whether a preprocessor_config.json overrides the pixel statistics.
     """
 
-    spec: Any
+    spec: PatchSpec
     table: list[Key]
     unused: str
     reads_preprocessor: bool = True
 
 
+class TextWeights(NamedTuple):
+    """A text encoder's tensors under their own names, and apart from them its two embeddings."""
+
+    tensors: Tensors
+    token_table: Float[np.ndarray, "tokens D"]
+    position_table: Float[np.ndarray, "positions D"]
+
+
 @dataclasses.dataclass(frozen=True)
 class TextModel:
-    """A text encoder's spec, as yet without prompts, and how to read its weights and tokenize.
+    """How to load one family's text encoder.
 
-    `read` gives the tensors of `table`, the token table and the position table. `tokenize` takes
-    texts, and any tokenizer folder that the user named.
+    Attributes:
+        spec: Its sizes, as a `TextSpec` that has no prompts yet.
+        table: How our weights are made from its tensors.
+        read: Reads its weights, which may take a download.
+        tokenize: Returns token ids, given texts and any tokenizer folder that the user named.
+        padding: The token that fills up a short prompt.
     """
 
     spec: Any
     table: list[Key]
-    read: Callable[[], tuple[Tensors, np.ndarray, np.ndarray]]
+    read: Callable[[], TextWeights]
     tokenize: Callable[[Sequence[str], Path | None], list[list[int]]]
     padding: int = 0
 
@@ -61,17 +79,21 @@ FAMILIES = Registry[Family]("pretrained family", "rcore_jax.pretrained")
 
 def image_model(model: Pretrained) -> Published[Any]:
     """Returns an image tower's spec and lazy weights. An unsupported one fails before any fetch."""
-    read = {
-        kind: f.image for f in FAMILIES.built_in().values() for kind in f.model_types if f.image
-    }
-    if (kind := model.config.get("model_type")) not in read:
+    readers = {}
+    for family in FAMILIES.built_in().values():
+        if family.image:
+            readers |= dict.fromkeys(family.model_types, family.image)
+    kind = model.config.get("model_type")
+    if kind not in readers:
         found = "a single file" if model.is_file else f"a {kind!r} model"
-        raise UserError(f"{model.name} is {found}. The vit tower loads {', '.join(read)}.")
-    image = read[kind](model.config)
+        raise UserError(f"{model.name} is {found}. The vit tower loads {', '.join(readers)}.")
+    image = readers[kind](model.config)
     # As in the published convolution, pixels that fill no patch are left out.
-    changes = {"resolution": image.spec.grid * image.spec.patch}
-    if image.reads_preprocessor and (file := model.optional("preprocessor_config.json")):
-        changes |= _pixel_statistics(files.read_json(file))
+    changes: dict[str, object] = {"resolution": image.spec.grid * image.spec.patch}
+    if image.reads_preprocessor:
+        preprocessor = model.optional("preprocessor_config.json")
+        if preprocessor:
+            changes |= _pixel_statistics(files.read_json(preprocessor))
     spec = type(image.spec)(**vars(image.spec) | changes)
 
     def weights() -> Tensors:
@@ -81,21 +103,29 @@ def image_model(model: Pretrained) -> Published[Any]:
     return Published(spec, weights)
 
 
-def _pixel_statistics(preprocessor: Mapping[str, Any]) -> dict[str, Any]:
+def _pixel_statistics(preprocessor: Mapping[str, Any]) -> dict[str, list[float]]:
+    """Returns the spec's `pixel_mean` and `pixel_std`, where a preprocessor's config has them."""
     if not preprocessor.get("do_normalize", True):
         preprocessor = {"image_mean": 0, "image_std": 1}
-    return {
-        f"pixel_{name}": np.resize(value, 3).tolist()
-        for name in ("mean", "std")
-        if (value := preprocessor.get(f"image_{name}")) is not None
-    }
+    statistics = {}
+    for name in "mean", "std":
+        value = preprocessor.get(f"image_{name}")
+        if value is not None:
+            # One number stands for all three colours.
+            statistics[f"pixel_{name}"] = np.resize(value, 3).tolist()
+    return statistics
 
 
 def text_model(model: Pretrained) -> TextModel | None:
+    """Returns how to load the model's text encoder, or None if no family knows of one in it."""
+    kind = model.config.get("model_type")
     for family in FAMILIES.built_in().values():
-        fits = model.config.get("model_type") in (family.model_types or [None])
-        if fits and family.text and (text := family.text(model)):
-            return text
+        # A single file has no type, and is offered to each family that has none either.
+        fits = kind in family.model_types if family.model_types else kind is None
+        if fits and family.text:
+            text = family.text(model)
+            if text is not None:
+                return text
     return None
 
 

@@ -1,7 +1,6 @@
 """The video tower InternVideo2: a joint transformer with attention pooling, and its files."""
 
 import re
-from typing import Any
 
 from input_pipeline.errors import UserError
 from rcore_jax.core.config import Config
@@ -42,19 +41,20 @@ class InternVideo2(JointTransformer):
         )
 
     @classmethod
-    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:
-        settings, sized = config.model.video, cls.from_scratch(config)
+    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[JointSpec]:
+        """Opens the vision weights, with any `overlay` of further training laid over them."""
+        settings = config.model.video
+        sized = cls.from_scratch(config)
         name = str(settings.pretrained)
         tensors = _vision_tensors(open_model(name))
         if "pos_embed" not in tensors:
-            is_overlay = any(key.startswith("clip_projector.") for key in tensors)
-            raise UserError(
-                f"{name} is only the small overlay that InternVideo2's CLIP training adds: the "
-                "pooling, and none of the tower. Give it as model.video.overlay, and the vision "
-                "weights (stage1/B14/B14_dist_1B_stage2) as model.video.pretrained."
-                if is_overlay
-                else f"{name} is not InternVideo2: it has no pos_embed."
-            )
+            if any(key.startswith("clip_projector.") for key in tensors):
+                raise UserError(
+                    f"{name} is only the small overlay that InternVideo2's CLIP training adds: the "
+                    "pooling, and none of the tower. Give it as model.video.overlay, and the "
+                    "vision weights (stage1/B14/B14_dist_1B_stage2) as model.video.pretrained."
+                )
+            raise UserError(f"{name} is not InternVideo2: it has no pos_embed.")
         if settings.overlay:
             overlay = _vision_tensors(open_model(settings.overlay))
             if not overlay.keys() & tensors.keys():
@@ -66,6 +66,7 @@ class InternVideo2(JointTransformer):
 
 
 def _vision_tensors(model: hub.Pretrained) -> Tensors:
+    """Returns the vision tower's tensors that we use, from a file that may hold a whole model."""
     tensors = model.file_tensors
     if any(name.startswith(_PREFIX) for name in tensors):
         tensors = keys.under(tensors, _PREFIX)
@@ -75,7 +76,10 @@ def _vision_tensors(model: hub.Pretrained) -> Tensors:
 
 
 def _at_native_size(sized: JointSpec, tokens: int) -> JointSpec:
-    """Infers frames from a table of `tokens` positions: at 224 pixels, or else the config's."""
+    """Returns the spec at the sizes that the file was trained at, given its `tokens` positions.
+
+    The resolution is taken to be 224 if that divides them evenly, and otherwise the config's.
+    """
     grid = _NATIVE_RESOLUTION // sized.patch
     if tokens % grid**2:
         grid = max(sized.grid, 1)

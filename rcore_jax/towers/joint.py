@@ -79,8 +79,10 @@ class JointTransformer(VideoTower):
     def __call__(
         self, clips: UInt8[Array, "B T R R 3"], clip_keys: drop_path.ClipKeys = None
     ) -> Float[Array, "B T_or_1 D"]:
+        """Returns a pooled feature for each frame or, without pooling, the clip's class token."""
         spec, transformer, dtype = self.spec, self.spec.transformer, self.compute.dtype
-        init, tokens = nn.initializers.normal, 1 + spec.frames * spec.grid**2
+        init = nn.initializers.normal
+        tokens = 1 + spec.frames * spec.grid**2
         x = patches.embed(self.standardise(clips), spec.patch, transformer.width)
         x = einops.rearrange(x, "b t n d -> b (t n) d")
         x = patches.prepend(self.param("class_token", init(0.02), (transformer.width,)), x)
@@ -92,8 +94,10 @@ class JointTransformer(VideoTower):
         for layer in range(transformer.layers):
             lora = spec.lora if spec.is_adapted(layer) else None
             block = Block(transformer, dtype, lora, parent=None)
-            arrays = x, gates[:, layer], drop_path.fold_in(clip_keys, layer)
-            x = run_block(self, f"block_{layer}", block, *arrays, attend=attend)
+            layer_keys = drop_path.fold_in(clip_keys, layer)
+            x = run_block(
+                self, f"block_{layer}", block, x, gates[:, layer], layer_keys, attend=attend
+            )
 
         if spec.pooling is None:
             return layer_norm(transformer.epsilon, name="post_norm")(x[:, :1].astype(jnp.float32))
@@ -103,6 +107,7 @@ class JointTransformer(VideoTower):
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        """A frozen tower still trains its pooling and its LoRA."""
         trains = name.startswith("pooling.") or "_lora." in name or not self.spec.frozen
         return Role.VISUAL if trains else Role.FROZEN
 

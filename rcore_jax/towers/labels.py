@@ -36,20 +36,26 @@ class LabelSpec(Settings):
         return ()
 
     def module(self, width: int, compute: Compute | None = None) -> "LabelTower":
+        """Returns the Flax module, which gives embeddings of this `width`."""
         return LABEL_TOWERS[self.kind](self, width, compute or Compute())
 
     def initial_weights(
         self, width: int, key: Key[Array, ""]
-    ) -> tuple[LabelEmbeddings | None, dict[str, Any]]:
+    ) -> tuple[LabelEmbeddings | None, dict[str, Array]]:
+        """Returns the embeddings that random weights give, and those weights by their names."""
         embeddings, variables = self.module(width).init_with_output(key)
         return embeddings, flat_weights("labels", variables)
 
-    def abstract(self, width: int) -> tuple[Any, dict[str, Any]]:
+    def abstract(
+        self, width: int
+    ) -> tuple[LabelEmbeddings | None, dict[str, jax.ShapeDtypeStruct]]:
         """Returns the shapes and dtypes of `initial_weights`, without computing them."""
         return _abstract(self, width)
 
     def shapes(self, width: int = 1) -> dict[str, Shape]:
-        return {name: weight.shape for name, weight in self.abstract(width)[1].items()}
+        """Returns the shape of every weight, by its dotted name."""
+        _, weights = self.abstract(width)
+        return {name: weight.shape for name, weight in weights.items()}
 
     def with_names(
         self, vocabulary: Vocabulary, weights: Tensors, settings: LabelTowerSettings
@@ -72,15 +78,20 @@ class LabelTower(nn.Module):
     rows_by_name: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
-    def open(cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open) -> Published[Any]:
+    def open(
+        cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open
+    ) -> Published[LabelSpec]:
+        """Returns the tower's spec for these names, and any pretrained weights."""
         raise NotImplementedError
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        """Returns how the optimiser treats the weight of this name."""
         return Role.VISUAL
 
     @nn.nowrap
     def key_table(self) -> list[keys.Key]:
+        """Maps its weights to their names and layouts in an export."""
         return []
 
     @nn.nowrap
@@ -90,6 +101,7 @@ class LabelTower(nn.Module):
 
     @nn.nowrap
     def from_buffers(self, buffers: Tensors) -> Tensors:
+        """The inverse of `to_buffers`: returns those weights, given an export's buffers."""
         return {}
 
 
@@ -97,6 +109,8 @@ LABEL_TOWERS = Registry[type[LabelTower]]("label tower", "rcore_jax.towers", "rc
 
 
 def register_label_tower(name: str) -> Callable[[Tower], Tower]:
+    """Decorates a subclass of `LabelTower`. Its spec's `kind` must be this `name`."""
+
     def register(tower: Tower) -> Tower:
         LABEL_TOWERS.register(name, tower)
         return tower
@@ -105,5 +119,7 @@ def register_label_tower(name: str) -> Callable[[Tower], Tower]:
 
 
 @functools.cache
-def _abstract(spec: LabelSpec, width: int) -> tuple[Any, dict[str, Any]]:
+def _abstract(
+    spec: LabelSpec, width: int
+) -> tuple[LabelEmbeddings | None, dict[str, jax.ShapeDtypeStruct]]:
     return jax.eval_shape(functools.partial(spec.initial_weights, width), jax.random.key(0))

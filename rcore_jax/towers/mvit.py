@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import einops
 import flax.linen as nn
@@ -59,7 +59,8 @@ class MvitSpec(VideoSpec):
         require_multiple("data.resolution", data.resolution, "stride", 8 * _STEM_STRIDES[1])
         return super().configured(settings, data)
 
-    def resampled(self, name: str, weight: Any, native: Self) -> Any:
+    def resampled(self, name: str, weight: np.ndarray, native: Self) -> np.ndarray:
+        """Resizes the tables of relative positions. No other weight depends on the clip's size."""
         if ".relative_" not in name:
             return weight
         return positions.resampled_rows(weight, self.shapes()[f"video.{name}"][0])
@@ -79,17 +80,24 @@ class Layout:
     key_stride: int
 
     def pooled(self, stride: int) -> Grid:
-        return self.grid[0], self.grid[1] // stride, self.grid[2] // stride
+        """Returns the grid after pooling by this stride in space."""
+        frames, rows, columns = self.grid
+        return frames, rows // stride, columns // stride
 
 
 def layouts(spec: MvitSpec) -> Iterator[Layout]:
+    """Yields each block's sizes. The first block of each later stage halves the grid."""
     side = spec.resolution // _STEM_STRIDES[1]
     grid = spec.frames // _STEM_STRIDES[0], side, side
     for stage, depth in enumerate(spec.depths):
         for index in range(depth):
-            stride = 2 if stage and not index else 1
+            stride = 2 if stage > 0 and index == 0 else 1
             layout = Layout(
-                spec.width << stage, spec.heads << stage, grid, stride, _FIRST_KEY_STRIDE >> stage
+                width=spec.width * 2**stage,
+                heads=spec.heads * 2**stage,
+                grid=grid,
+                query_stride=stride,
+                key_stride=_FIRST_KEY_STRIDE // 2**stage,
             )
             grid = layout.pooled(stride)
             yield layout
@@ -119,6 +127,8 @@ class Pool(nn.Module):
 
 
 class PoolingAttention(nn.Module):
+    """Attention among pooled queries, keys and values, with relative positions."""
+
     layout: Layout
     dtype: DTypeLike
 
@@ -130,6 +140,7 @@ class PoolingAttention(nn.Module):
         q = Pool(layout, layout.query_stride, dtype, name="query_pool")(q)
         k = Pool(layout, layout.key_stride, dtype, name="key_pool")(k)
         v = Pool(layout, layout.key_stride, dtype, name="value_pool")(v)
+        # The class token has no position, and no part in the residual from the pooled queries.
         bias = jnp.pad(self._relative_positions(q[:, 1:]), ((0, 0), (0, 0), (1, 0), (1, 0)))
         attended = attention.over_tokens(q, k, v, bias=bias) + q.at[:, 0].set(0)
         attended = einops.rearrange(attended, "b n h d -> b n (h d)")
@@ -138,8 +149,13 @@ class PoolingAttention(nn.Module):
     def _relative_positions(
         self, q: Float[Array, "B queries heads d"]
     ) -> Float[Array, "B heads queries keys"]:
-        """Returns the attention bias: unscaled query · a vector per distance, summed over axes."""
-        queries, keys = map(self.layout.pooled, (self.layout.query_stride, self.layout.key_stride))
+        """Returns the attention's bias by decomposed relative positions (Li et al., section 4.1).
+
+        Along each of time, height and width, it is the unscaled query's dot product with a learned
+        vector for its distance from the key. The three are added.
+        """
+        queries = self.layout.pooled(self.layout.query_stride)
+        keys = self.layout.pooled(self.layout.key_stride)
         q = q.reshape(len(q), *queries, *q.shape[2:])
         along = []
         for axis, query_count, key_count in zip("thw", queries, keys, strict=True):
@@ -153,6 +169,8 @@ class PoolingAttention(nn.Module):
 
 
 class MultiscaleBlock(nn.Module):
+    """A transformer block that may halve its grid. `gates` are stochastic depth's factors."""
+
     layout: Layout
     dtype: DTypeLike
 
@@ -204,7 +222,8 @@ class Mvit(VideoTower):
         )
 
     @classmethod
-    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:
+    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[MvitSpec]:
+        """Opens a file of torchvision's `mvit_v2_s`, and leaves out its classifier."""
         name, native = str(config.model.video.pretrained), cls.from_scratch(config)
         if name == Path(torchvision_mvit.KINETICS_400).name and not Path(name).exists():
             raise UserError(

@@ -1,6 +1,7 @@
 """Prompts of different lengths laid end to end, so that the text tower runs no padding."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,9 +12,12 @@ _MIN_ROW_LENGTH = 32
 
 @dataclasses.dataclass(frozen=True)
 class Packing:
-    """Which prompt, and which of its tokens, is in each slot. A spare slot is a prompt's start.
+    """What lies in each slot of some rows of N tokens, several prompts to a row.
 
-    `place` numbers the prompts within each row, and is -1 in a spare slot.
+    Attributes:
+        prompt: The index of the slot's prompt. A spare slot repeats some prompt's first token.
+        position: The slot's position within its prompt.
+        place: Numbers the prompts within each row, and is -1 in a spare slot.
     """
 
     prompt: Int[np.ndarray, "rows N"]
@@ -27,6 +31,7 @@ class Packing:
 
     @property
     def members(self) -> Bool[np.ndarray, "rows places N"]:
+        """Marks the slots of each row's first prompt, of its second, and so on."""
         return self.place[:, None] == np.arange(self.place.max() + 1)[:, None]
 
     def pooling_shares(self, pooling: str) -> Float[np.ndarray, "rows places N"]:
@@ -46,15 +51,20 @@ class Packing:
 
 def pack(lengths: Sequence[int], devices: int = 1) -> Packing:
     """Packs prompts into rows, first fit and longest first, with as many rows for each device."""
-    shape = len(lengths) + devices, max(*lengths, _MIN_ROW_LENGTH)
-    prompt, position = np.zeros((2, *shape), np.int32)
-    place, used = np.full(shape, -1, np.int32), np.zeros(shape[0], np.int32)
+    row_length = max(max(lengths), _MIN_ROW_LENGTH)
+    # Enough for a row for each prompt, and for the spare ones that even out the devices.
+    most_rows = len(lengths) + devices
+    prompt = np.zeros((most_rows, row_length), np.int32)
+    position = np.zeros_like(prompt)
+    place = np.full_like(prompt, -1)
+    used = np.zeros(most_rows, np.int32)
     for index in np.argsort(lengths, kind="stable")[::-1]:
         length = lengths[index]
-        row = np.argmax(used + length <= shape[1])
+        row = np.argmax(used + length <= row_length)
         slots = slice(used[row], used[row] + length)
-        prompt[row, slots], position[row, slots] = index, np.arange(length)
+        prompt[row, slots] = index
+        position[row, slots] = np.arange(length)
         place[row, slots] = place[row].max() + 1
         used[row] += length
-    rows = -(-np.count_nonzero(used) // devices) * devices
+    rows = math.ceil(np.count_nonzero(used) / devices) * devices
     return Packing(prompt[:rows], position[:rows], place[:rows])

@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings
 from rcore_jax.core.config import Config, LoraSettings, VideoTowerSettings
@@ -37,17 +39,27 @@ class PatchSpec(VideoSpec):
 
     @property
     def grid(self) -> int:
+        """The number of patches along each side of a frame."""
         return self.resolution // self.patch
 
     def is_adapted(self, layer: int) -> bool:
+        """Whether the block of this number has LoRA or adapters."""
         return self.first_adapted_layer is not None and layer >= self.first_adapted_layer
 
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
+        """Returns this spec at the data's sizes, with the adapters or LoRA that are asked for.
+
+        Unless the settings or the spec say where they begin, LoRA is in every block, and adapters
+        are in the second half.
+        """
         require_multiple("data.resolution", data.resolution, "patch", self.patch)
-        layers, low_rank = self.transformer.layers, self._lora(settings)
-        usual = 0 if low_rank else layers // 2
-        choices = settings.first_adapted_layer, self.first_adapted_layer, usual
-        first = next(choice for choice in choices if choice is not None)
+        layers = self.transformer.layers
+        low_rank = self._lora(settings)
+        first = settings.first_adapted_layer
+        if first is None:
+            first = self.first_adapted_layer
+        if first is None:
+            first = 0 if low_rank else layers // 2
         if first >= layers:
             raise UserError(
                 f"model.video.first_adapted_layer is {first}, but the tower's layers are "
@@ -56,11 +68,12 @@ class PatchSpec(VideoSpec):
         changes = {"first_adapted_layer": first if settings.adapters else None, "lora": low_rank}
         return super().configured(settings, data).model_copy(update=changes)
 
-    def resampled(self, name: str, weight: Any, native: Self) -> Any:
+    def resampled(self, name: str, weight: np.ndarray, native: Self) -> np.ndarray:
+        """Resizes the position table from the sizes of `native`, and leaves other weights."""
         if name != "positions":
             return weight
-        old, new = ((spec.frame_count, spec.grid) for spec in (native, self))
-        return positions.resampled_volume(weight, old, new)
+        old = native.frame_count, native.grid
+        return positions.resampled_volume(weight, old, (self.frame_count, self.grid))
 
     def without_lora(self, weights: Tensors) -> tuple[Self, Tensors]:
         if self.lora is None or self.first_adapted_layer is None:
@@ -77,4 +90,5 @@ class PatchSpec(VideoSpec):
         )
 
     def _lora(self, settings: VideoTowerSettings) -> LoraSettings | None:
+        """Returns the LoRA that adapts this kind of tower, or None if AIM's adapters do."""
         return settings.lora

@@ -1,6 +1,5 @@
 """Class names as token ids, and as the weights of their prompts."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,15 +7,19 @@ import numpy as np
 from jaxtyping import Float
 
 from input_pipeline.errors import UserError, bulleted
+from rcore_jax.towers import tokenizing
 from rcore_jax.weights.keys import Tensors
 
+# The words before each name. Their embeddings are where the learned context starts from.
 CONTEXT = "a photo of x"
 # Its places after the start token, for CLIP and for the BERTs.
 USUAL_CONTEXT = range(1, 5)
 
 
 def prompt_text(name: str) -> str:
-    return f"{CONTEXT} {name.replace('[', '').replace(']', '')}."
+    """Returns a class's prompt. Brackets, as in "open [something]", are left out."""
+    plain = name.replace("[", "").replace("]", "")
+    return f"{CONTEXT} {plain}."
 
 
 def stored_length(lengths: Sequence[int], positions: int) -> int:
@@ -25,34 +28,33 @@ def stored_length(lengths: Sequence[int], positions: int) -> int:
 
 
 def tokenize(texts: Sequence[str], folder: Path, is_clip: bool = True) -> list[list[int]]:
-    """Returns each text's token ids, start and end included, by CLIP's tokenizer or a BERT's."""
-    # Given no vocabulary, transformers quietly makes up a tokenizer of special tokens alone.
-    layouts = [("tokenizer.json",), ("vocab.json", "merges.txt")] + [("vocab.txt",)] * (not is_clip)
-    kind = "CLIP" if is_clip else "a BERT"
-    if not any(all((folder / file).exists() for file in layout) for layout in layouts):
-        raise UserError(
-            f"{folder} has no tokenizer. Add {kind}'s {', or '.join(map(' and '.join, layouts))}."
-        )
-    # Otherwise it warns that PyTorch is missing, which tokenizers do not need.
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    from transformers import AutoTokenizer, BertTokenizer, CLIPTokenizer
+    """Returns each text's token ids, start and end included, by CLIP's tokenizer or a BERT's.
 
-    names_its_class = any(
-        (folder / file).exists() for file in ("config.json", "tokenizer_config.json")
-    )
-    reader = CLIPTokenizer if is_clip else AutoTokenizer if names_its_class else BertTokenizer
-    tokenizer = reader.from_pretrained(folder, trust_remote_code=False)
-    if len(tokenizer.tokenize(CONTEXT)) != len(USUAL_CONTEXT):
+    It refuses a tokenizer that would put the prompt's context in other places than `USUAL_CONTEXT`.
+    """
+    tokenizer = tokenizing.load(folder)
+    context = tokenizer.encode(CONTEXT, add_special_tokens=False).tokens
+    fits = len(context) == len(USUAL_CONTEXT)
+    if is_clip:
+        # Only CLIP's marks the end of a word so.
+        fits = fits and all(token.endswith("</w>") for token in context)
+    if not fits:
+        kind = "CLIP" if is_clip else "a BERT"
         raise UserError(
             f"The tokenizer in {folder} is not {kind}'s: it does not read {CONTEXT!r} as "
-            f"{len(USUAL_CONTEXT)} tokens."
+            f"{len(USUAL_CONTEXT)} whole words."
         )
-    return tokenizer(list(texts), split_special_tokens=True, verbose=False)["input_ids"]
+    return tokenizing.token_ids(tokenizer, texts)
 
 
 def refuse_long_names(names: Sequence[str], ids: Sequence[Sequence[int]], positions: int) -> None:
-    lengths = zip(names, map(len, ids), strict=True)
-    if too_long := [f"{name!r}: {length}" for name, length in lengths if length > positions]:
+    """Raises `UserError` if any name's prompt, in `ids`, has more tokens than the tower reads."""
+    too_long = [
+        f"{name!r}: {len(prompt)}"
+        for name, prompt in zip(names, ids, strict=True)
+        if len(prompt) > positions
+    ]
+    if too_long:
         raise UserError(
             f"The text tower reads {positions} tokens, and these names' prompts have more. "
             f"Shorten them:{bulleted(too_long)}"
@@ -66,8 +68,10 @@ def embed(
     padding: int = 0,
 ) -> Float[np.ndarray, "C length D"]:
     """Looks up each prompt's token embeddings, padded with the token `padding` to one length."""
-    length = stored_length(tuple(map(len, ids)), positions)
-    padded = np.array([[*prompt, *[padding] * (length - len(prompt))] for prompt in ids])
+    length = stored_length([len(prompt) for prompt in ids], positions)
+    padded = np.full((len(ids), length), padding)
+    for row, prompt in enumerate(ids):
+        padded[row, : len(prompt)] = prompt
     if padded.max() >= len(token_table):
         raise UserError(
             f"The tokenizer gives token {padded.max()}, but the text tower has {len(token_table)}. "

@@ -1,7 +1,7 @@
 """The label tower that ignores names: one learned vector per verb and per object."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import flax.linen as nn
 
@@ -31,7 +31,9 @@ class TableTower(LabelTower):
     rows_by_name: ClassVar[Mapping[str, str]] = {"labels.verbs": "verb", "labels.objects": "object"}
 
     @classmethod
-    def open(cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open) -> Published[Any]:
+    def open(
+        cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open
+    ) -> Published[LabelSpec]:
         return Published(TableSpec.of(vocabulary))
 
     @nn.compact

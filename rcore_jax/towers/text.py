@@ -56,34 +56,52 @@ class TextSpec(LabelSpec):
 
     @property
     def reads_padding(self) -> bool:
+        """Whether the tokens after a prompt's end affect its embedding."""
         return False
 
     def with_names(
         self, vocabulary: Vocabulary, weights: Tensors, settings: LabelTowerSettings
     ) -> tuple[Self, Tensors]:
-        """The spec and weights for these names, whose tokens the pretrained encoder supplies."""
+        """Returns the spec and the trained weights, changed to embed this vocabulary's names.
+
+        The names' tokens come from the pretrained encoder, which must be the one that was trained
+        with. The learned context is kept.
+        """
         # An imported checkpoint does not say which that is. It is most likely the paper's CLIP.
         name = settings.pretrained or self.pretrained or PAPER_CLIP
         mismatch = UserError(
             f"New names need the token table of the text encoder that this model was built on, and "
             f"{name} is not it. Set model.labels.pretrained to that encoder."
         )
-        if not (text := open_text(hub.Pretrained(name), settings.tokenizer, vocabulary)):
+        text = open_text(hub.Pretrained(name), settings.tokenizer, vocabulary)
+        if text is None:
             raise mismatch
         fresh = text.weights()
-        first, known = (w["labels.verb_prompts.tokens"][0, 0] for w in (fresh, weights))
-        if first.shape != known.shape or not np.allclose(first, known, rtol=2e-3, atol=1e-5):
+        if not _are_alike(_first_token(fresh), _first_token(weights)):
             raise mismatch
-        ours, theirs = (
-            w["labels.object_prompts.tokens"][np.argmin(spec.object_lengths), -1]
-            for w, spec in ((fresh, text.spec), (weights, self))
-        )
-        if self.reads_padding and not np.allclose(ours, theirs, rtol=2e-3, atol=1e-5):
+        fresh_padding = _padding_token(text.spec, fresh)
+        if self.reads_padding and not _are_alike(fresh_padding, _padding_token(self, weights)):
             raise UserError(
-                f"This model's prompts were trained with other padding than {name} has, as earlier "
-                "releases gave SigLIP 2. Train it again to use new names."
+                f"This model's prompts were trained with other padding than {name} has. Train it "
+                "again to use new names."
             )
-        return text.spec, weights | {key: fresh[key] for key in fresh if key.endswith(".tokens")}
+        new_tokens = {key: fresh[key] for key in fresh if key.endswith(".tokens")}
+        return text.spec, weights | new_tokens
+
+
+def _first_token(weights: Tensors) -> Float[np.ndarray, " D"]:
+    """Returns the embedding that begins every prompt, which tells one encoder from another."""
+    return weights["labels.verb_prompts.tokens"][0, 0]
+
+
+def _padding_token(spec: TextSpec, weights: Tensors) -> Float[np.ndarray, " D"]:
+    """Returns the padding's embedding, which is the last stored token of the shortest prompt."""
+    return weights["labels.object_prompts.tokens"][np.argmin(spec.object_lengths), -1]
+
+
+def _are_alike(a: Float[np.ndarray, " _"], b: Float[np.ndarray, " _"]) -> bool:
+    """Whether two embeddings are the same, but for a checkpoint's rounding to float16."""
+    return a.shape == b.shape and np.allclose(a, b, rtol=2e-3, atol=1e-5)
 
 
 class Prompts(nn.Module):
@@ -96,22 +114,25 @@ class Prompts(nn.Module):
     def __call__(
         self, prompt: Int[np.ndarray, "rows N"], position: Int[np.ndarray, "rows N"]
     ) -> Float[Array, "rows N D"]:
-        """These tokens of these prompts, and zeros where this kind has no such prompt."""
+        """Returns the embedding in each slot, given which `prompt` and `position` it holds.
+
+        Verbs and objects share rows, so a slot whose `prompt` is out of range gets zeros.
+        """
         spec, width = self.spec, self.spec.transformer.width
-        init, length = (
-            nn.initializers.normal(0.02),
-            prompts.stored_length(self.lengths, spec.positions),
-        )
+        init = nn.initializers.normal(0.02)
+        length = prompts.stored_length(self.lengths, spec.positions)
         tokens = self.param("tokens", init, (len(self.lengths), length, width))
         context = self.param("context", init, (len(spec.context), width))
         table = self.param("positions", init, (spec.positions, width))
         is_own = (prompt >= 0) & (prompt < len(self.lengths))
-        prompt, position = prompt * is_own, position * is_own
+        prompt = np.where(is_own, prompt, 0)
+        position = np.where(is_own, position, 0)
         # Each slot is looked up on its own, so that only these two small tables get gradients.
         learned = jnp.asarray(table).at[spec.context.start : spec.context.stop].add(context)
         fixed = jnp.asarray(tokens)[prompt, np.minimum(position, length - 1)]
-        fixed *= ~np.isin(position, spec.context)[..., None]
-        return (fixed + learned[position]) * is_own[..., None]
+        is_context = np.isin(position, spec.context)
+        fixed = jnp.where(is_context[..., None], 0, fixed)
+        return jnp.where(is_own[..., None], fixed + learned[position], 0)
 
 
 class TextEncoder(nn.Module):
@@ -122,12 +143,14 @@ class TextEncoder(nn.Module):
 
     @nn.nowrap
     def pack(self) -> packing.Packing:
+        """Lays all prompts, the verbs' and then the objects', end to end in rows."""
         return packing.pack(self.spec.verb_lengths + self.spec.object_lengths, self.compute.devices)
 
     @nn.compact
     def __call__(
         self, x: Float[Array, "rows N D"], packed: packing.Packing
     ) -> Float[Array, "C projection"]:
+        """Returns each prompt's embedding, in the prompts' order, given their packed tokens."""
         spec, transformer, compute = self.spec, self.spec.transformer, self.compute
         attend = functools.partial(attention.over_tokens, mask=packed.mask(spec.pooling == "end"))
         # A BERT normalises after each block and before the first; CLIP the other way round.
@@ -146,7 +169,10 @@ class TextEncoder(nn.Module):
     def run_blocks(
         self, x: Float[Array, "rows N D"], attend: attention.Attend
     ) -> Float[Array, "rows N D"]:
-        """The residual stream stays in float32: it is small, and carries the context's gradient."""
+        """Runs the transformer, with the rows split over the devices.
+
+        The residual stream stays in float32: it is small, and carries the context's gradient.
+        """
         block = Block(self.spec.transformer, self.compute.dtype, parent=None)
         for layer in range(self.spec.transformer.layers):
             x = run_block(
@@ -165,23 +191,30 @@ class TextTower(LabelTower):
     Encoder: ClassVar[type[TextEncoder]] = TextEncoder
 
     @classmethod
-    def open(cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open) -> Published[Any]:
+    def open(
+        cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open
+    ) -> Published[LabelSpec]:
+        """Opens the config's text encoder, or else that of its video tower's model."""
         settings = config.model.labels
         name = settings.pretrained or config.model.video.pretrained
-        if not (text := name and open_text(open_model(name), settings.tokenizer, vocabulary)):
+        text = open_text(open_model(name), settings.tokenizer, vocabulary) if name else None
+        if text is None:
             raise no_text_encoder(name)
         return text
 
     @nn.compact
     def __call__(self) -> LabelEmbeddings:
-        spec, encoder = self.spec, self.Encoder(self.spec, self.compute, name="encoder")
+        """Returns a unit vector for each verb and each object, from one pass of the encoder."""
+        spec = self.spec
+        encoder = self.Encoder(spec, self.compute, name="encoder")
         packed = encoder.pack()
-        tokens = Prompts(spec, spec.verb_lengths, name="verb_prompts")(
-            packed.prompt, packed.position
-        ) + Prompts(spec, spec.object_lengths, name="object_prompts")(
-            packed.prompt - len(spec.verb_lengths), packed.position
-        )
-        verbs, objects = jnp.split(encoder(tokens, packed), [len(spec.verb_lengths)])
+        verb_count = len(spec.verb_lengths)
+        verb_prompts = Prompts(spec, spec.verb_lengths, name="verb_prompts")
+        object_prompts = Prompts(spec, spec.object_lengths, name="object_prompts")
+        # Each gives zeros in the other's slots.
+        tokens = verb_prompts(packed.prompt, packed.position)
+        tokens += object_prompts(packed.prompt - verb_count, packed.position)
+        verbs, objects = jnp.split(encoder(tokens, packed), [verb_count])
         text_width = verbs.shape[-1]
         return LabelEmbeddings(
             verbs=normalise(linear(text_width, self.width, "verb_projection")(verbs)),
@@ -190,6 +223,7 @@ class TextTower(LabelTower):
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        """Freezes the encoder and the names' tokens. The prompts have their own learning rate."""
         if name.startswith("encoder.") or name.endswith(".tokens"):
             return Role.FROZEN
         return Role.TEXT if "_prompts." in name else Role.VISUAL
@@ -212,6 +246,7 @@ class TextTower(LabelTower):
 
     @nn.nowrap
     def to_buffers(self, weights: Tensors) -> Tensors:
+        """Returns the names' fixed tokens and CLIP's scale, as the authors' files hold them."""
         buffers = {"logit_scale": np.asarray(_CLIP_LOGIT_SCALE)}
         for kind in PROMPT_LEARNERS:
             tokens = weights[f"labels.{kind}_prompts.tokens"]
@@ -220,28 +255,39 @@ class TextTower(LabelTower):
 
     @nn.nowrap
     def from_buffers(self, buffers: Tensors) -> Tensors:
-        weights, shapes = {}, self.spec.shapes(self.width)
+        """Rebuilds the names' tokens from an export's buffers, with zeros for the context."""
+        shapes = self.spec.shapes(self.width)
+        weights = {}
         for kind in PROMPT_LEARNERS:
-            prefix, suffix = (buffers[name] for name in buffer_names(kind))
-            name = f"labels.{kind}_prompts.tokens"
+            prefix_name, suffix_name = buffer_names(kind)
+            prefix, suffix = buffers[prefix_name], buffers[suffix_name]
             context = np.zeros_like(suffix[:, : len(self.spec.context)])
-            weights[name] = np.concatenate([prefix, context, suffix], axis=1)[:, : shapes[name][1]]
+            name = f"labels.{kind}_prompts.tokens"
+            _, length, _ = shapes[name]
+            weights[name] = np.concatenate([prefix, context, suffix], axis=1)[:, :length]
         return weights
 
 
 def open_text(
     model: hub.Pretrained, tokenizer: str | None, vocabulary: Vocabulary
 ) -> Published[Any] | None:
-    """The model's text tower with these names' prompts, or None if it has none that we know."""
-    if (encoder := families.text_model(model)) is None:
+    """Returns the model's text tower with these names' prompts, or None if we find none in it."""
+    encoder = families.text_model(model)
+    if encoder is None:
         return None
-    folder, verbs = hub.Pretrained(tokenizer).folder if tokenizer else None, len(vocabulary.verbs)
-    texts = [prompts.prompt_text(name) for name in vocabulary.verbs + vocabulary.objects]
-    ids = encoder.tokenize(texts, folder)
-    prompts.refuse_long_names(vocabulary.verbs + vocabulary.objects, ids, encoder.spec.positions)
-    by_kind = {"verb": ids[:verbs], "object": ids[verbs:]}
-    lengths = {f"{kind}_lengths": tuple(map(len, by_kind[kind])) for kind in by_kind}
-    spec = encoder.spec.model_copy(update={"pretrained": model.lasting_name, **lengths})
+    folder = hub.Pretrained(tokenizer).folder if tokenizer else None
+    names = vocabulary.verbs + vocabulary.objects
+    ids = encoder.tokenize([prompts.prompt_text(name) for name in names], folder)
+    prompts.refuse_long_names(names, ids, encoder.spec.positions)
+    verb_count = len(vocabulary.verbs)
+    by_kind = {"verb": ids[:verb_count], "object": ids[verb_count:]}
+    spec = encoder.spec.model_copy(
+        update={
+            "pretrained": model.lasting_name,
+            "verb_lengths": tuple(len(prompt) for prompt in by_kind["verb"]),
+            "object_lengths": tuple(len(prompt) for prompt in by_kind["object"]),
+        }
+    )
 
     def weights() -> Tensors:
         tensors, token_table, position_table = encoder.read()
@@ -256,6 +302,7 @@ def open_text(
 
 
 def no_text_encoder(name: str | None) -> UserError:
+    """Returns the error for a text tower that is asked of a model which has none."""
     return UserError(
         f"{name or 'A tower trained from scratch'} has no text encoder. Set "
         "model.labels.kind=table, or model.labels.pretrained to one of these kinds of "
@@ -264,14 +311,14 @@ def no_text_encoder(name: str | None) -> UserError:
 
 
 def buffer_names(kind: str) -> tuple[str, str]:
-    """Each class's tokens before the context, and all those after it."""
+    """Returns the names of two buffers: each class's tokens before the context, and after it."""
     return f"{PROMPT_LEARNERS[kind]}.token_prefix", f"{PROMPT_LEARNERS[kind]}.token_suffix"
 
 
 def token_buffers(
     kind: str, tokens: Float[np.ndarray, "C length D"], positions: int, context: range
 ) -> Tensors:
-    """The last stored token of each class is its padding."""
+    """Returns those two buffers, padded to `positions` by repeating each class's last token."""
     padded = tokens[:, np.minimum(np.arange(positions), tokens.shape[1] - 1)]
     parts = padded[:, : context.start], padded[:, context.stop :]
     return dict(zip(buffer_names(kind), parts, strict=True))

@@ -1,6 +1,6 @@
 """Texts as a frozen encoder reads them, for heads that learn no prompts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -11,7 +11,8 @@ from input_pipeline import cache
 from input_pipeline.cache.fingerprints import digest, state_of
 from input_pipeline.clips import Source
 from input_pipeline.errors import UserError
-from rcore_jax.core.config import Config
+from input_pipeline.settings import DataSettings
+from rcore_jax.core.config import Config, ModelSettings
 from rcore_jax.core.scores import normalise
 from rcore_jax.layers.compute import Compute
 from rcore_jax.towers import families, prompts
@@ -22,54 +23,76 @@ _TEXTS_AT_ONCE = 64
 _VERSION = 1
 
 
-def reader(config: Config) -> Callable[..., Float[np.ndarray, "texts D"]]:
-    """Returns a head's `EmbedTexts` for this config. An encoder is loaded only for new texts."""
-    settings, by_model = config.model.labels, dict[str, dict[str, np.ndarray]]()
+class TextReader:
+    """Gives a unit vector for each text. It loads an encoder only for texts that are not cached."""
 
-    def cached(model: hub.Pretrained, tokenizer: str | None, texts: list[str]) -> np.ndarray:
-        # Keyed by the file of weights, as a clip's features are by its video.
-        folder = hub.Pretrained(tokenizer).folder if tokenizer else model.folder
-        states = [*map(state_of, sorted(folder.glob("tokenizer*.json")))]
-        description = {"version": _VERSION, "texts": digest([texts, tokenizer, states])}
-        return cache.Store.of(config.data, "texts", description).remembered(
-            Source(model.weights_file), lambda: {"vectors": embed_texts(model, tokenizer, texts)}
-        )["vectors"]
+    def __init__(self, model: ModelSettings, data: DataSettings) -> None:
+        self._default_model = str(model.labels.pretrained or model.video.pretrained)
+        self._default_tokenizer = model.labels.tokenizer
+        self._data = data
+        self._vectors_by_model: dict[str, dict[str, np.ndarray]] = {}
 
-    def read(texts: Sequence[str], model: str | None = None) -> Float[np.ndarray, "texts D"]:
-        name = model or str(settings.pretrained or config.model.video.pretrained)
-        known = by_model.setdefault(name, {})
-        if new := [text for text in dict.fromkeys(texts) if text not in known]:
-            vectors = cached(hub.Pretrained(name), None if model else settings.tokenizer, new)
+    def __call__(
+        self, texts: Sequence[str], model: str | None = None
+    ) -> Float[np.ndarray, "texts D"]:
+        """Embeds the texts with the settings' text encoder, or with this other `model`."""
+        name = model or self._default_model
+        tokenizer = None if model else self._default_tokenizer
+        known = self._vectors_by_model.setdefault(name, {})
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        if new:
+            vectors = self._through_the_cache(hub.Pretrained(name), tokenizer, new)
             known.update(zip(new, vectors, strict=True))
         return np.stack([known[text] for text in texts])
 
-    return read
+    def _through_the_cache(
+        self, model: hub.Pretrained, tokenizer: str | None, texts: list[str]
+    ) -> Float[np.ndarray, "texts D"]:
+        """Returns `embed_texts` from the cache on disk, or computes it and stores it there."""
+        folder = hub.Pretrained(tokenizer).folder if tokenizer else model.folder
+        tokenizer_states = [state_of(file) for file in sorted(folder.glob("tokenizer*.json"))]
+        description = {"version": _VERSION, "texts": digest([texts, tokenizer, tokenizer_states])}
+        store = cache.Store.of(self._data, "texts", description)
+        # Keyed by the file of weights, as a clip's features are by its video.
+        entry = store.remembered(
+            Source(model.weights_file), lambda: {"vectors": embed_texts(model, tokenizer, texts)}
+        )
+        return entry["vectors"]
+
+
+def reader(config: Config) -> TextReader:
+    """Returns what embeds names for this config's head."""
+    return TextReader(config.model, config.data)
 
 
 def embed_texts(
     model: hub.Pretrained, tokenizer: str | None, texts: Sequence[str]
 ) -> Float[np.ndarray, "texts D"]:
-    """A unit vector for each text. `tokenizer` names a folder or Hub model, if not `model`."""
-    if (encoder := families.text_model(model)) is None:
+    """Returns a unit vector for each text. `tokenizer` names a model whose tokenizer to use."""
+    encoder = families.text_model(model)
+    if encoder is None:
         raise UserError(f"{model.name} has no text encoder to read names with.")
-    ids = encoder.tokenize(texts, hub.Pretrained(tokenizer).folder if tokenizer else None)
-    # What does not fit is cut before the end token.
-    ids = [[*prompt[:-1][: encoder.spec.positions - 1], prompt[-1]] for prompt in ids]
+    folder = hub.Pretrained(tokenizer).folder if tokenizer else None
+    ids = encoder.tokenize(texts, folder)
+    for prompt in ids:
+        # What does not fit is cut before the end token.
+        del prompt[encoder.spec.positions - 1 : -1]
+
     tensors, token_table, position_table = encoder.read()
     weights = {key.ours: key.to_ours(tensors) for key in encoder.table}
     variables = {"params": traverse_util.unflatten_dict(weights, sep=".")["labels"]["encoder"]}
-    parts = []
+    vectors = []
     for start in range(0, len(ids), _TEXTS_AT_ONCE):
         some = ids[start : start + _TEXTS_AT_ONCE]
-        spec = encoder.spec.model_copy(update={"verb_lengths": tuple(map(len, some))})
-        module = spec.module(1).Encoder(spec, Compute())
-        packed, tokens = (
-            module.pack(),
-            prompts.embed(some, token_table, spec.positions, encoder.padding),
-        )
+        # The encoder takes the texts' lengths from its spec, as it does those of verbs' prompts.
+        lengths = tuple(len(prompt) for prompt in some)
+        spec = encoder.spec.model_copy(update={"verb_lengths": lengths})
+        module = spec.module(width=1).Encoder(spec, Compute())
+        packed = module.pack()
+        tokens = prompts.embed(some, token_table, spec.positions, encoder.padding)
+        # Beyond its stored tokens, a prompt repeats the last, which is padding.
         x = tokens[packed.prompt, packed.position.clip(max=tokens.shape[1] - 1)]
+        x = x + position_table[packed.position]
         with jax.default_matmul_precision("highest"):
-            parts.append(
-                normalise(module.apply(variables, x + position_table[packed.position], packed))
-            )
-    return np.concatenate(parts)
+            vectors.append(normalise(module.apply(variables, x, packed)))
+    return np.concatenate(vectors)

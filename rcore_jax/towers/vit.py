@@ -18,6 +18,15 @@ from rcore_jax.weights import blocks, hub, keys
 
 
 class VitSpec(PatchSpec):
+    """An image ViT's sizes.
+
+    Attributes:
+        patch_bias: Whether the patches' projection has a bias. CLIP's has none.
+        pre_norm: Whether the tokens are normalised before the first block, as in CLIP.
+        projection: The width to which the class token is projected, if it is.
+        frozen_temporal_embedding: Whether that vector, which is added to all tokens, stays fixed.
+    """
+
     has_class_token: ClassVar[bool] = True
 
     kind: str = "vit"
@@ -57,7 +66,8 @@ class Vit(VideoTower):
     def __call__(
         self, clips: UInt8[Array, "B T R R 3"], clip_keys: drop_path.ClipKeys = None
     ) -> Float[Array, "B T D"]:
-        return self.encode(clips, clip_keys, self.spec.has_class_token)[0]
+        features, _ = self.encode(clips, clip_keys, first_token_only=self.spec.has_class_token)
+        return features
 
     @nn.compact
     def encode(
@@ -74,24 +84,37 @@ class Vit(VideoTower):
         x = jnp.pad(x, ((0, 0), (0, 0), (0, padding), (0, 0)))
         gates = drop_path.gates(len(clips), transformer.layers, spec.stochastic_depth, clip_keys)
         for layer in range(transformer.layers):
-            block, arrays = Block(transformer, self.compute.dtype, parent=None), list[Any]([x])
+            block = Block(transformer, self.compute.dtype, parent=None)
+            layer_gates = layer_keys = None
             if spec.is_adapted(layer):
                 block = block.clone(lora=spec.lora, aim=not spec.lora)
-                arrays += [gates[:, layer], spec.lora and drop_path.fold_in(clip_keys, layer)]
-            only_first = first_token_only and layer == transformer.layers - 1
+                layer_gates = gates[:, layer]
+                if spec.lora:
+                    layer_keys = drop_path.fold_in(clip_keys, layer)
+            is_last = layer == transformer.layers - 1
             x = run_block(
-                self, f"block_{layer}", block, *arrays, attend=attend, first_token_only=only_first
+                self,
+                f"block_{layer}",
+                block,
+                x,
+                layer_gates,
+                layer_keys,
+                attend=attend,
+                first_token_only=first_token_only and is_last,
             )
         x = layer_norm(transformer.epsilon, name="post_norm")(x[:, :, :tokens].astype(jnp.float32))
-        return self.pool(x), x[:, :, spec.has_class_token :]
+        patch_tokens = x[:, :, 1:] if spec.has_class_token else x
+        return self.pool(x), patch_tokens
 
     def pool(self, tokens: Float[Array, "B T N width"]) -> Float[Array, "B T D"]:
+        """Returns each frame's feature: its class token, projected if the spec says so."""
         if not self.spec.projection:
             return tokens[:, :, 0]
         return nn.Dense(self.spec.projection, use_bias=False, name="projection")(tokens[:, :, 0])
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        """As in AIM, a frozen tower still trains its adapters, last norm and temporal embedding."""
         if name == "temporal_embedding" and self.spec.frozen_temporal_embedding:
             return Role.FROZEN
         if name.startswith(("temporal_embedding", "post_norm")):
@@ -113,6 +136,7 @@ class Vit(VideoTower):
         ]
 
     def _embed(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B T N D"]:
+        """Turns each frame into tokens: any class token and the patches, with their positions."""
         spec, width, init = self.spec, self.spec.transformer.width, nn.initializers
         x = patches.embed(self.standardise(clips), spec.patch, width, spec.patch_bias)
         if spec.has_class_token:

@@ -35,6 +35,15 @@ _ADAPTERS = {
 
 @dataclasses.dataclass(frozen=True)
 class BlockNames:
+    """What another library calls the layers of a transformer block.
+
+    Attributes:
+        norms: The norm of the attention, and that of the MLP.
+        qkv: The query, key and value layers, or the one layer that joins them.
+        out: The attention's output layer.
+        mlp: The MLP's two layers.
+    """
+
     norms: tuple[str, str]
     qkv: tuple[str, ...]
     out: str
@@ -60,7 +69,7 @@ class BlockNames:
 
 
 def authors_table(ours: str, theirs: str, layers: int) -> list[Key]:
-    """As in the RCORE authors' checkpoints: OpenAI's names, with AIM's adapters."""
+    """Maps our blocks to the RCORE authors' names, which are OpenAI's with AIM's adapters."""
     rows = []
     for index in range(layers):
         block, source = f"{ours}.block_{index}", f"{theirs}.resblocks.{index}"
@@ -82,8 +91,9 @@ def authors_table(ours: str, theirs: str, layers: int) -> list[Key]:
 
 
 def spec_from_config(config: Mapping[str, Any], **more: Any) -> TransformerSpec:
-    """From a config.json of transformers."""
-    if (activation := config["hidden_act"]) not in _ACTIVATIONS:
+    """Returns a transformer's sizes from a config.json of transformers, with `more` fields."""
+    activation = config["hidden_act"]
+    if activation not in _ACTIVATIONS:
         raise UserError(
             f"This model's MLPs use {activation}. Supported are {', '.join(_ACTIVATIONS)}."
         )
@@ -99,7 +109,11 @@ def spec_from_config(config: Mapping[str, Any], **more: Any) -> TransformerSpec:
 
 
 def spec_from_tensors(tensors: Tensors, mlp_in: str, **more: Any) -> TransformerSpec:
-    """For a file with no config beside it. `mlp_in` matches a matrix, and captures its layer."""
+    """Infers a transformer's sizes from its tensors, for a file with no config beside it.
+
+    `mlp_in` is a regular expression for the first matrix of each block's MLP, and captures the
+    block's number. No shape tells the number of heads, so they are taken to be 64 wide.
+    """
     hidden, width = next(tensors[key].shape for key in tensors if re.fullmatch(mlp_in, key))
     return TransformerSpec(
         width=width,
@@ -112,4 +126,6 @@ def spec_from_tensors(tensors: Tensors, mlp_in: str, **more: Any) -> Transformer
 
 
 def layers_matching(tensors: Tensors, pattern: str) -> list[int]:
-    return sorted({int(match[1]) for key in tensors if (match := re.fullmatch(pattern, key))})
+    """Returns, in order, the layer numbers that `pattern` captures from the tensors' names."""
+    matches = [re.fullmatch(pattern, name) for name in tensors]
+    return sorted({int(match[1]) for match in matches if match})

@@ -22,10 +22,12 @@ _STATE_KEYS = "state_dict", "module", "model"
 
 
 def is_file_name(name: str) -> bool:
+    """Whether a model's name is that of one file of weights, rather than of a folder."""
     return Path(name).suffix.lower() in (".bin", ".pt", ".pth", ".safetensors")
 
 
 def read_weights(path: Path) -> Tensors:
+    """Reads a safetensors or a PyTorch file, and strips the prefixes that wrappers add to names."""
     with reading(path):
         is_safetensors = path.suffix.lower() == ".safetensors"
         tensors = read_safetensors(path) if is_safetensors else read_torch_state(path)
@@ -35,6 +37,7 @@ def read_weights(path: Path) -> Tensors:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns the errors of reading a missing or damaged file into a `UserError` that names it."""
     try:
         yield
     except FileNotFoundError:
@@ -52,6 +55,7 @@ def read_safetensors(path: Path, prefix: str = "") -> Tensors:
 
 
 def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:
+    """Writes the tensors so that the file appears whole or not at all."""
     # safetensors writes an array's memory as it lies, which is wrong for a transposed view.
     in_order = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     with files.atomic(path) as scratch:
@@ -66,6 +70,7 @@ def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str] | N
 
 
 def import_torch(purpose: str) -> ModuleType:
+    """Imports PyTorch, which is optional. If it is missing, the error names this `purpose`."""
     try:
         return importlib.import_module("torch")
     except ImportError:
@@ -73,10 +78,11 @@ def import_torch(purpose: str) -> ModuleType:
 
 
 def read_torch_state(path: Path) -> Tensors:
-    """A state dict, bare or under a usual key. Nothing in the file is ever run."""
+    """Reads a PyTorch state dict as float32, bare or under a usual key, and runs no code."""
     torch = import_torch(f"Reading {path}")
     # Training scripts save their best metric beside the weights, often as a NumPy number.
-    scalar = np.float64(0).__reduce__()[0]
+    # Its pickle calls this function, which NumPy 1 kept under another name.
+    scalar, _ = np.float64(0).__reduce__()
     numbers = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
     numbers += [type(np.dtype(kind)) for kind in (np.float32, np.float64, np.int64)]
     try:
@@ -96,6 +102,7 @@ def read_torch_state(path: Path) -> Tensors:
 
 
 def read_flax(path: Path) -> Tensors:
+    """Reads a Flax checkpoint of transformers, and gives it PyTorch's names and layouts."""
     tree = flax.serialization.msgpack_restore(path.read_bytes())
     tensors = {}
     for (*parents, leaf), value in traverse_util.flatten_dict(tree).items():

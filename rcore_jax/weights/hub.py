@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -26,8 +25,6 @@ _READERS: dict[str, Callable[[Path], Tensors]] = {
 # The commit of each Hub name's first file, from which this process takes all its other files.
 _commits: dict[str, str] = {}
 
-log = logging.getLogger(__name__)
-
 
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
@@ -41,6 +38,7 @@ class Pretrained:
 
     @property
     def is_file(self) -> bool:
+        """Whether it is a single file of weights, with no config beside it."""
         return files.is_file_name(self._plain_name)
 
     @property
@@ -53,20 +51,23 @@ class Pretrained:
     @functools.cached_property
     def folder(self) -> Path:
         """The folder with its tokenizer, which is fetched if need be."""
-        if (vocabulary := self._first("tokenizer.json", "vocab.json", "vocab.txt")) is None:
+        vocabulary = self._first("tokenizer.json", "vocab.json", "vocab.txt")
+        if vocabulary is None:
             return self._local
-        merges = ["merges.txt"] * (vocabulary.name == "vocab.json")
-        for file in "config.json", "tokenizer_config.json", *merges:
-            self.optional(file)
+        self.optional("config.json")
+        self.optional("tokenizer_config.json")
+        if vocabulary.name == "vocab.json":
+            self.optional("merges.txt")
         return vocabulary.parent
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
+        """Its config.json, which is fetched if need be. A single file has an empty one."""
         return {} if self.is_file else read_json(self._required("config.json"))
 
     @functools.cached_property
     def tensors(self) -> Tensors:
-        """Under PyTorch's names and in its layouts, whichever format holds them."""
+        """Its weights, with PyTorch's names and layouts, whichever format holds them."""
         if self.is_file:
             return files.read_weights(self.weights_file)
         # A checkpoint with a task head keeps the tower under the model's type: `vit.encoder`.
@@ -78,35 +79,22 @@ class Pretrained:
         """The file of its weights, or their index. Only the first format that it has is fetched."""
         if self.is_file:
             return self._file()
-        found = self._first(*(file + ending for file in _READERS for ending in ("", ".index.json")))
+        choices = []
+        for file in _READERS:
+            choices += [file, f"{file}.index.json"]
+        found = self._first(*choices)
         if found is None:
             raise UserError(f"{self.name} has no weights: none of {', '.join(_READERS)}.")
         return found
 
     @property
     def file_tensors(self) -> Tensors:
-        """For a model that is published as one file."""
+        """Its weights, for a kind of model that is published as one file. It refuses a folder."""
         if not self.is_file:
             raise UserError(
                 f"{self.name} is not a file of weights: give a .pt, .pth, .bin or .safetensors."
             )
         return self.tensors
-
-    @property
-    def to_download(self) -> int:
-        """The bytes of its weights that are not on this disk, or 0 if the Hub does not say."""
-        if self._local.exists() or self.is_file:
-            return 0
-        name, commit = self._plain_name, self._commit
-        cached = (
-            huggingface_hub.try_to_load_from_cache(name, f, revision=commit) for f in _READERS
-        )
-        for file in () if any(isinstance(path, str) for path in cached) else _READERS:
-            # If it cannot be reached, the download will say so.
-            with contextlib.suppress(Exception):
-                address = huggingface_hub.hf_hub_url(name, file, revision=commit)
-                return huggingface_hub.get_hf_file_metadata(address).size or 0
-        return 0
 
     def optional(self, file: str) -> Path | None:
         """The path of one of its files, fetched if need be. None if it is not to be had."""
@@ -120,34 +108,51 @@ class Pretrained:
 
     @property
     def _plain_name(self) -> str:
+        """Its name without any `@COMMIT`."""
         return re.sub(r"@[0-9a-f]{40}$", "", self.name)
 
     @property
     def _commit(self) -> str | None:
-        return self.name.removeprefix(self._plain_name)[1:] or _commits.get(self.name)
+        """The commit that its name gives, or else that of its first fetched file, if any."""
+        if self.name != self._plain_name:
+            return self.name.removeprefix(f"{self._plain_name}@")
+        return _commits.get(self.name)
 
     def _file(self) -> Path:
+        """Returns the path of a single file, and fetches one that is `OWNER/REPOSITORY/FILE`."""
         on_hub = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)/(.+)", self._plain_name)
+        # If a local folder has the owner's name, the whole is a path.
         if not on_hub or Path(self._local.parts[0]).exists():
             return self._local
-        return self._download(on_hub[1], on_hub[2])
+        repository, file = on_hub.groups()
+        return self._download(repository, file)
 
     def _read_folder(self) -> Tensors:
+        """Reads its weights from one file, or from all the shards that an index lists."""
         found = self.weights_file
-        file, tensors = found.name.removesuffix(".index.json"), {}
-        shards = {file} if file == found.name else set(read_json(found)["weight_map"].values())
-        for path in map(self._required, sorted(shards)):
+        file = found.name.removesuffix(".index.json")
+        shards = {file}
+        if found.name != file:
+            shards = set(read_json(found)["weight_map"].values())
+        tensors = Tensors()
+        for shard in sorted(shards):
+            path = self._required(shard)
             with files.reading(path):
-                tensors.update(_READERS[file](path))
+                tensors |= _READERS[file](path)
         return tensors
 
     def _required(self, file: str) -> Path:
+        """Returns one file's path, even if a local folder lacks it: reading it then says so."""
         return self._first(file) or self._local / file
 
     def _first(self, *choices: str) -> Path | None:
-        """The first of these files that it has. With none, a folder gives None; the Hub raises."""
+        """Returns the path of the first of these files that it has, fetched if need be.
+
+        If it has none, that is None for a local folder, and an error for a model on the Hub.
+        """
         if self._local.is_dir():
-            return next((path for file in choices if (path := self._local / file).exists()), None)
+            paths = [self._local / file for file in choices]
+            return next((path for path in paths if path.exists()), None)
         if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self._plain_name):
             raise UserError(f"There is no model folder at {self.name}.")
         failures = []
@@ -159,6 +164,7 @@ class Pretrained:
         raise failures[0]
 
     def _download(self, repository: str, file: str) -> Path:
+        """Returns a file's path in the Hub's cache, and pins this model to that file's commit."""
         commit = self._commit
         try:
             # What the cache knows of a commit, even that it lacks a file, needs no request. Even
@@ -194,21 +200,9 @@ class Pretrained:
 Open = Callable[[str], Pretrained]
 
 
-class Opener:
-    """Opens each model once, since one may hold both towers."""
-
-    def __init__(self) -> None:
-        self._models: dict[str, Pretrained] = {}
-
-    def __call__(self, name: str) -> Pretrained:
-        return self._models.setdefault(name, Pretrained(name))
-
-    def announce_downloads(self) -> None:
-        """Logs how much of the opened models' weights is still to be downloaded, if any is."""
-        sizes = {name: size for name, model in self._models.items() if (size := model.to_download)}
-        if sizes:
-            listed = ", ".join(f"{name} ({size / 1e6:,.0f} MB)" for name, size in sizes.items())
-            log.info("Downloading %.1f GB, once: %s", sum(sizes.values()) / 1e9, listed)
+def opener() -> Open:
+    """Returns a function that opens each named model only once, since one may hold both towers."""
+    return functools.cache(Pretrained)
 
 
 class _Unavailable(UserError):

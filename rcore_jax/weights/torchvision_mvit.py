@@ -7,6 +7,7 @@ KINETICS_400 = "https://download.pytorch.org/models/mvit_v2_s-ae3be167.pth"
 
 
 def key_table(layers: int) -> list[Key]:
+    """Maps the weights of our MViT, with so many blocks, to torchvision's names and layouts."""
     rows = [
         *keys.layer("video.stem", "conv_proj", CONV_3D),
         *keys.tensor("video.class_token", "pos_encoding.class_token"),

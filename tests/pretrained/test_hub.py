@@ -76,17 +76,6 @@ def test_all_files_come_by_name_from_one_commit_and_only_once(mirror, tmp_path):
         _ = hub.Pretrained(f"some/siglip@{'3' * 40}").config
 
 
-def test_a_downloads_size_is_said_first_and_only_once(mirror, tmp_path, caplog):
-    open_model = hub.Opener()
-    model = open_model("some/siglip")
-    assert model.to_download == (tmp_path / FIRST / "model.safetensors").stat().st_size
-    with caplog.at_level("INFO", hub.log.name):
-        open_model.announce_downloads()
-        assert model.tensors
-        open_model.announce_downloads()
-    assert caplog.text.count("GB, once: some/siglip") == 1
-
-
 def test_shards_and_another_kind_of_tokenizer_are_fetched(mirror, tmp_path):
     for file in (tmp_path / FIRST).iterdir():
         file.unlink()

@@ -90,6 +90,7 @@ def test_clip_in_each_file_format(file_format, tmp_path):
 
     for kind in "verb", "object":
         weights[f"labels.{kind}_projection.kernel"] = np.eye(theirs.config.projection_dim)
+        weights[f"labels.{kind}_projection.bias"] = np.zeros(theirs.config.projection_dim)
     ours = jax.jit(model.embed_labels)(weights)
     names = ["close it", *VERBS[1:], *OBJECTS]
     tokenizer = transformers.CLIPTokenizer.from_pretrained(folder)
