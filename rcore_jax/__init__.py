@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rcore_jax.predictor import Neighbour, Prediction, Predictor
     from rcore_jax.report.diagnosis import score
     from rcore_jax.timeline.segments import Segment
-    from rcore_jax.towers.video import VideoTower, register_tower
+    from rcore_jax.towers.video import Published, VideoTower, register_tower
     from rcore_jax.training.callbacks import Event
     from rcore_jax.training.experiment import crossvalidate, train
 
@@ -31,6 +31,7 @@ __all__ = [
     "OrderProbe",
     "Prediction",
     "Predictor",
+    "Published",
     "Scores",
     "Segment",
     "UserError",
@@ -56,7 +57,7 @@ _NAMES = {
     "rcore_jax.core.scores": ["OrderProbe", "Scores"],
     "rcore_jax.core.needs": ["Need"],
     "rcore_jax.timeline.segments": ["Segment"],
-    "rcore_jax.towers.video": ["VideoTower", "register_tower"],
+    "rcore_jax.towers.video": ["Published", "VideoTower", "register_tower"],
     "rcore_jax.training.callbacks": ["Event"],
     "rcore_jax.training.experiment": ["crossvalidate", "train"],
 }
