@@ -60,6 +60,7 @@ _TAKE_PLUGINS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Runs a command. A user's mistake ends it with one message, and no traceback."""
     arguments = _parse(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -82,7 +83,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 def hide_shared_memory_warning() -> None:
     """Hides Python's harmless warning as it frees the batches in flight at the end of a run."""
     quiet = "ignore:resource_tracker:UserWarning"
-    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [quiet, os.environ.get("PYTHONWARNINGS")]))
+    own = os.environ.get("PYTHONWARNINGS")
+    os.environ["PYTHONWARNINGS"] = f"{quiet},{own}" if own else quiet
 
 
 def _load_plugins(paths: Sequence[Path]) -> None:
@@ -93,6 +95,7 @@ def _load_plugins(paths: Sequence[Path]) -> None:
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Returns the command's arguments, with its function as `run` and any config `overrides`."""
     parser = argparse.ArgumentParser(
         prog="rcore", description="Compositional action recognition without the object shortcut."
     )
@@ -118,14 +121,20 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
+class _PlainFormatter(logging.Formatter):
+    """Shows a message alone, or after `warning: `."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        if record.levelno >= logging.WARNING:
+            return f"warning: {record.getMessage()}"
+        return record.getMessage()
+
+
 @contextlib.contextmanager
 def _logging_to_stderr() -> Iterator[None]:
-    class Formatter(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
-
+    """Prints our two packages' messages during the block, and leaves other loggers alone."""
     handler = logging.StreamHandler()
-    handler.setFormatter(Formatter())
+    handler.setFormatter(_PlainFormatter())
     loggers = [logging.getLogger(package) for package in ("input_pipeline", "rcore_jax")]
     before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
     for logger in loggers:

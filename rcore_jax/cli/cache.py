@@ -39,9 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     from input_pipeline.settings import DataSettings
 
     _refuse_unclear_requests(arguments)
-    root = cache.root(
-        DataSettings(cache=arguments.overrides.get(_FOLDER_FIELD, DataSettings().cache))
-    )
+    folder = arguments.overrides.get(_FOLDER_FIELD, DataSettings().cache)
+    root = cache.root(DataSettings(cache=folder))
     if arguments.action == "prune":
         sections = cache_contents.prune(
             root,
@@ -50,9 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
             gone=arguments.gone,
             dry_run=arguments.dry_run,
         )
-        outcome = f"{'Would remove' if arguments.dry_run else 'Removed'} {{}} from"
     else:
-        sections, outcome = cache_contents.sections(root), "There is {} in"
+        sections = cache_contents.sections(root)
     rows = [_row(section) for section in sections if section.items]
     size = sum(row["bytes"] for row in rows)
     if arguments.json:
@@ -61,11 +59,19 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if rows:
         print(_table(rows))
-    print(f"{outcome.format(_size(size) if rows else 'nothing')} the cache at {root}")
+    amount = _size(size) if rows else "nothing"
+    if arguments.action == "list":
+        print(f"There is {amount} in the cache at {root}")
+    elif arguments.dry_run:
+        print(f"Would remove {amount} from the cache at {root}")
+    else:
+        print(f"Removed {amount} from the cache at {root}")
 
 
 def _refuse_unclear_requests(arguments: argparse.Namespace) -> None:
-    if others := sorted(arguments.overrides.keys() - {_FOLDER_FIELD}):
+    """Raises for flags that would be ignored, and for pruning with no condition."""
+    others = sorted(arguments.overrides.keys() - {_FOLDER_FIELD})
+    if others:
         raise UserError(
             f"This command takes --config.{_FOLDER_FIELD}, but no --config.{others[0]}."
         )
@@ -77,6 +83,7 @@ def _refuse_unclear_requests(arguments: argparse.Namespace) -> None:
 
 
 def _row(section: "Section") -> dict[str, Any]:
+    """Sums up one section of the cache, as an entry of the JSON's `contents`."""
     used = datetime.datetime.fromtimestamp(max(item.last_used for item in section.items))
     return {
         "kind": section.kind,
@@ -89,19 +96,27 @@ def _row(section: "Section") -> dict[str, Any]:
 
 
 def _table(rows: Sequence[dict[str, Any]]) -> str:
-    width = max(len(row["kind"]) for row in rows)
-    line = f"{{:{width}}}  {{:>7}}  {{:>8}}  {{:10}}  {{}}".format
-    lines = [line("What", "Clips", "Size", "Last used", "Settings")]
+    """Sets the rows as text, in aligned columns."""
+    cells = [("What", "Clips", "Size", "Last used", "Settings")]
     for row in rows:
         settings = ", ".join(f"{name}={value}" for name, value in row["settings"].items())
         clips = f"{row['clips']:,}" if row["clips"] else ""
-        lines.append(line(row["kind"], clips, _size(row["bytes"]), row["last_used"][:10], settings))
-    return "\n".join(line.rstrip() for line in lines)
+        day = row["last_used"].partition("T")[0]
+        cells.append((row["kind"], clips, _size(row["bytes"]), day, settings))
+    width = max(len(row["kind"]) for row in rows)
+    lines = [
+        f"{kind:{width}}  {clips:>7}  {size:>8}  {day:10}  {settings}".rstrip()
+        for kind, clips, size, day, settings in cells
+    ]
+    return "\n".join(lines)
 
 
 def _size(size: int) -> str:
-    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
-    return f"{size / scale:.1f} {unit}"
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    if size >= 1e6:
+        return f"{size / 1e6:.1f} MB"
+    return f"{size / 1e3:.1f} kB"
 
 
 def _days(text: str) -> float:

@@ -25,10 +25,17 @@ def run(arguments: argparse.Namespace) -> None:
     failed = []
     with connection:
         for name, finding in doctor.findings(arguments.workdir):
-            failed += [name] * (finding.state == "FAILED")
-            head = f"{finding.state:<9}{name}".ljust(_INDENT)
+            if finding.state == "FAILED":
+                failed.append(name)
             if hosts.is_leader():
-                lines = textwrap.wrap(finding.text, 100 - _INDENT, break_on_hyphens=False)
-                print(head + f"\n{' ' * _INDENT}".join(lines), flush=True)
+                print(_paragraph(finding.state, name, finding.text), flush=True)
     if failed:
         raise UserError(f"These checks failed: {', '.join(failed)}.")
+
+
+def _paragraph(state: str, name: str, text: str) -> str:
+    """Sets a check's state and name in two columns, and wraps its text in a third."""
+    columns = f"{state:<9}{name}".ljust(_INDENT)
+    return textwrap.fill(
+        text, 100, initial_indent=columns, subsequent_indent=" " * _INDENT, break_on_hyphens=False
+    )

@@ -50,7 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
         dataset=arguments.dataset or ("ek100com" if arguments.annotations else "custom"),
         annotations=arguments.annotations,
     )
-    video, (verbs, objects) = run.architecture.video, run.vocabulary.shape
+    video = run.architecture.video
+    verbs, objects = run.vocabulary.shape
     print(
         f"{video.describe()}; {run.config.data.frames} frames of {video.resolution} pixels; "
         f"{verbs} verbs × {objects} objects."

@@ -34,25 +34,28 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _lines(plan: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a plan in words: whether it fits, the compiler's counts, and what a host needs."""
     from rcore_jax.training.compiling import ADVICE
-
-    def count(name: str, unit: str) -> str:
-        value = plan[name]
-        return "not counted" if value is None else f"{value:,.{1 if value >= 1 else 4}f} {unit}"
 
     verdict = "fits." if plan["fits"] else f"does not fit. {ADVICE}"
     yield textwrap.fill(f"On {plan['devices']}, in {plan['precision']}, it {verdict}", 100)
+    remat = ", with train.remat" if plan["remat"] else ""
     yield (
         f"The {plan['program']}: a batch of {plan['batch_size']} takes {plan['passes']} pass(es) "
-        f"of {plan['clips_per_pass']} clip(s) a device{', with train.remat' * plan['remat']}."
+        f"of {plan['clips_per_pass']} clip(s) a device{remat}."
     )
+
     yield "\nThe compiler's counts for each device, of one pass and the update:"
-    yield f"  memory       {count('memory_gib', 'GiB')}, of {count('memory_limit_gib', 'GiB')}"
-    yield f"  traffic      {count('traffic_gb', 'GB')}"
-    yield f"  operations   {count('tflop', 'TFLOP')}"
+    limit = _amount(plan["memory_limit_gib"], "GiB")
+    yield f"  memory       {_amount(plan['memory_gib'], 'GiB')}, of {limit}"
+    yield f"  traffic      {_amount(plan['traffic_gb'], 'GB')}"
+    yield f"  operations   {_amount(plan['tflop'], 'TFLOP')}"
     if plan["collectives"]:
-        yield f"  exchanged    {count('exchanged_mb', 'MB')}, in {plan['collectives']} collectives"
-    if host := plan["host"]:
+        exchanged = _amount(plan["exchanged_mb"], "MB")
+        yield f"  exchanged    {exchanged}, in {plan['collectives']} collectives"
+
+    host = plan["host"]
+    if host:
         yield f"\nFor each host, with {host['devices']} device(s):"
         pace = "which keep up with" if host["keeps_up"] else "which may still lag behind"
         yield f"  cores        {host['cores']}, {pace} the devices at half their peak rate"
@@ -60,3 +63,10 @@ def _lines(plan: Mapping[str, Any]) -> Iterator[str]:
         yield f"  /dev/shm     {size}, for data.workers={host['workers']}"
     labels = "{verbs} verbs and {objects} objects".format(**plan["assumed_labels"])
     yield f"\nThe step was not run. The labels are taken to be {labels}."
+
+
+def _amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return "not counted"
+    decimals = 1 if value >= 1 else 4
+    return f"{value:,.{decimals}f} {unit}"

@@ -18,21 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def connected(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[None]:
-    pod = _pod(arguments)
-
-    from rcore_jax.training import hosts
-
-    return hosts.connected(*pod) if pod else contextlib.nullcontext()
-
-
-def _pod(arguments: argparse.Namespace) -> tuple[str | None, int | None, int | None] | None:
+    """Returns a context that joins the other processes, or that does nothing if there are none."""
     address, count, index = arguments.coordinator, arguments.process_count, arguments.process_id
-    named = address, count, index
-    if named == (None, None, None):
-        return named if arguments.distributed else None
-    if None in named or not re.fullmatch(r".+:\d+", address) or not 0 <= index < count:
+    given = [flag is not None for flag in (address, count, index)]
+    if not any(given) and not arguments.distributed:
+        return contextlib.nullcontext()
+    is_valid = all(given) and re.fullmatch(r".+:\d+", address) and 0 <= index < count
+    if any(given) and not is_valid:
         raise UserError(
             "Give all of --coordinator=HOST:PORT, --process_count=N and --process_id, from 0 to "
             "N - 1. Or give --distributed alone, under Slurm or Open MPI or on a TPU pod."
         )
-    return named
+
+    from rcore_jax.training import hosts
+
+    return hosts.connected(address, count, index)

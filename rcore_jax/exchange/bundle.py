@@ -2,9 +2,9 @@
 
 import ast
 import graphlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 _PACKAGE = Path(__file__).with_name("rcore_torch")
 _LEFT_OUT = "rcore_torch", "__future__"
@@ -16,15 +16,29 @@ def source(twins: Iterable[Path] = ()) -> str:
     """Returns the text of `rcore_torch.py`: docstring, imports, modules in order, then `twins`."""
     texts = {path.stem: path.read_text("utf-8") for path in sorted(_PACKAGE.glob("*.py"))}
     docstring = ast.get_docstring(ast.parse(texts.pop("__init__")), clean=False)
-    needs = {
-        name: sorted(str(found.module) for found in _imports(text) if _is_inside(found))
-        for name, text in texts.items()
-    }
-    parts = [texts[name] for name in graphlib.TopologicalSorter(needs).static_order()]
-    imports = {line for text in parts for found in _imports(text) for line in _outside(found)}
-    header = "\n".join(sorted(imports, key=lambda line: ("torch" in line, line[0] == "f", line)))
-    plugins = [_plugin(path) for path in dict.fromkeys(twins)]
-    return "\n\n\n".join([f'"""{docstring}"""\n\n{header}', *map(_body, parts), *plugins]) + "\n"
+    modules = _in_order_of_need(texts)
+    sections = [f'"""{docstring}"""\n\n{_merged_imports(modules)}']
+    sections += [_body(module) for module in modules]
+    sections += [_plugin(path) for path in dict.fromkeys(twins)]
+    return "\n\n\n".join(sections) + "\n"
+
+
+def _in_order_of_need(texts: Mapping[str, str]) -> list[str]:
+    """Given each module's text by its name, returns the texts, each after those that it imports."""
+    needs = {}
+    for name, text in texts.items():
+        needs[name] = sorted(str(found.module) for found in _imports(text) if _is_inside(found))
+    return [texts[name] for name in graphlib.TopologicalSorter(needs).static_order()]
+
+
+def _merged_imports(modules: Iterable[str]) -> str:
+    """Returns all that the modules import from outside, once: Python's own, then PyTorch's."""
+    lines = set()
+    for module in modules:
+        for statement in _imports(module):
+            lines.update(_outside(statement))
+    ordered = sorted(lines, key=lambda line: ("torch" in line, line.startswith("from"), line))
+    return "\n".join(ordered)
 
 
 def _imports(text: str) -> list[Import]:
@@ -44,14 +58,18 @@ def _outside(statement: Import) -> list[str]:
 
 
 def _body(text: str) -> str:
-    return "\n".join(text.splitlines()[_imports(text)[-1].end_lineno :]).strip()
+    """Returns a module's text after its last import."""
+    last_import = _imports(text)[-1]
+    return "\n".join(text.splitlines()[last_import.end_lineno :]).strip()
 
 
 def _plugin(path: Path) -> str:
     """Returns a plug-in's code wrapped in a function, so that its names cannot replace ours."""
     module = ast.parse(path.read_bytes())
-    wrapper: Any = ast.parse("def _plug_in(): pass\n_plug_in()")
-    wrapper.body[0].body = [
+    wrapper = ast.parse("def _plug_in(): pass\n_plug_in()")
+    function = wrapper.body[0]
+    assert isinstance(function, ast.FunctionDef)
+    function.body = [
         statement
         for statement in module.body
         if not (isinstance(statement, ast.ImportFrom) and statement.module in _LEFT_OUT)

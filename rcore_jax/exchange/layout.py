@@ -14,23 +14,26 @@ from rcore_jax.weights.keys import Key, Tensors, renamed
 def key_table(architecture: Architecture) -> list[Key]:
     """Maps each of the model's weights to its PyTorch name, except LoRA's and the buffers."""
     model = Recogniser(architecture)
-    names, head = model.shapes(), model.head.key_table()
-    head = keys.by_convention(names, "head.", "own_head.") if head is None else head
-    rows = [key for key in model.labels.key_table() + head if key.ours in names]
+    names = model.shapes()
+    head_keys = model.head.key_table()
+    if head_keys is None:
+        head_keys = keys.by_convention(names, "head.", "own_head.")
+    table = [key for key in model.labels.key_table() + head_keys if key.ours in names]
+    tower_keys = [key for key in model.video.key_table() if key.ours in names]
     for tower in architecture.video_towers:
-        for key in model.video.key_table():
+        for key in tower_keys:
+            own_name = tower + key.ours.removeprefix("video")
             # A frozen weight that towers share is written out for each.
-            own = tower + key.ours.removeprefix("video")
+            ours = own_name if own_name in names else key.ours
             theirs = tuple(f"{tower}_encoder.{name}" for name in key.theirs)
-            if key.ours in names:
-                ours = own if own in names else key.ours
-                rows.append(dataclasses.replace(key, ours=ours, theirs=theirs))
-    return rows
+            table.append(dataclasses.replace(key, ours=ours, theirs=theirs))
+    return table
 
 
 def with_lora_merged(weights: Tensors, architecture: Architecture) -> tuple[Tensors, Architecture]:
     """Returns equivalent weights and architecture, with LoRA merged into the matrices."""
-    model, merged = Recogniser(architecture), Tensors()
+    model = Recogniser(architecture)
+    merged: Tensors = {}
     for tower in architecture.video_towers:
         plain, own = architecture.video.without_lora(model.tower_weights(weights, tower))
         merged |= renamed(own, "video", tower)
@@ -38,6 +41,7 @@ def with_lora_merged(weights: Tensors, architecture: Architecture) -> tuple[Tens
 
 
 def to_state_dict(weights: Tensors, architecture: Architecture) -> Tensors:
+    """Returns our weights under PyTorch's names and in its layouts, with the prompts' buffers."""
     state = Recogniser(architecture).labels.to_buffers(weights)
     for key in key_table(architecture):
         state |= key.to_theirs(weights[key.ours])
@@ -52,26 +56,31 @@ def from_state_dict(
     Tensors that the model has no place for are passed over: `unused` names them.
     """
     model = Recogniser(architecture)
-    shapes = model.shapes()
-    usual = _blank_buffers(model)
-    # A scalar, such as CLIP's unused scale, may be absent.
-    scalars = {
-        name: np.asarray(state.get(name, x), np.float32) for name, x in usual.items() if not x.ndim
-    }
-    arrays = {name: buffer.shape for name, buffer in without(usual, scalars).items()}
-    table = key_table(architecture) + [Key(name, (name,)) for name in arrays]
-    tensors = without(dict(state), {*scalars, *unused(state, architecture)})
-    weights = keys.convert(tensors, table, shapes | arrays, source)
-    buffers = {name: weights.pop(name) for name in arrays} | scalars
+    scalars: Tensors = {}
+    buffer_shapes = {}
+    for name, blank in _blank_buffers(model).items():
+        if blank.ndim:
+            buffer_shapes[name] = blank.shape
+        else:
+            # A scalar, such as CLIP's unused scale, may be absent.
+            scalars[name] = np.asarray(state.get(name, blank), np.float32)
+
+    table = key_table(architecture) + [Key(name, (name,)) for name in buffer_shapes]
+    left_out = scalars.keys() | unused(state, architecture)
+    tensors = without(dict(state), left_out)
+    weights = keys.convert(tensors, table, model.shapes() | buffer_shapes, source)
+    buffers = {name: weights.pop(name) for name in buffer_shapes} | scalars
     return weights | model.labels.from_buffers(buffers), buffers
 
 
 def unused(names: Iterable[str], architecture: Architecture) -> list[str]:
     """Returns those of a state dict's names that are no part of this model."""
     weights = {name for key in key_table(architecture) for name in key.theirs}
-    return sorted({*names} - weights - _blank_buffers(Recogniser(architecture)).keys())
+    buffers = _blank_buffers(Recogniser(architecture)).keys()
+    return sorted(set(names) - weights - buffers)
 
 
 def _blank_buffers(model: Recogniser) -> Tensors:
+    """Returns the state dict's buffers for weights of zero, to learn their names and shapes."""
     blank = {name: np.broadcast_to(np.float32(0), shape) for name, shape in model.shapes().items()}
     return model.labels.to_buffers(blank)

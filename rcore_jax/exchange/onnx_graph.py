@@ -6,12 +6,20 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from input_pipeline.errors import UserError
 from rcore_jax.exchange.parity import Probe
 
-FILE, DATA_FILE = "model.onnx", "model.onnx.data"
+if TYPE_CHECKING:
+    import onnx_ir
+    import onnxruntime
+    import torch
+
+FILE = "model.onnx"
+DATA_FILE = "model.onnx.data"
 OPSET = 20
 # Protobuf cannot read a message of 2 GiB. The rest is room for the nodes.
 MOST_BYTES_INSIDE = 2_000_000_000
@@ -20,17 +28,22 @@ _REMEDY = "Export without --onnx for the PyTorch module alone."
 
 
 def require_packages() -> None:
-    if missing := [name for name in _PACKAGES if not importlib.util.find_spec(name)]:
+    """Raises unless all that an ONNX export needs is installed."""
+    missing = [name for name in _PACKAGES if not importlib.util.find_spec(name)]
+    if missing:
         raise UserError(
             f"--onnx needs the `onnx` extra, of which {', '.join(missing)} cannot be found. "
             'In rcore-jax\'s folder, run: pip install ".[onnx]"'
         )
 
 
-def write(twin: Any, probe: Probe, metadata: Mapping[str, str], folder: Path) -> float:
+def write(
+    twin: "torch.nn.Module", probe: Probe, metadata: Mapping[str, str], folder: Path
+) -> float:
     """Writes `FILE`, and `DATA_FILE` if it must. Returns its largest difference from JAX."""
     with _quiet():
-        _save(_trace(twin, probe.clips.shape[1:], probe.outputs), metadata, folder)
+        model = _trace(twin, probe.clips.shape[1:], probe.outputs)
+        _save(model, metadata, folder)
     try:
         outputs = run(session(folder), probe.clips)
     except Exception as error:  # ONNX Runtime's errors have no narrower base.
@@ -40,7 +53,7 @@ def write(twin: Any, probe: Probe, metadata: Mapping[str, str], folder: Path) ->
     return probe.check(outputs, "The ONNX file", _REMEDY)
 
 
-def session(folder: Path, threads: int = 0) -> Any:
+def session(folder: Path, threads: int = 0) -> "onnxruntime.InferenceSession":
     """Opens the folder's ONNX file on the CPU. With 0 threads, ONNX Runtime chooses how many."""
     import onnxruntime
 
@@ -49,13 +62,16 @@ def session(folder: Path, threads: int = 0) -> Any:
     return onnxruntime.InferenceSession(folder / FILE, options, ["CPUExecutionProvider"])
 
 
-def run(session: Any, clips: Any) -> dict[str, Any]:
+def run(session: "onnxruntime.InferenceSession", clips: np.ndarray) -> dict[str, np.ndarray]:
     """Runs the session on uint8 clips `[B, T, R, R, 3]`, and returns every output by name."""
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, {"frames": clips}), strict=True))
 
 
-def _trace(twin: Any, clip_shape: Sequence[int], outputs: list[str]) -> Any:
+def _trace(
+    twin: "torch.nn.Module", clip_shape: Sequence[int], outputs: list[str]
+) -> "onnx_ir.Model":
+    """Traces the twin on clips of this shape and any batch size, to a graph of these outputs."""
     import torch
 
     labels = twin.embed_labels()
@@ -65,7 +81,7 @@ def _trace(twin: Any, clip_shape: Sequence[int], outputs: list[str]) -> Any:
             super().__init__()
             self.model = twin
 
-        def forward(self, frames: Any) -> tuple[Any, ...]:
+        def forward(self, frames: torch.Tensor) -> tuple[torch.Tensor, ...]:
             scores = self.model(frames, labels)
             return tuple(scores[name] for name in outputs)
 
@@ -94,7 +110,8 @@ def _trace(twin: Any, clip_shape: Sequence[int], outputs: list[str]) -> Any:
         ) from None
 
 
-def _save(model: Any, metadata: Mapping[str, str], folder: Path) -> None:
+def _save(model: "onnx_ir.Model", metadata: Mapping[str, str], folder: Path) -> None:
+    """Simplifies the graph and writes it. Weights that are too large for it go into `DATA_FILE`."""
     import onnx_ir
 
     _simplify(model)
@@ -105,7 +122,7 @@ def _save(model: Any, metadata: Mapping[str, str], folder: Path) -> None:
     )
 
 
-def _simplify(model: Any) -> None:
+def _simplify(model: "onnx_ir.Model") -> None:
     """Simplifies the graph. The exporter's own optimiser would drop the guard in `x + 1e-8`."""
     from onnx_ir.passes import common
     from onnxscript import optimizer, rewriter

@@ -15,68 +15,92 @@ from rcore_jax.weights.keys import Tensors
 def complete(
     state: Tensors, vocabulary: Vocabulary, tokenizer: Path | None, positions: int, source: Path
 ) -> dict[str, tuple[int, ...]]:
-    """Returns the prompts' lengths by kind, and replaces any token table in `state` by buffers."""
-    token_table, lengths = state.pop("token_embedding.weight", None), {}
+    """Returns the lengths of the `verb` and the `object` prompts, in tokens.
+
+    `state` is the checkpoint at `source`. If it has a table of all tokens' embeddings, that is
+    replaced by the buffers of just these prompts, which have `positions` slots each. With a
+    `tokenizer`, names that are not the checkpoint's own are refused.
+    """
+    token_table = state.pop("token_embedding.weight", None)
+    lengths = {}
     for kind, names in ("verb", vocabulary.verbs), ("object", vocabulary.objects):
-        ids = tokenizer and prompts.tokenize([*map(prompts.prompt_text, names)], tokenizer)
-        if ids:
+        ids = None
+        if tokenizer:
+            ids = prompts.tokenize([prompts.prompt_text(name) for name in names], tokenizer)
             prompts.refuse_long_names(names, ids, positions)
-        _, name = text.buffer_names(kind)
-        if name not in state and ids and token_table is not None:
+
+        _, buffer = text.buffer_names(kind)
+        if buffer not in state and ids and token_table is not None:
             tokens = prompts.embed(ids, token_table, positions)
             state |= text.token_buffers(kind, tokens, positions, USUAL_CONTEXT)
-        if name not in state or state[name].ndim != 3:
-            remedy = (
-                "" if token_table is None else " Give --tokenizer, to make it from the token table."
-            )
-            raise UserError(f"{source} has no tensor {name}, with its {kind}s' tokens.{remedy}")
-        if len(state[name]) != len(names):
+        if buffer not in state or state[buffer].ndim != 3:
+            message = f"{source} has no tensor {buffer}, with its {kind}s' tokens."
+            if token_table is not None:
+                message += " Give --tokenizer, to make it from the token table."
+            raise UserError(message)
+        suffixes = state[buffer]
+        if len(suffixes) != len(names):
             raise UserError(
-                f"{source} has {len(state[name])} {kind}s, but the labels have {len(names)}. Give "
+                f"{source} has {len(suffixes)} {kind}s, but the labels have {len(names)}. Give "
                 "the labels that it was trained on, with all their splits."
             )
-        shown = _lengths_before_padding(state[name])
-        if ids and shown:
-            _refuse_other_names(kind, names, ids, state[name], shown, source)
-        if not (known := tuple(map(len, ids)) if ids else shown):
+
+        stored_lengths = _lengths_before_padding(suffixes)
+        if ids and stored_lengths:
+            _refuse_other_names(kind, names, ids, suffixes, stored_lengths, source)
+        if ids:
+            lengths[kind] = tuple(map(len, ids))
+        elif stored_lengths:
+            lengths[kind] = stored_lengths
+        else:
             raise UserError(
-                f"{name} in {source} does not show where its prompts end. Give --tokenizer."
+                f"{buffer} in {source} does not show where its prompts end. Give --tokenizer."
             )
-        lengths[kind] = known
     return lengths
 
 
-def _lengths_before_padding(suffix: Float[np.ndarray, "C tokens D"]) -> tuple[int, ...] | None:
-    (padded,) = (suffix[:, -1] == suffix[:, -2]).all(axis=-1).nonzero()
-    if not padded.size:
+def _lengths_before_padding(suffixes: Float[np.ndarray, "C tokens D"]) -> tuple[int, ...] | None:
+    """Returns each prompt's length, from the embedded tokens that follow its learned context.
+
+    A prompt that ends in two equal rows shows the padding's embedding. None if no prompt does.
+    """
+    ends_in_padding = (suffixes[:, -1] == suffixes[:, -2]).all(axis=-1)
+    if not ends_in_padding.any():
         return None
-    is_padding = (suffix == suffix[padded[0], -1]).all(axis=-1)
-    return tuple(
-        (USUAL_CONTEXT.stop + suffix.shape[1] - is_padding[:, ::-1].argmin(axis=1)).tolist()
-    )
+    padding = suffixes[ends_in_padding.argmax(), -1]
+    is_padding = (suffixes == padding).all(axis=-1)
+    padded_slots = is_padding[:, ::-1].argmin(axis=1)
+    lengths = USUAL_CONTEXT.stop + suffixes.shape[1] - padded_slots
+    return tuple(lengths.tolist())
 
 
 def _refuse_other_names(
     kind: str,
     names: tuple[str, ...],
     ids: list[list[int]],
-    suffix: Float[np.ndarray, "C tokens D"],
+    suffixes: Float[np.ndarray, "C tokens D"],
     lengths: tuple[int, ...],
     source: Path,
 ) -> None:
     """Raises unless each prompt is as long as its class's, and equal tokens have equal rows."""
-    rows: dict[int, bytes] = {}
-    misfits = [
-        repr(name)
-        for name, prompt, embedded, length in zip(names, ids, suffix, lengths, strict=True)
-        if len(prompt) != length
-        or any(
-            rows.setdefault(token, row.tobytes()) != row.tobytes()
-            for token, row in zip(prompt[USUAL_CONTEXT.stop :], embedded, strict=False)
-        )
-    ]
+    embedding_of: dict[int, bytes] = {}
+    misfits = []
+    for name, prompt, suffix, length in zip(names, ids, suffixes, lengths, strict=True):
+        tokens = prompt[USUAL_CONTEXT.stop :]
+        if len(prompt) != length or not _agrees(tokens, suffix, embedding_of):
+            misfits.append(repr(name))
     if misfits:
         raise UserError(
             f"These {kind}s are not the ones that {source} has in their places. Give the labels "
             f"that it was trained on:{bulleted(misfits)}"
         )
+
+
+def _agrees(
+    tokens: list[int], rows: Float[np.ndarray, "tokens D"], embedding_of: dict[int, bytes]
+) -> bool:
+    """Says whether each token has the row that it had before. New tokens join `embedding_of`."""
+    for token, row in zip(tokens, rows, strict=False):
+        if embedding_of.setdefault(token, row.tobytes()) != row.tobytes():
+            return False
+    return True

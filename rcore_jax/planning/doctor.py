@@ -8,11 +8,13 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
 from input_pipeline import files
 from input_pipeline.errors import UserError, first_line
@@ -47,6 +49,8 @@ State = Literal["ok", "skipped", "note", "FAILED"]
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
+    """The outcome of one check, and a sentence that explains it."""
+
     state: State
     text: str
 
@@ -54,16 +58,25 @@ class Finding:
 def findings(workdir: Path | None = None) -> Iterator[tuple[str, Finding]]:
     """Runs every check on every process. Yields its name, and the first failure or finding."""
     device_errors.start_devices()
-    on_disk = {"run folder": functools.partial(run_folder, workdir)} if workdir else {}
-    for name, check in (_CHECKS | on_disk).items():
-        ours = dataclasses.asdict(_attempt(check))
-        found = [Finding(**theirs) for theirs in hosts.together(ours.copy)]
-        index = next((i for i, one in enumerate(found) if one.state == "FAILED"), 0)
-        where = f"Process {index}: " * bool(index)
-        yield name, Finding(found[index].state, where + found[index].text)
+    checks = dict(_CHECKS)
+    if workdir:
+        checks["run folder"] = functools.partial(run_folder, workdir)
+    for name, check in checks.items():
+        yield name, _of_all_processes(_attempt(check))
+
+
+def _of_all_processes(own: Finding) -> Finding:
+    """Returns the first failure among all processes' findings, or else process 0's finding."""
+    found = [Finding(**fields) for fields in hosts.together(lambda: dataclasses.asdict(own))]
+    for process, finding in enumerate(found):
+        if finding.state == "FAILED":
+            where = f"Process {process}: " if process else ""
+            return Finding("FAILED", where + finding.text)
+    return found[0]
 
 
 def installation() -> Finding:
+    """Checks that JAX uses the accelerator that is here, with one version of cuDNN."""
     installed = {d.name.lower().replace("_", "-") for d in importlib.metadata.distributions()}
     if {"nvidia-cudnn-cu12", "nvidia-cudnn-cu13"} <= installed:
         return Finding(
@@ -84,7 +97,9 @@ def installation() -> Finding:
 
 
 def training_step() -> Finding:
-    own, config = jax.local_devices()[0], load_config("demo", _SMALL_STEP)
+    """Checks a small training step's gradients on the first device against the CPU's."""
+    config = load_config("demo", _SMALL_STEP)
+    own = jax.local_devices()[0]
     ours = _one_step(config, own)
     if not np.isfinite(ours).all():
         return Finding("FAILED", f"A small step's gradients are not finite. {_PROPER_DRIVER}")
@@ -102,6 +117,7 @@ def training_step() -> Finding:
 
 
 def fused() -> Finding:
+    """Checks cuDNN's fused attention, forward and backward, against plain attention."""
     compute = Devices.first().compute(TrainSettings())
     if not compute.cudnn_attention:
         return Finding("skipped", "It is for NVIDIA's GPUs, from Ampere on.")
@@ -139,13 +155,15 @@ def convolution() -> Finding:
 
 
 def collectives() -> Finding:
+    """Checks that a sum and a gather across all devices give what NumPy does."""
     devices = Devices.all()
     if devices.count == 1:
         return Finding("skipped", "There is one device.")
     rows = np.random.default_rng(0).standard_normal((devices.count, 2**16), np.float32)
     exchange = jax.jit(lambda x: (x.sum(axis=0), x), out_shardings=devices.replicated)
+    sharded = devices.shard(rows[devices.own_rows(devices.count)])
     return _compare(
-        jax.device_get(exchange(devices.shard(rows[devices.own_rows(devices.count)]))),
+        jax.device_get(exchange(sharded)),
         (rows.sum(axis=0), rows),
         _FLOAT32,
         f"A sum and a gather over {devices.count} devices differ from NumPy's",
@@ -154,8 +172,11 @@ def collectives() -> Finding:
 
 
 def host() -> Finding:
-    config, free = load_config("sthcom"), loader.free_shared_memory()
-    workers, clips = config.data.worker_count, config.train.batch_size // jax.process_count()
+    """Checks that this host's shared memory has room for the loader of the paper's experiment."""
+    config = load_config("sthcom")
+    free = loader.free_shared_memory()
+    workers = config.data.worker_count
+    clips = config.train.batch_size // jax.process_count()
     here = hosts.processes_here()
     needed = here * loader.shared_memory(config.data, clips, workers)
     about = (
@@ -205,6 +226,7 @@ _CHECKS = {
 
 
 def _attempt(check: Callable[[], Finding]) -> Finding:
+    """Runs a check, and turns an error of the device into a failure with advice."""
     try:
         return check()
     except (RuntimeError, SystemError, ValueError) as error:
@@ -212,15 +234,18 @@ def _attempt(check: Callable[[], Finding]) -> Finding:
         return Finding("FAILED", advice)
 
 
-def _compare(ours: Any, expected: Any, limit: float, subject: str, advice: str) -> Finding:
-    found, right = (
-        np.concatenate([np.asarray(x, np.float64).ravel() for x in jax.tree.leaves(tree)])
-        for tree in (ours, expected)
-    )
+def _compare(ours: PyTree, expected: PyTree, limit: float, subject: str, advice: str) -> Finding:
+    """Passes if the relative error of `ours` is within `limit`. `subject` begins the sentence."""
+    found = _as_vector(ours)
+    right = _as_vector(expected)
     error = np.linalg.norm(found - right) / np.linalg.norm(right)
     if error <= limit:
         return Finding("ok", f"{subject} by {error:.1g}.")
     return Finding("FAILED", f"{subject} by {error:.1g}, where {limit:g} is allowed. {advice}")
+
+
+def _as_vector(arrays: PyTree) -> np.ndarray:
+    return np.concatenate([np.asarray(x, np.float64).ravel() for x in jax.tree.leaves(arrays)])
 
 
 def _one_step(config: Config, device: jax.Device) -> np.ndarray:
@@ -230,13 +255,16 @@ def _one_step(config: Config, device: jax.Device) -> np.ndarray:
     trainable, frozen = step.model.partition(noise.weights(step.model))
     constants = Constants(frozen, Pairs.of(outline.vocabulary()), np.int32(0))  # type: ignore[arg-type]
     batch = noise.batch(config, config.train.batch_size)
-    state, _ = step.jitted()(*devices.replicate((TrainState.initial(trainable), constants, batch)))
+    arguments = devices.replicate((TrainState.initial(trainable), constants, batch))
+    state, _ = step.jitted()(*arguments)
     return np.concatenate([np.ravel(x) for x in jax.device_get(state.first_moments).values()])
 
 
-def _forward_and_backward(attend: attention.Attend, *heads: Any) -> Any:
+def _forward_and_backward(attend: attention.Attend, *heads: ArrayLike) -> PyTree:
+    """Returns the attention of queries, keys and values, and a gradient with respect to each."""
+
     @jax.jit
-    def run(*heads: Any) -> Any:
+    def run(*heads: jax.Array) -> PyTree:
         attended, backward = jax.vjp(attend, *heads)
         return attended, backward(heads[0])
 

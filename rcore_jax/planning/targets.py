@@ -15,9 +15,11 @@ from jax.typing import DTypeLike
 from input_pipeline.errors import UserError, first_line
 from rcore_jax.devices import Devices, device_errors
 
-_GPUS_PER_HOST, _MOST_DEVICES = 8, 1024
+_GPUS_PER_HOST = 8
+_MOST_DEVICES = 1024
 # JAX takes this share of a GPU, unless one of these says otherwise. The second is its older name.
-_GPU_SHARE, _SHARE_VARIABLES = 0.75, ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
+_GPU_SHARE = 0.75
+_SHARE_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 _WITHOUT_A_CARD = (
     # Autotuning runs kernels. It is also what rejects the tiles that Triton cannot compile for some
     # of our products, so without it they all go to cuBLAS.
@@ -53,7 +55,7 @@ class Gpu:
 
     def description(self) -> str:
         """Returns the card as a `GpuTargetConfigProto` in text format."""
-        is_hopper = self.capability == 9
+        extension = "feature_extension: ACCELERATED_FEATURES" if self.capability == 9 else ""
         # The limits of each compute capability, from NVIDIA's CUDA programming guide.
         shared, threads, fpus = {
             (8, 0): (167_936, 2048, 64),
@@ -68,7 +70,7 @@ class Gpu:
             gpu_device_info {{
               cuda_compute_capability {{
                 major: {self.capability} minor: {self.minor_capability}
-                {"feature_extension: ACCELERATED_FEATURES" * is_hopper}
+                {extension}
               }}
               device_memory_size: {self.memory}
               memory_bandwidth: {self.gigabytes_per_second * 10**9}
@@ -90,14 +92,15 @@ class Gpu:
             }}"""
 
     def target(self, sides: list[int]) -> Target:
-        hosts, remainder = divmod(count := math.prod(sides), _GPUS_PER_HOST)
+        """Returns as many of these GPUs as the product of `sides`, to compile for."""
+        count = math.prod(sides)
+        hosts, remainder = divmod(count, _GPUS_PER_HOST)
         if hosts and remainder:
             raise UserError(f"A host has {_GPUS_PER_HOST} GPUs, so {count} fill no whole number.")
         os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_WITHOUT_A_CARD}"
         topology = f"1x{hosts or 1}x{remainder or _GPUS_PER_HOST}"
         devices = _absent("cuda", target_config=self.description(), topology=topology)
-        share = float(next(filter(None, map(os.environ.get, _SHARE_VARIABLES)), _GPU_SHARE))
-        return Target(devices, share * self.memory, lambda dtype: self.teraflops * 1e12)
+        return Target(devices, _gpu_share() * self.memory, lambda dtype: self.teraflops * 1e12)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,10 +113,12 @@ class Tpu:
     megacore: bool = False
 
     def target(self, sides: list[int]) -> Target:
-        if len(sides) != 2 + self.megacore:
+        """Returns a slice of this TPU with these `sides`, to compile for."""
+        dimensions, example = (3, "2x2x1") if self.megacore else (2, "2x2")
+        if len(sides) != dimensions:
             raise UserError(
-                f"A slice of this TPU has {2 + self.megacore} sides. Give them after the colon, "
-                f"as 2x2{'x1' * self.megacore}."
+                f"A slice of this TPU has {dimensions} sides. Give them after the colon, "
+                f"as {example}."
             )
         # Otherwise libtpu asks a cloud's metadata server what this machine is.
         os.environ.update(
@@ -127,15 +132,61 @@ class Tpu:
 
 
 CHIPS: dict[str, Gpu | Tpu] = {
-    "a100": Gpu("NVIDIA A100-SXM4-80GB", 8, 85_100_068_864, 312, 108, 1.41, 2039, 40),
-    "a100-40gb": Gpu("NVIDIA A100-SXM4-40GB", 8, 42_331_013_120, 312, 108, 1.41, 1555, 40),
-    "h100": Gpu("NVIDIA H100 80GB HBM3", 9, 84_942_979_072, 989, 132, 1.98, 3352, 50),
-    "h200": Gpu("NVIDIA H200", 9, 151_397_597_184, 989, 132, 1.98, 4800, 50),
-    "rtx4090": Gpu("NVIDIA GeForce RTX 4090", 8, 25_250_627_584, 165, 128, 2.52, 1008, 72, 9),
-    "v4": Tpu("v4", 34.4e9, 275, megacore=True),
-    "v5e": Tpu("v5e", 17.2e9, 197),
-    "v5p": Tpu("v5", 103e9, 459, megacore=True),
-    "v6e": Tpu("v6e", 34.4e9, 918),
+    "a100": Gpu(
+        "NVIDIA A100-SXM4-80GB",
+        capability=8,
+        memory=85_100_068_864,
+        teraflops=312,
+        cores=108,
+        gigahertz=1.41,
+        gigabytes_per_second=2039,
+        l2_mebibytes=40,
+    ),
+    "a100-40gb": Gpu(
+        "NVIDIA A100-SXM4-40GB",
+        capability=8,
+        memory=42_331_013_120,
+        teraflops=312,
+        cores=108,
+        gigahertz=1.41,
+        gigabytes_per_second=1555,
+        l2_mebibytes=40,
+    ),
+    "h100": Gpu(
+        "NVIDIA H100 80GB HBM3",
+        capability=9,
+        memory=84_942_979_072,
+        teraflops=989,
+        cores=132,
+        gigahertz=1.98,
+        gigabytes_per_second=3352,
+        l2_mebibytes=50,
+    ),
+    "h200": Gpu(
+        "NVIDIA H200",
+        capability=9,
+        memory=151_397_597_184,
+        teraflops=989,
+        cores=132,
+        gigahertz=1.98,
+        gigabytes_per_second=4800,
+        l2_mebibytes=50,
+    ),
+    "rtx4090": Gpu(
+        "NVIDIA GeForce RTX 4090",
+        capability=8,
+        memory=25_250_627_584,
+        teraflops=165,
+        cores=128,
+        gigahertz=2.52,
+        gigabytes_per_second=1008,
+        l2_mebibytes=72,
+        minor_capability=9,
+    ),
+    "v4": Tpu("v4", memory=34.4e9, teraflops=275, megacore=True),
+    "v5e": Tpu("v5e", memory=17.2e9, teraflops=197),
+    "v5p": Tpu("v5", memory=103e9, teraflops=459, megacore=True),
+    "v6e": Tpu("v6e", memory=34.4e9, teraflops=918),
 }
 
 
@@ -171,6 +222,14 @@ def product_rate(dtype: DTypeLike) -> float:
         result = product(matrix)
     result.block_until_ready()
     return 2 * side**3 * calls / (time.perf_counter() - started)
+
+
+def _gpu_share() -> float:
+    """Returns the share of a GPU's memory that JAX would take in this environment."""
+    for variable in _SHARE_VARIABLES:
+        if os.environ.get(variable):
+            return float(os.environ[variable])
+    return _GPU_SHARE
 
 
 def _absent(platform: str, name: str = "", **options: str) -> Devices:

@@ -30,10 +30,13 @@ class VideoTower(nn.Module):
         return F.normalize(features, dim=-1) if self.gives_unit_vectors else features
 
     def standardise(self, clips: Tensor) -> Tensor:
+        """From RGB in 0–255 to the zero mean and unit variance that the tower was trained on."""
         return (clips.to(self.mean.dtype) / 255 - self.mean) / self.std
 
 
 class Transformer(nn.Module):
+    """A stack of blocks. `visible` marks the keys that each query may attend to."""
+
     def __init__(self, blocks: Iterable[nn.Module]) -> None:
         super().__init__()
         self.resblocks = nn.ModuleList(blocks)
@@ -45,11 +48,15 @@ class Transformer(nn.Module):
 
 
 class Block(nn.Module):
+    """Self-attention and an MLP, each with a residual. BERT norms after them, others before."""
+
     def __init__(self, sizes: Spec) -> None:
         super().__init__()
         width = sizes["width"]
-        self.ln_1, self.ln_2 = (nn.LayerNorm(width, sizes["epsilon"]) for _ in range(2))
-        self.ls_1, self.ls_2 = (blank(width) if sizes["layer_scale"] else 1.0 for _ in range(2))
+        self.ln_1 = nn.LayerNorm(width, sizes["epsilon"])
+        self.ln_2 = nn.LayerNorm(width, sizes["epsilon"])
+        self.ls_1 = blank(width) if sizes["layer_scale"] else 1.0
+        self.ls_2 = blank(width) if sizes["layer_scale"] else 1.0
         self.post_norm = sizes.get("post_norm", False)
         self.attn = Attention(width, sizes["heads"])
         self.mlp = feed_forward(sizes, ("c_fc", "gelu", "c_proj"))
@@ -63,10 +70,13 @@ class Block(nn.Module):
 
 
 class Attention(nn.Module):
+    """Multi-head self-attention, with the parameter names of `nn.MultiheadAttention`."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.in_proj_weight, self.in_proj_bias = blank(3 * width, width), blank(3 * width)
+        self.in_proj_weight = blank(3 * width, width)
+        self.in_proj_bias = blank(3 * width)
         self.out_proj = nn.Linear(width, width)
 
     def forward(self, x: Tensor, visible: Tensor | None = None) -> Tensor:
@@ -82,7 +92,30 @@ class Attention(nn.Module):
         return x
 
 
+def attend_from_probe(
+    probe: Tensor,
+    tokens: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    heads: int,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """Lets one learned query, `probe` [1, 1, D], attend to `tokens` [B, N, D], and returns [B, D].
+
+    `weight` [3D, D] and `bias` [3D] stack the projections of queries, keys and values.
+    """
+    inputs = probe.expand(tokens.shape[0], 1, -1), tokens, tokens
+    projected = []
+    for x, own_weight, own_bias in zip(inputs, weight.chunk(3), bias.chunk(3), strict=True):
+        by_head = F.linear(x, own_weight, own_bias).unflatten(-1, (heads, -1))
+        projected.append(by_head.transpose(1, 2))
+    q, k, v = projected
+    return F.scaled_dot_product_attention(q, k, v, mask).flatten(1)
+
+
 class QuickGelu(nn.Module):
+    """CLIP's approximation of GELU (Hendrycks and Gimpel, 2016)."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x * torch.sigmoid(1.702 * x)
 
@@ -107,9 +140,13 @@ def blank(*shape: int) -> nn.Parameter:
 
 
 def drop_rates(last: float, layers: int) -> list[float]:
+    """Returns each layer's rate of stochastic depth, rising linearly from 0 to `last`."""
     return [last * layer / max(layers - 1, 1) for layer in range(layers)]
 
 
 def drop_clips(x: Tensor, rate: float, training: bool) -> Tensor:
     """Applies stochastic depth: in training, it zeroes each clip with probability `rate`."""
-    return x * F.dropout(x.new_ones(x.shape[0], *[1] * (x.ndim - 1)), rate) if training else x
+    if not training:
+        return x
+    one_per_clip = (x.shape[0],) + (1,) * (x.ndim - 1)
+    return x * F.dropout(x.new_ones(one_per_clip), rate)

@@ -11,6 +11,8 @@ Embeddings = tuple[Tensor, Tensor]
 
 
 class VerbEncoder(nn.Module):
+    """Two convolutions over time, from frame features [B, T, inputs] to a vector [B, width]."""
+
     def __init__(self, inputs: int, width: int, head: Spec) -> None:
         super().__init__()
         hidden = head["hidden"]
@@ -23,14 +25,19 @@ class VerbEncoder(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         first, norm, relu, second = self.mod
+        # Each frame's difference from the clip's mean is multiplied by the gain.
         features = features.mean(dim=1, keepdim=True).lerp(features, self.motion_gain)
-        x = second(relu(norm(first(features.mT).mT)).mT).mT
+        # Convolutions take time last, and the norm takes channels last.
+        x = relu(norm(first(features.mT).mT))
+        x = second(x.mT).mT
         if self.attention is None:
             return x.mean(dim=1)
         return (self.attention(x).softmax(dim=1) * x).sum(dim=1)
 
 
 class ObjectEncoder(nn.Module):
+    """An MLP on the mean frame, from features [B, T, inputs] to a vector [B, width]."""
+
     def __init__(self, inputs: int, width: int, head: Spec) -> None:
         super().__init__()
         hidden = head["hidden"]
@@ -53,8 +60,9 @@ class AimHead(nn.Module):
         self.join = torch.mul if spec["pair_score"] == "product" else torch.add
 
     def forward(self, features: Features, labels: Embeddings) -> dict[str, Tensor]:
-        verb = similarity(features["verb"].mean(1), labels[0])
-        object_ = similarity(features["object"].mean(1), labels[1])
+        verbs, objects = labels
+        verb = similarity(features["verb"].mean(1), verbs)
+        object_ = similarity(features["object"].mean(1), objects)
         return {
             "verb": verb,
             "object": object_,
@@ -64,23 +72,31 @@ class AimHead(nn.Module):
 
 @twin_of("head", "c2c")
 class C2cHead(AimHead):
+    """C2C (Li et al., 2024): scores a pair as object given verb, plus verb given object."""
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         inputs, width = spec["inputs"], spec["width"]
-        self.c2c_VE1, self.c2c_VE2 = (VerbEncoder(inputs, width, spec) for _ in range(2))
-        self.c2c_OE1, self.c2c_OE2 = (ObjectEncoder(inputs, width, spec) for _ in range(2))
+        self.c2c_VE1 = VerbEncoder(inputs, width, spec)
+        self.c2c_VE2 = VerbEncoder(inputs, width, spec)
+        self.c2c_OE1 = ObjectEncoder(inputs, width, spec)
+        self.c2c_OE2 = ObjectEncoder(inputs, width, spec)
         self.c2c_f_v_e_o_com = nn.Linear(2 * width, width)
         self.c2c_f_o_e_v_com = nn.Linear(2 * width, width)
 
     def forward(self, features: Features, labels: Embeddings) -> dict[str, Tensor]:
-        (verbs, objects), for_verb, for_object = labels, features["verb"], features["object"]
-        verb = similarity(self.c2c_VE1(for_verb), verbs)
-        object_ = similarity(self.c2c_OE1(for_object), objects)
-        per_object = condition(self.c2c_f_v_e_o_com, self.c2c_VE2(for_verb), objects)
-        per_verb = condition(self.c2c_f_o_e_v_com, self.c2c_OE2(for_object), verbs)
-        pair = self.join(similarity(per_object, verbs).mT, object_[:, None])
-        pair = pair + self.join(similarity(per_verb, objects), verb[..., None])
-        return {"verb": verb, "object": object_, "pair": pair}
+        verbs, objects = labels
+        verb = similarity(self.c2c_VE1(features["verb"]), verbs)
+        object_ = similarity(self.c2c_OE1(features["object"]), objects)
+
+        per_object = condition(self.c2c_f_v_e_o_com, self.c2c_VE2(features["verb"]), objects)
+        per_verb = condition(self.c2c_f_o_e_v_com, self.c2c_OE2(features["object"]), verbs)
+        verb_given_object = similarity(per_object, verbs).mT
+        object_given_verb = similarity(per_verb, objects)
+
+        through_object = self.join(verb_given_object, object_[:, None])
+        through_verb = self.join(object_given_verb, verb[..., None])
+        return {"verb": verb, "object": object_, "pair": through_object + through_verb}
 
 
 def similarity(features: Tensor, labels: Tensor) -> Tensor:

@@ -8,6 +8,8 @@ from .registry import twin_of
 
 @twin_of("labels", "classes")
 class NoLabels:
+    """For a head that classifies, and so needs no label embeddings."""
+
     embeds = False
 
     def add_to(self, model: nn.Module, width: int) -> None:
@@ -16,6 +18,8 @@ class NoLabels:
 
 @twin_of("labels", "table")
 class LabelTable:
+    """A learned vector for each verb and each object."""
+
     embeds = True
 
     def add_to(self, model: nn.Module, width: int) -> None:

@@ -9,7 +9,8 @@ def torc_loss(forward: Tensor, backward: Tensor, shuffled_logits: Tensor) -> Ten
     """Returns TORC from verb features [B, D], forward and reversed, and shuffled logits [B, V]."""
     log_p = shuffled_logits.log_softmax(dim=-1)
     cosine = (F.normalize(forward, dim=-1) * F.normalize(backward, dim=-1)).sum(dim=-1)
-    return cosine + (log_p.exp() * log_p).sum(dim=-1)
+    entropy = -(log_p.exp() * log_p).sum(dim=-1)
+    return cosine - entropy
 
 
 def mixed_cross_entropy(
@@ -44,9 +45,13 @@ def cpr_composition_loss(
 
     The label is (1 − λ) · (verb, object) + λ · (verb, donor's object).
     """
-    made = verb if donor_verb is None else donor_verb, donor_object
-    share = mix_weight * label_set[made]
-    target = (1 - share) * _pair_at(logits, verb, object_) + share * _pair_at(logits, *made)
+    mixed_verb = verb if donor_verb is None else donor_verb
+    # A mixed pair that is not in the label set leaves its share to the clip's own pair.
+    share = mix_weight * label_set[mixed_verb, donor_object]
+    own_logit = _pair_at(logits, verb, object_)
+    mixed_logit = _pair_at(logits, mixed_verb, donor_object)
+    # Cross-entropy is the logits' log-sum-exp, less their mean under the label.
+    target = (1 - share) * own_logit + share * mixed_logit
     if smoothing:
         mean = logits.where(label_set, 0).sum(dim=(1, 2)) / label_set.sum()
         target = target + smoothing * (mean - target)
@@ -56,9 +61,14 @@ def cpr_composition_loss(
 def frequent_pairs(counts: Tensor) -> Tensor:
     """Marks the pairs whose P(o | v) and P(v | o) exceed mean + s.d., from clip counts [V, O]."""
     seen = counts > 0
-    by_verb, by_object = (counts.double() / counts.sum(d, True).clamp(min=1) for d in (1, 0))
-    first, second = (p > p[seen].mean() + p[seen].std() for p in (by_verb, by_object))
-    return first & second
+    object_given_verb = counts.double() / counts.sum(dim=1, keepdim=True).clamp(min=1)
+    verb_given_object = counts.double() / counts.sum(dim=0, keepdim=True).clamp(min=1)
+    return _stands_out(object_given_verb, seen) & _stands_out(verb_given_object, seen)
+
+
+def _stands_out(values: Tensor, seen: Tensor) -> Tensor:
+    """Marks the values that exceed the mean of the `seen` ones by a standard deviation."""
+    return values > values[seen].mean() + values[seen].std()
 
 
 def cpr_margin_loss(
@@ -77,16 +87,23 @@ def cpr_margin_loss(
     They have the clip's verb or `rival_object`, by default the donor's. Logits are [B, V, O], and
     the rest [B].
     """
-    verbs, objects = (torch.arange(count, device=logits.device) for count in logits.shape[1:])
+    if rival_object is None:
+        rival_object = donor_object
+    verbs = torch.arange(logits.shape[1], device=logits.device)
+    objects = torch.arange(logits.shape[2], device=logits.device)
     has_verb = verbs[:, None] == verb[:, None, None]
-    has_own, has_donor, has_rival = (
-        objects == index[:, None, None]
-        for index in (object_, donor_object, donor_object if rival_object is None else rival_object)
-    )
-    negatives = frequent & (has_verb | has_rival) & ~(has_verb & (has_own | has_donor))
-    violations = (logits - _pair_at(logits, verb, donor_object)[:, None, None] + margin).relu()
-    return violations.where(negatives, 0).sum(dim=(1, 2)) * (mix_weight > 0)
+    has_own = objects == object_[:, None, None]
+    has_donor = objects == donor_object[:, None, None]
+    has_rival = objects == rival_object[:, None, None]
+    is_labelled = has_verb & (has_own | has_donor)
+    negatives = frequent & (has_verb | has_rival) & ~is_labelled
+
+    mixed_logit = _pair_at(logits, verb, donor_object)[:, None, None]
+    violations = (logits - mixed_logit + margin).relu()
+    loss = violations.where(negatives, 0).sum(dim=(1, 2))
+    return loss.where(mix_weight > 0, 0)
 
 
 def _pair_at(values: Tensor, verb: Tensor, object_: Tensor) -> Tensor:
+    """From [B, V, O], picks each clip's value at its own verb and object, [B]."""
     return values[torch.arange(len(values), device=values.device), verb, object_]

@@ -17,11 +17,14 @@ def resize(image: Tensor, axis: int, size: int) -> Tensor:
 def bilinear_weights(old: int, new: int) -> Tensor:
     """Returns the matrix [new, old] of a bilinear filter that widens when it shrinks a picture."""
     scale = old / new
-    source, target = (torch.arange(n, dtype=torch.float64) + 0.5 for n in (old, new))
-    weights = (1 - (source - scale * target[:, None]).abs() / max(scale, 1)).clamp(min=0)
+    old_centres = torch.arange(old, dtype=torch.float64) + 0.5
+    new_centres = scale * (torch.arange(new, dtype=torch.float64) + 0.5)
+    distances = (old_centres - new_centres[:, None]).abs()
+    weights = (1 - distances / max(scale, 1)).clamp(min=0)
     return weights / weights.sum(dim=1, keepdim=True)
 
 
 def from_first_to_last(count: int, frames: int) -> list[int]:
     """Returns the indices of so many evenly spaced `frames` among `count`, with both ends."""
+    # i · (count − 1) / (frames − 1), rounded half up, in whole numbers.
     return [(2 * i * (count - 1) + frames - 1) // (2 * frames - 2) for i in range(frames)]

@@ -14,20 +14,18 @@ from .registry import Spec
 
 
 class VideoReader:
+    """Chooses, resizes and crops a video's frames as the export's `preprocessing` says."""
+
     preprocessing: Spec
 
     def preprocess(self, video: Tensor, pixel_aspect: float = 1.0) -> Tensor:
         """From all of a video's RGB frames, uint8 [frames, H, W, 3], to one clip [T, R, R, 3]."""
         frames = video[self._frame_indices(len(video))]
-        short, side = self.preprocessing["short_side"], self.preprocessing["resolution"]
-        shown = frames.shape[1], frames.shape[2] * pixel_aspect
-        height, width = (
-            int(short * length / min(shown)) if length > min(shown) else short for length in shown
-        )
-        if self._is_whole:
-            height = width = side
+        side = self.preprocessing["resolution"]
+        height, width = self._resized_shape(frames.shape[1], frames.shape[2] * pixel_aspect)
         frames = torch.stack([resize(resize(frame, 1, width), 0, height) for frame in frames])
-        top, left = round((height - side) / 2), round((width - side) / 2)
+        top = round((height - side) / 2)
+        left = round((width - side) / 2)
         return frames[:, top : top + side, left : left + side]
 
     def read_video(self, path: str | Path) -> Tensor:
@@ -36,8 +34,23 @@ class VideoReader:
         if not count:
             raise ValueError(f"{path} has no frames.")
         wanted = self._frame_indices(count)
-        kept = {i: _upright(*shown) for i, shown in enumerate(_decoded(path)) if i in wanted}
-        return self.preprocess(torch.stack([kept[i][0] for i in wanted]), kept[wanted[0]][1])
+        images, aspects = {}, {}
+        for index, (frame, aspect) in enumerate(_decoded(path)):
+            if index in wanted:
+                images[index], aspects[index] = _upright(frame, aspect)
+        chosen = torch.stack([images[index] for index in wanted])
+        return self.preprocess(chosen, aspects[wanted[0]])
+
+    def _resized_shape(self, height: int, width: float) -> tuple[int, int]:
+        """Returns the height and width that a picture of this shape gets before it is cropped."""
+        if self._is_whole:
+            return self.preprocessing["resolution"], self.preprocessing["resolution"]
+        short_side = self.preprocessing["short_side"]
+        if height > width:
+            return int(short_side * height / width), short_side
+        if width > height:
+            return short_side, int(short_side * width / height)
+        return short_side, short_side
 
     @property
     def _is_whole(self) -> bool:
@@ -45,6 +58,7 @@ class VideoReader:
         return self.preprocessing.get("framing") == "whole"
 
     def _frame_indices(self, count: int) -> list[int]:
+        """Chooses the clip's frames among `count`: the middle of each equal part, or end to end."""
         frames = self.preprocessing["frames"]
         if self._is_whole and frames > 1:
             return from_first_to_last(count, frames)
@@ -57,11 +71,12 @@ def _decoded(path: str | Path) -> Iterator[tuple[Any, float]]:
     import av
 
     with av.open(str(path)) as file:
-        videos = file.streams.best("video"), *file.streams.video
         cover = av.stream.Disposition.attached_pic
-        stream: Any = next((s for s in videos if s is not None and not s.disposition & cover), None)
-        if stream is None:
+        videos = [stream for stream in file.streams.video if not stream.disposition & cover]
+        if not videos:
             raise ValueError(f"{path} has no video.")
+        best = file.streams.best("video")
+        stream = next((video for video in videos if best and video.index == best.index), videos[0])
         stream.codec_context.thread_count = 1
         for packet in file.demux(stream):
             # A stream that begins between keyframes, or lost a packet, has some that give nothing.
@@ -71,11 +86,20 @@ def _decoded(path: str | Path) -> Iterator[tuple[Any, float]]:
 
 
 def _upright(frame: Any, aspect: float) -> tuple[Tensor, float]:
+    """Returns a PyAV frame's RGB [H, W, 3] as a player turns it, and its pixels' aspect ratio."""
     image = torch.from_numpy(frame.to_ndarray(format="rgb24"))
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        # It shows the pixel (x, y) at (a·x + c·y, b·x + d·y).
-        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-        if abs(b) > abs(a):
-            image, aspect, a, d = image.transpose(0, 1), 1 / aspect, c, b
-        image = image.flip([axis for axis, sign in enumerate((d, a)) if sign < 0])
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return image, aspect
+    # It shows the pixel (x, y) at (a·x + c·y, b·x + d·y).
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    rightwards, downwards = a, d
+    if abs(b) > abs(a):
+        image = image.transpose(0, 1)
+        aspect = 1 / aspect
+        rightwards, downwards = c, b
+    if downwards < 0:
+        image = image.flip(0)
+    if rightwards < 0:
+        image = image.flip(1)
     return image, aspect

@@ -10,23 +10,30 @@ from .registry import Spec, twin_of
 
 @twin_of("tower", "vit")
 class VideoEncoder(VideoTower):
+    """An image ViT on each frame. From `first_adapted_layer` on, it also attends across time."""
+
     sees_order = False
     has_class_token = True
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        sizes, patch, width = spec["transformer"], spec["patch"], spec["transformer"]["width"]
-        self.width, first = spec["projection"] or width, spec["first_adapted_layer"]
+        sizes, patch = spec["transformer"], spec["patch"]
+        width = sizes["width"]
+        self.width = spec["projection"] or width
         self.conv1 = nn.Conv2d(3, width, patch, patch, bias=spec["patch_bias"])
         self.class_embedding = blank(width) if self.has_class_token else None
-        tokens = self.has_class_token + (spec["resolution"] // patch) ** 2
+        tokens = (spec["resolution"] // patch) ** 2
+        if self.has_class_token:
+            tokens += 1
         self.positional_embedding = blank(tokens, width)
         self.temporal_embedding = blank(1, 1, width)
         self.ln_pre = nn.LayerNorm(width, sizes["epsilon"]) if spec["pre_norm"] else nn.Identity()
-        self.transformer = Transformer(
-            Block(sizes) if first is None or layer < first else AdaptedBlock(sizes, rate)
-            for layer, rate in enumerate(drop_rates(spec["stochastic_depth"], sizes["layers"]))
-        )
+        first_adapted = spec["first_adapted_layer"]
+        blocks = []
+        for layer, rate in enumerate(drop_rates(spec["stochastic_depth"], sizes["layers"])):
+            is_adapted = first_adapted is not None and layer >= first_adapted
+            blocks.append(AdaptedBlock(sizes, rate) if is_adapted else Block(sizes))
+        self.transformer = Transformer(blocks)
         self.ln_post = nn.LayerNorm(width, sizes["epsilon"])
         self.proj = blank(width, spec["projection"]) if spec["projection"] else None
 
@@ -36,14 +43,17 @@ class VideoEncoder(VideoTower):
 
     def tokens(self, clips: Tensor) -> Tensor:
         """Returns each frame's final tokens, [B, T, N, D], with any class token first."""
-        x = self.conv1(self.standardise(clips).flatten(0, 1).permute(0, 3, 1, 2)).flatten(2).mT
+        frames = self.standardise(clips).flatten(0, 1).permute(0, 3, 1, 2)
+        x = self.conv1(frames).flatten(2).mT
         if self.class_embedding is not None:
             x = torch.cat([self.class_embedding.expand(x.shape[0], 1, -1), x], dim=1)
         x = self.ln_pre(x + self.positional_embedding + self.temporal_embedding)
         return self.ln_post(self.transformer(x.unflatten(0, clips.shape[:2])))
 
     def pool(self, tokens: Tensor) -> Tensor:
-        return tokens[:, :, 0] if self.proj is None else tokens[:, :, 0] @ self.proj
+        """From tokens [B, T, N, D] to each frame's class token, projected if the tower does so."""
+        class_token = tokens[:, :, 0]
+        return class_token if self.proj is None else class_token @ self.proj
 
 
 class AdaptedBlock(Block):
@@ -52,23 +62,28 @@ class AdaptedBlock(Block):
     def __init__(self, sizes: Spec, drop: float) -> None:
         super().__init__(sizes)
         self.drop = drop
-        self.T_Adapter_in, self.T_Adapter, self.S_Adapter, self.MLP_Adapter = (
-            Adapter(sizes["width"]) for _ in range(4)
-        )
+        self.T_Adapter_in = Adapter(sizes["width"])
+        self.T_Adapter = Adapter(sizes["width"])
+        self.S_Adapter = Adapter(sizes["width"])
+        self.MLP_Adapter = Adapter(sizes["width"])
 
     def forward(self, x: Tensor, visible: Tensor | None = None) -> Tensor:
         """Runs the block on tokens [B, T, N, D], and returns the same shape."""
-        y = self.ln_1(x).transpose(1, 2)
-        y = self.ls_1 * self.attn(y + self.T_Adapter_in(y)).transpose(1, 2)
-        x = x + drop_clips(self.T_Adapter(y), self.drop, self.training)
-        y = self.ls_1 * self.attn(self.ln_1(x))
-        x = x + y + self.S_Adapter(y)
-        y = self.ln_2(x)
-        adapted = drop_clips(0.5 * self.MLP_Adapter(y), self.drop, self.training)
-        return x + self.ls_2 * self.mlp(y) + adapted
+        by_patch = self.ln_1(x).transpose(1, 2)
+        temporal = self.ls_1 * self.attn(by_patch + self.T_Adapter_in(by_patch)).transpose(1, 2)
+        x = x + drop_clips(self.T_Adapter(temporal), self.drop, self.training)
+
+        spatial = self.ls_1 * self.attn(self.ln_1(x))
+        x = x + spatial + self.S_Adapter(spatial)
+
+        normed = self.ln_2(x)
+        adapted = drop_clips(0.5 * self.MLP_Adapter(normed), self.drop, self.training)
+        return x + self.ls_2 * self.mlp(normed) + adapted
 
 
 class Adapter(nn.Module):
+    """AIM's bottleneck MLP (Yang et al., 2023), a quarter as wide inside."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.D_fc1, self.D_fc2 = nn.Linear(width, width // 4), nn.Linear(width // 4, width)

@@ -4,17 +4,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .blocks import Attention, Block, Transformer, VideoTower, blank, feed_forward
+from .blocks import (
+    Attention,
+    Block,
+    Transformer,
+    VideoTower,
+    attend_from_probe,
+    blank,
+    feed_forward,
+)
 from .pixels import bilinear_weights
 from .registry import Spec, twin_of
 
 
 @twin_of("tower", "vjepa2")
 class Vjepa2Encoder(VideoTower):
+    """V-JEPA 2 (Assran et al., 2025). Its pooler's blocks follow the encoder's in one stack."""
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         sizes, patch, side = spec["transformer"], spec["patch"], spec["resolution"]
-        self.width, self.layers, height = sizes["width"], sizes["layers"], spec["height"] or side
+        self.width, self.layers = sizes["width"], sizes["layers"]
+        height = spec["height"] or side
         self.grid = spec["frames"] // spec["tubelet"], height // patch, side // patch
         self.has_frame_features = self.grid[0] > 1
         self.register_buffer("to_height", bilinear_weights(side, height).float(), persistent=False)
@@ -39,10 +50,13 @@ class Vjepa2Encoder(VideoTower):
         pixels = self.to_height @ self.standardise(clips).permute(0, 4, 1, 2, 3)
         x = self.patches(pixels).flatten(2).mT
         for number, block in enumerate(self.transformer.resblocks, 1):
-            x = self.ln_post(block(x)) if number == self.layers else block(x)
+            x = block(x)
+            if number == self.layers:
+                x = self.ln_post(x)
         return x
 
     def by_time(self, tokens: Tensor) -> Tensor:
+        """Pools each tubelet's tokens alone, from [B, N, D] to [B, tubelets, D]."""
         tubelets = tokens.unflatten(1, (self.grid[0], -1))
         return self.pool(tubelets.flatten(0, 1)).unflatten(0, tubelets.shape[:2])
 
@@ -51,6 +65,8 @@ class Vjepa2Encoder(VideoTower):
 
 
 class RotaryAttention(Attention):
+    """Attention with 3D rotary positions: a third of the channels each for time, row, column."""
+
     def __init__(self, sizes: Spec, grid: tuple[int, int, int]) -> None:
         super().__init__(sizes["width"], sizes["heads"])
         if not sizes["qkv_bias"]:
@@ -59,31 +75,35 @@ class RotaryAttention(Attention):
         pairs = channels // 6
         frequencies = (10_000 ** -(torch.arange(pairs).double() / pairs)).repeat(2)
         places = torch.cartesian_prod(*map(torch.arange, grid))
-        angles = F.pad((places[..., None] * frequencies).flatten(1), (0, channels - 6 * pairs))
+        angles = (places[..., None] * frequencies).flatten(1)
+        # Channels that are left over are not rotated.
+        angles = F.pad(angles, (0, channels - 6 * pairs))
         signs = torch.tensor([-1, 1]).repeat(channels // 2)
         self.register_buffer("cos", angles.cos().float(), persistent=False)
         self.register_buffer("sin", (angles.sin() * signs).float(), persistent=False)
 
     def positioned(self, x: Tensor) -> Tensor:
+        """Rotates each pair of neighbouring channels of [B, heads, N, d] by its token's angles."""
         partners = torch.stack([x[..., 1::2], x[..., ::2]], dim=-1).flatten(-2)
         return (x * self.cos + partners * self.sin).to(x.dtype)
 
 
 class QueryPooling(nn.Module):
+    """Pools tokens by attention from one learned query, and then applies an MLP."""
+
     def __init__(self, sizes: Spec) -> None:
         super().__init__()
-        width, self.heads = sizes["width"], sizes["heads"]
-        self.probe, self.qkv = blank(1, 1, width), nn.Linear(width, 3 * width)
-        self.layer_norm1, self.layer_norm2 = (nn.LayerNorm(width, sizes["epsilon"]) for _ in "12")
+        width = sizes["width"]
+        self.heads = sizes["heads"]
+        self.probe = blank(1, 1, width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.layer_norm1 = nn.LayerNorm(width, sizes["epsilon"])
+        self.layer_norm2 = nn.LayerNorm(width, sizes["epsilon"])
         self.mlp = feed_forward(sizes)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """From [B, N, D] to [B, D]."""
         tokens = self.layer_norm1(tokens)
-        inputs = self.probe.expand(tokens.shape[0], 1, -1), tokens, tokens
-        parts = zip(inputs, self.qkv.weight.chunk(3), self.qkv.bias.chunk(3), strict=True)
-        q, k, v = (
-            F.linear(*part).unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts
-        )
-        x = self.probe[0] + F.scaled_dot_product_attention(q, k, v).flatten(1)
+        attended = attend_from_probe(self.probe, tokens, self.qkv.weight, self.qkv.bias, self.heads)
+        x = self.probe[0] + attended
         return x + self.mlp(self.layer_norm2(x))
