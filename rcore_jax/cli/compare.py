@@ -21,18 +21,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rcore_jax.evaluation import comparison, ranking, results
-    from rcore_jax.report import standings, tables
+    from rcore_jax.report import comparison_text, tables
 
     out = arguments.out
     if out and any((out / name).exists() for name in ("config.json", "metrics.json")):
         raise UserError(f"{out} holds a model's own results. Choose another --out.")
     systems = comparison.group([results.Results.read(folder) for folder in arguments.runs])
     ranked = ranking.rank(systems)
-    outcome = standings.outcome(ranked)
-    print(outcome.title, *outcome.details, "", tables.summary(systems).text(), sep="\n")
-    if settings := standings.settings(systems):
+
+    outcome = comparison_text.outcome(ranked)
+    print(outcome.title)
+    for sentence in outcome.details:
+        print(sentence)
+    print(f"\n{tables.summary(systems).text()}")
+    settings = comparison_text.settings(systems)
+    if settings:
         print(f"\n{settings.title}\n{settings.text()}")
-    for table in filter(None, (tables.paired_tests(systems), tables.entanglement(systems))):
+    for table in tables.tests(systems):
         print(f"\n{table.title}\n{table.text()}")
     if out:
         from rcore_jax.report.publishing import publish_comparison

@@ -1,6 +1,7 @@
 """Test every clip on models that never met its recording, and fit a final model on all clips."""
 
 import argparse
+from pathlib import Path
 
 from rcore_jax.cli import options
 
@@ -27,10 +28,13 @@ def run(arguments: argparse.Namespace) -> None:
     from rcore_jax.experiments import config_files
     from rcore_jax.training import experiment
 
-    config, given = config_files.read_config(arguments.config, arguments.overrides), arguments.folds
-    folds = (
-        int(given[0]) if len(given) == 1 and given[0].isdecimal() else [*map(options.path, given)]
-    )
-    options.print_outcome(
-        experiment.crossvalidate(config, arguments.out, folds=folds), arguments.out
-    )
+    config = config_files.read_config(arguments.config, arguments.overrides)
+    metrics = experiment.crossvalidate(config, arguments.out, folds=_folds(arguments.folds))
+    options.print_outcome(metrics, arguments.out)
+
+
+def _folds(words: list[str]) -> int | list[Path]:
+    """Reads `--folds`, which is either one number or a label table for each fold."""
+    if len(words) == 1 and words[0].isdecimal():
+        return int(words[0])
+    return [options.path(word) for word in words]

@@ -189,7 +189,7 @@ class Config(Settings):
     def defining_fields(self) -> dict[str, Any]:
         """Returns the dotted fields that decide what a run computes, not where or how fast."""
         fields = flatten(self.model_dump())
-        fields[_MASKS] = _mask_cells(fields)
+        fields[_MASKS] = mask_cells(fields)
         fields["cpr.group_size"] = self._effective_group_size()
         if not self.cpr.mixing.probability and self.cpr.label_space != "all":
             # With no mixes to add, the others are one set.
@@ -247,16 +247,6 @@ FREE_ON_RESUME = frozenset(
 )
 
 
-def with_later_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Completes an older run's defining fields with the values that match what it computed."""
-    fields = Config().defining_fields() | dict(stored)
-    fields["cpr.group_size"] = stored.get("cpr.group_size")
-    if _MASKS not in stored:
-        # Older results lack this field. Of those, only `released`, which mixes boxes, changes it.
-        fields[_MASKS] = None if fields["cpr.mixing.mode"] == "box" else _mask_cells(fields)
-    return fields
-
-
 def default_config() -> ConfigDict:
     """Returns the defaults, for a config file to edit. Setting an unknown field is an error."""
     # Types are checked once, with ranges and choices, when the result becomes a `Config`.
@@ -266,7 +256,7 @@ def default_config() -> ConfigDict:
     return config
 
 
-def _mask_cells(fields: Mapping[str, Any]) -> int | None:
+def mask_cells(fields: Mapping[str, Any]) -> int | None:
     """Returns the side of the motion masks' grid, or None if masks are exact or not used."""
     has_masks = fields["cpr.mixing.mode"] in ("in_place", "box")
     if not (has_masks and fields["cpr.mixing.probability"]):

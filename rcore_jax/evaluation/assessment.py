@@ -42,11 +42,6 @@ class Assessment:
         """Returns the assessment of a model whose one evaluation answers both questions."""
         return cls(shipped=evaluation, composition=evaluation)
 
-    def brief(self) -> dict:
-        from rcore_jax.evaluation import metrics
-
-        return metrics.brief(self.main)
-
     @property
     def main(self) -> Evaluation:
         """The evaluation that fills the papers' tables and the rows of `predictions.csv`."""

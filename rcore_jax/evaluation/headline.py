@@ -1,8 +1,9 @@
-"""The handful of metrics that a log line or a terminal table shows."""
+"""The handful of metrics that a log line or a terminal table shows, and numbers as text."""
 
 from collections.abc import Mapping
 from typing import Any
 
+# Where each is in `metrics.json`.
 PATHS = {
     "seen": "open_world.seen.composition",
     "unseen": "open_world.unseen.composition",
@@ -15,7 +16,7 @@ PATHS = {
 
 
 def look_up(metrics: Mapping[str, Any] | None, path: str) -> Any:
-    """The value at a dotted path, or None."""
+    """Returns the value at a dotted path in nested dictionaries, or None if there is none."""
     value: Any = metrics
     for key in path.split("."):
         value = value.get(key) if value else None
@@ -23,28 +24,40 @@ def look_up(metrics: Mapping[str, Any] | None, path: str) -> Any:
 
 
 def is_plain(metrics: Mapping[str, Any]) -> bool:
-    """Whether these results are of plain classes, which have no object."""
-    return [each["name"] for each in look_up(metrics, "names.objects") or ()] == [""]
+    """Whether these results are of plain classes, whose one object has an empty name."""
+    objects = look_up(metrics, "names.objects") or []
+    return [each["name"] for each in objects] == [""]
 
 
 def number(value: float | None, digits: int = 1) -> str:
+    """Returns a number as text, never as "-0.0", or "n/a" for None."""
     return "n/a" if value is None else f"{value:z.{digits}f}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ss') else 's'}"
+    """Returns a count with its noun, as in "1 clip", "1,200 clips" and "3 classes"."""
+    if count == 1:
+        return f"1 {noun}"
+    plural = f"{noun}es" if noun.endswith("ss") else f"{noun}s"
+    return f"{count:,} {plural}"
 
 
 def p_value(value: float | None) -> str:
-    return "n/a" if value is None else "< 0.001" if value < 0.001 else f"{value:.3f}"
+    """Returns a p-value as text, to three decimals."""
+    if value is None:
+        return "n/a"
+    if value < 0.001:
+        return "< 0.001"
+    return f"{value:.3f}"
 
 
 def line(metrics: Mapping[str, Any]) -> str:
-    """The headline metrics on one line, without those that `metrics` has no key for."""
+    """Returns the headline metrics on one line. Those of an epoch lack some, which are left out."""
     if is_plain(metrics):
         return f"accuracy {number(metrics['shipped']['accuracy'])}"
-    return "  ".join(
-        f"{name} {number(look_up(metrics, path))}"
-        for name, path in PATHS.items()
-        if path.partition(".")[0] in metrics
-    )
+    figures = []
+    for name, path in PATHS.items():
+        section, _, _ = path.partition(".")
+        if section in metrics:
+            figures.append(f"{name} {number(look_up(metrics, path))}")
+    return "  ".join(figures)

@@ -32,6 +32,7 @@ class Informedness:
         return self.own_clips - self.other_clips
 
     def rates(self) -> dict[str, float]:
+        """Returns `informedness_rates` of `metrics.json`."""
         return {"own_clips": self.own_clips, "other_clips": self.other_clips, "pairs": self.pairs}
 
     @classmethod
@@ -42,7 +43,7 @@ class Informedness:
         folds: Int[np.ndarray, " N"],
         recordings: Int[np.ndarray, " N"],
     ) -> Self | None:
-        """None if no unseen pair was tested beside another verb on its object.
+        """Measures it. None if no unseen pair was tested beside another verb on its object.
 
         Clips are compared only within a fold, since each fold's model has a lean of its own. A
         pair's folds are weighted as in the Mantel–Haenszel test.
@@ -53,31 +54,48 @@ class Informedness:
             folds: The fold that tested each clip.
             recordings: Each clip's recording, which the interval resamples.
         """
-        # For a pair's own clips and then for the others: each clip's weight, and that of its hits.
-        weights, hits = np.zeros((2, 2, len(folds)))
+        # Row 0 is for each pair's own clips, and row 1 for its object's other clips.
+        weights = np.zeros((2, len(folds)))
+        hits = np.zeros((2, len(folds)))
         pairs = 0
-        for pair in np.unique(outcomes.truth[~outcomes.is_seen]):
+        for pair in np.unique(outcomes.unseen.truth):
             rows = np.flatnonzero(outcomes.truth % objects == pair % objects)
             is_own = outcomes.truth[rows] == pair
-            shares = _shares(is_own, is_own & ~outcomes.is_seen[rows], folds[rows])
-            weights[:, rows] += shares
-            hits[:, rows] += shares * (outcomes.predicted[rows] == pair)
-            pairs += bool(shares.any())
+            shares = _mantel_haenszel_weights(
+                is_own & ~outcomes.is_seen[rows], ~is_own, folds[rows]
+            )
+            if shares.any():
+                weights[:, rows] += shares
+                hits[:, rows] += np.where(outcomes.predicted[rows] == pair, shares, 0)
+                pairs += 1
         if not pairs:
             return None
-        own, other = bootstrap.weighted_rates(hits, weights, recordings)
         own_rate, other_rate = (100 * hits.sum(axis=1) / pairs).tolist()
-        errors = 100 * (own - other[::-1]) - (own_rate - other_rate)
-        samples = own_rate - other_rate + errors * (_SHARED_TRAINING if folds.any() else 1)
-        interval = bootstrap.interval(samples.clip(-100, 100))
+        value = own_rate - other_rate
+
+        # Each rate comes with a pseudo-observation that misses, and with one that hits. The
+        # difference is extreme where one rate has the miss and the other the hit.
+        own_samples, other_samples = bootstrap.weighted_rates(hits, weights, recordings)
+        errors = 100 * (own_samples - other_samples[::-1]) - value
+        if folds.any():
+            errors *= _SHARED_TRAINING
+        interval = bootstrap.interval((value + errors).clip(-100, 100))
         assert interval
         return cls(own_rate, other_rate, pairs, interval)
 
 
-def _shares(
-    is_own: Bool[np.ndarray, " K"], is_unseen: Bool[np.ndarray, " K"], folds: Int[np.ndarray, " K"]
+def _mantel_haenszel_weights(
+    is_own: Bool[np.ndarray, " K"], is_other: Bool[np.ndarray, " K"], folds: Int[np.ndarray, " K"]
 ) -> Float[np.ndarray, "2 K"]:
-    """Weights on a pair's own clips and on its object's others. Both sum to 1, or both to 0."""
-    own, others = (np.bincount(folds, flags)[folds] for flags in (is_unseen, ~is_own))
-    shares = np.array([is_unseen * others, ~is_own * own]) / np.maximum(own + others, 1)
-    return shares / shares[0].sum() if shares.any() else shares
+    """Returns weights on a pair's own clips, and on its object's others, for a mean over folds.
+
+    A fold with a own clips and b others counts for ab / (a + b), which its clips of each kind
+    share equally. Both rows sum to 1, or are all 0 if no fold has both kinds.
+    """
+    own_count = np.bincount(folds, is_own)[folds]
+    other_count = np.bincount(folds, is_other)[folds]
+    total = np.maximum(own_count + other_count, 1)
+    own_weights = np.where(is_own, other_count / total, 0)
+    other_weights = np.where(is_other, own_count / total, 0)
+    weights = np.array([own_weights, other_weights])
+    return weights / own_weights.sum() if weights.any() else weights

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from input_pipeline.clips import Clip
 from input_pipeline.labels.vocabulary import Vocabulary
@@ -15,15 +15,15 @@ from rcore_jax.evaluation.outcomes import Outcomes
 def precision_and_recall(
     outcomes: Outcomes, vocabulary: Vocabulary, clips: Sequence[Clip]
 ) -> dict[str, Any]:
-    """A row for each verb and object. A clip that several folds tested counts once in all."""
-    times = collections.Counter(keys := [clip.identity for clip in clips])
-    weights = np.array([1 / times[key] for key in keys])
-    (verbs, objects), (said_verbs, said_objects) = (
-        np.divmod(pairs, len(vocabulary.objects)) for pairs in (outcomes.truth, outcomes.predicted)
-    )
+    """Returns a row for each verb and object. A clip that several folds tested counts once."""
+    times_tested = collections.Counter(clip.identity for clip in clips)
+    weights = np.array([1 / times_tested[clip.identity] for clip in clips])
+    verbs, objects = np.divmod(outcomes.truth, len(vocabulary.objects))
+    said_verbs, said_objects = np.divmod(outcomes.predicted, len(vocabulary.objects))
+    is_unseen = ~outcomes.is_seen
     return {
-        "verbs": _rows(vocabulary.verbs, verbs, said_verbs, outcomes, weights),
-        "objects": _rows(vocabulary.objects, objects, said_objects, outcomes, weights),
+        "verbs": _rows(vocabulary.verbs, verbs, said_verbs, is_unseen, weights),
+        "objects": _rows(vocabulary.objects, objects, said_objects, is_unseen, weights),
     }
 
 
@@ -31,25 +31,34 @@ def _rows(
     names: tuple[str, ...],
     truth: Int[np.ndarray, " N"],
     said: Int[np.ndarray, " N"],
-    outcomes: Outcomes,
+    is_unseen: Bool[np.ndarray, " N"],
     weights: Float[np.ndarray, " N"],
 ) -> list[dict[str, Any]]:
-    right, unseen = truth == said, ~outcomes.is_seen
-    groups = (truth, 1), (said, 1), (truth, right), (truth, unseen), (truth, right & unseen)
-    counts = (np.bincount(of, weights * rows, len(names)).tolist() for of, rows in groups)
+    """Returns each name's clips, precision, recall, and recall on unseen pairs, in percent.
+
+    `truth` and `said` index `names`, and `weights` says how much each clip counts.
+    """
+
+    def count_by_truth(chosen: Bool[np.ndarray, " N"]) -> list[float]:
+        return np.bincount(truth[chosen], weights[chosen], len(names)).tolist()
+
+    right = truth == said
+    clips = np.bincount(truth, weights, len(names)).tolist()
+    answers = np.bincount(said, weights, len(names)).tolist()
+    hits = count_by_truth(right)
+    unseen_clips = count_by_truth(is_unseen)
+    unseen_hits = count_by_truth(right & is_unseen)
     return [
         {
             "name": name,
-            "clips": round(clips),
-            "precision": _share(hits, answers),
-            "recall": _share(hits, clips),
-            "unseen_recall": _share(unseen_hits, unseen_clips),
+            "clips": round(clips[index]),
+            "precision": _percent_of(hits[index], answers[index]),
+            "recall": _percent_of(hits[index], clips[index]),
+            "unseen_recall": _percent_of(unseen_hits[index], unseen_clips[index]),
         }
-        for name, clips, answers, hits, unseen_clips, unseen_hits in zip(
-            names, *counts, strict=True
-        )
+        for index, name in enumerate(names)
     ]
 
 
-def _share(part: float, whole: float) -> float | None:
+def _percent_of(part: float, whole: float) -> float | None:
     return 100 * part / whole if whole else None

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -16,19 +16,38 @@ Flags = Bool[np.ndarray, " N"]
 
 
 def percent(hits: Flags | Float[np.ndarray, " N"]) -> float | None:
+    """Returns the mean in percent, or None if there are no values."""
     return 100 * float(hits.mean()) if hits.size else None
 
 
-def harmonic_mean(seen: Any, unseen: Any) -> Any:
-    """H.M. of two accuracies, or of two arrays of them. It is 0 if both are, and None if one is."""
+@overload
+def harmonic_mean(seen: np.ndarray, unseen: np.ndarray) -> np.ndarray: ...
+@overload
+def harmonic_mean(seen: float | None, unseen: float | None) -> float | None: ...
+def harmonic_mean(
+    seen: np.ndarray | float | None, unseen: np.ndarray | float | None
+) -> np.ndarray | float | None:
+    """Returns the H.M. of two accuracies, or of two arrays. It is 0 if both are, None if one is."""
     if seen is None or unseen is None:
         return None
-    return 2 * seen * unseen / (seen + unseen + (seen + unseen == 0))
+    total = seen + unseen
+    mean = 2 * seen * unseen / np.where(total == 0, 1, total)
+    return mean if mean.ndim else float(mean)
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcomes:
-    """What happened to each clip. Verb and object are read off the predicted pair."""
+    """What happened to each clip. A pair is one index, verb × number of objects + object.
+
+    Attributes:
+        truth: The labelled pair.
+        predicted: The model's pair, or `NO_PAIR`.
+        is_seen: Whether the model trained on the labelled pair.
+        verb_right: Whether the predicted pair has the labelled verb.
+        object_right: Whether it has the labelled object.
+        predicts_seen: Whether the model trained on the predicted pair.
+        predicts_frequent: Whether that pair was frequent in training.
+    """
 
     truth: Int[np.ndarray, " N"]
     predicted: Int[np.ndarray, " N"]
@@ -42,7 +61,9 @@ class Outcomes:
     def of(
         cls, predicted: Int[np.ndarray, " N"], truth: Int[np.ndarray, " N"], vocabulary: Vocabulary
     ) -> Self:
-        objects, answered = len(vocabulary.objects), predicted != NO_PAIR
+        """Judges a model's predictions, given the `vocabulary` that it trained on."""
+        objects = len(vocabulary.objects)
+        answered = predicted != NO_PAIR
         return cls(
             truth=truth,
             predicted=predicted,
@@ -55,7 +76,11 @@ class Outcomes:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        """Returns the clips of all the parts, end to end."""
+        arrays = {}
+        for field in dataclasses.fields(cls):
+            arrays[field.name] = np.concatenate([getattr(part, field.name) for part in parts])
+        return cls(**arrays)
 
     @property
     def right(self) -> Flags:
@@ -70,19 +95,28 @@ class Outcomes:
         return self.where(~self.is_seen)
 
     def where(self, chosen: Flags) -> Self:
+        """Returns only the `chosen` clips."""
         return type(self)(**{name: values[chosen] for name, values in vars(self).items()})
 
     def accuracies(self) -> dict[str, Any]:
+        """Returns the accuracies on `seen` and on `unseen` clips, and their `harmonic_mean`.
+
+        Each is given for the whole pair (`composition`), for the `verb` and for the `object`.
+        """
         seen, unseen = self.seen._accuracies(), self.unseen._accuracies()
         means = {name: harmonic_mean(seen[name], unseen[name]) for name in COMPONENTS}
         return {"seen": seen, "unseen": unseen, "harmonic_mean": means}
 
     def pair_accuracies(self) -> dict[str, float | None]:
-        """`seen`, `unseen` and their `harmonic_mean`, for whole pairs alone."""
+        """Returns `seen`, `unseen` and their `harmonic_mean`, for whole pairs alone."""
         return {name: group["composition"] for name, group in self.accuracies().items()}
 
     def shortcuts(self) -> dict[str, Any]:
-        """FSP and FCP: how many errors on unseen pairs land on seen, and on frequent, pairs."""
+        """Returns how often an unseen clip is taken for a seen pair (FSP) or a frequent one (FCP).
+
+        These are RCORE's false seen and false co-occurrence predictions. Each is a share of the
+        errors on unseen clips, and of all unseen clips. `collapse` says which half they lose.
+        """
         unseen = self.unseen
         errors = unseen.where(~unseen.right)
         return {
@@ -95,6 +129,7 @@ class Outcomes:
         }
 
     def half_right(self) -> dict[str, float | None]:
+        """Returns the shares of the clips with only the verb right, only the object, or neither."""
         return {
             "verb_only": percent(self.verb_right & ~self.object_right),
             "object_only": percent(self.object_right & ~self.verb_right),
@@ -102,7 +137,7 @@ class Outcomes:
         }
 
     def _collapse(self) -> dict[str, float | None]:
-        """The shares of these errors that lose the verb, the object, or both."""
+        """Returns the shares of these errors that lose the verb, the object, or both."""
         shares = self.half_right()
         return {
             "verb": shares["object_only"],
@@ -111,17 +146,24 @@ class Outcomes:
         }
 
     def _accuracies(self) -> dict[str, float | None]:
-        hits = self.right, self.verb_right, self.object_right
-        return dict(zip(COMPONENTS, map(percent, hits), strict=True)) | {
-            "gap": self._mean_gap(np.zeros_like(self.truth)),
-            "macro_gap": self._mean_gap(self.truth),
+        """Returns the accuracies over these clips, and the gap over all and as a mean by pair."""
+        return {
+            "composition": percent(self.right),
+            "verb": percent(self.verb_right),
+            "object": percent(self.object_right),
+            "gap": self._mean_gap(groups=np.zeros_like(self.truth)),
+            "macro_gap": self._mean_gap(groups=self.truth),
         }
 
     def _mean_gap(self, groups: Int[np.ndarray, " N"]) -> float | None:
-        """How much more often both parts are right than if they were independent."""
+        """Returns the mean over `groups` of pair accuracy − verb accuracy × object accuracy.
+
+        That is how much more often both halves are right than if they were independent.
+        """
         if not groups.size:
             return None
         _, group, clips = np.unique(groups, return_inverse=True, return_counts=True)
-        hits = self.right, self.verb_right, self.object_right
-        pair, verb, object_ = (np.bincount(group, hit) / clips for hit in hits)
+        pair = np.bincount(group, self.right) / clips
+        verb = np.bincount(group, self.verb_right) / clips
+        object_ = np.bincount(group, self.object_right) / clips
         return 100 * float((pair - verb * object_).mean())

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 BINS = 10
 MIN_CLIPS = 10
+# So many best logits are kept for each clip, and the others as the means of so many groups.
 _EXACT_RANKS, _GROUPED_RANKS = 64, 96
 _LOG_TEMPERATURES = np.log(2) * np.arange(-10, 11)
 
@@ -27,7 +28,7 @@ class Margins:
 
     @classmethod
     def of(cls, scores: Float[np.ndarray, "B pairs"], scale: float | None) -> Self:
-        """From scores whose logits are `scale` times them or, with none, from probabilities."""
+        """Ranks scores whose logits are `scale` times them. With none, they are probabilities."""
         ranked = np.sort(scores.astype(np.promote_types(scores.dtype, np.float32)))[:, ::-1]
         starts = _group_starts(scores.shape[1])
         counts = np.diff(starts, append=scores.shape[1])
@@ -38,70 +39,87 @@ class Margins:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Returns the clips of all the parts, end to end."""
         return cls(np.concatenate([part.below_best for part in parts]), parts[0].counts)
 
     def where(self, chosen: Bool[np.ndarray, " N"]) -> Self:
+        """Returns only the `chosen` clips."""
         return type(self)(self.below_best[chosen], self.counts)
 
     def best_probability(self, temperature: float = 1.0) -> Float[np.ndarray, " N"]:
-        return 1 / (np.exp(-self.below_best.astype(np.float64) / temperature) @ self.counts)
+        """Returns the softmax of each clip's best logit: 1 / Σ exp(−margin / temperature)."""
+        weights = np.exp(-self.below_best.astype(np.float64) / temperature)
+        return 1 / (weights @ self.counts)
 
 
 def fit_temperature(margins: Margins, right: Bool[np.ndarray, " N"]) -> float | None:
-    """The temperature at which the best answer's probability best predicts that it is right.
+    """Returns the temperature at which the best answer's probability best predicts a right one.
 
     As in Platt scaling, the targets stop short of 0 and 1, so that a few clips that are all right
     do not buy certainty. None if there are too few clips.
     """
     if len(right) < MIN_CLIPS:
         return None
-    targets = np.where(right, 1 - 1 / (right.sum() + 2), 1 / ((~right).sum() + 2))
+    target_if_right = 1 - 1 / (right.sum() + 2)
+    target_if_wrong = 1 / ((~right).sum() + 2)
+    targets = np.where(right, target_if_right, target_if_wrong)
 
-    def loss(log_temperature: float) -> float:
-        sure = np.clip(margins.best_probability(np.exp(log_temperature)), 1e-12, 1 - 1e-12)
-        return -float(np.mean(targets * np.log(sure) + (1 - targets) * np.log1p(-sure)))
+    def cross_entropy(log_temperature: float) -> float:
+        confidence = np.clip(margins.best_probability(np.exp(log_temperature)), 1e-12, 1 - 1e-12)
+        return -float(np.mean(targets * np.log(confidence) + (1 - targets) * np.log1p(-confidence)))
 
-    # The loss need not have one valley, so a grid finds the deepest first.
-    rough = min(sorted(_LOG_TEMPERATURES, key=abs), key=loss)
+    # The loss need not have one valley, so a grid finds the deepest first. Of equals, it takes
+    # the temperature nearest to 1.
+    rough = min(sorted(_LOG_TEMPERATURES, key=abs), key=cross_entropy)
     bounds = rough - np.log(2), rough + np.log(2)
-    return float(f"{np.exp(scipy.optimize.minimize_scalar(loss, bounds=bounds).x):.4g}")
+    best = scipy.optimize.minimize_scalar(cross_entropy, bounds=bounds).x
+    return float(f"{np.exp(best):.4g}")
 
 
 def out_of_fold(
     margins: Margins, right: Bool[np.ndarray, " N"], folds: Int[np.ndarray, " N"]
 ) -> Float[np.ndarray, " N"]:
-    """Each best answer's probability, at the temperature that the other folds give."""
-    sure = np.empty(len(right))
+    """Returns each best answer's probability, at a temperature fitted on the other folds."""
+    confidence = np.empty(len(right))
     for fold in np.unique(folds):
         own = folds == fold
         temperature = fit_temperature(margins.where(~own), right[~own])
-        sure[own] = margins.where(own).best_probability(temperature or 1.0)
-    return sure
+        confidence[own] = margins.where(own).best_probability(temperature or 1.0)
+    return confidence
 
 
-def reliability(sure: Float[np.ndarray, " N"], right: Bool[np.ndarray, " N"]) -> dict[str, Any]:
-    """The expected calibration error over `BINS` equal ranges, and those ranges, in percent."""
-    places = np.minimum((sure * BINS).astype(int), BINS - 1)
-    bins = [
-        {
-            "from": 100 * int(place) // BINS,
-            "to": 100 * int(place + 1) // BINS,
-            "clips": int((inside := places == place).sum()),
-            "confidence": round(100 * float(sure[inside].mean()), 3),
-            "accuracy": 100 * float(right[inside].mean()),
-        }
-        for place in np.unique(places)
-    ]
+def reliability(
+    confidence: Float[np.ndarray, " N"], right: Bool[np.ndarray, " N"]
+) -> dict[str, Any]:
+    """Returns the expected calibration error (Guo et al., 2017) and its bins, in percent.
+
+    The clips fall into `BINS` equal ranges of confidence. The error is the distance between a
+    range's mean confidence and its accuracy, as a mean over the clips.
+    """
+    places = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    bins = []
+    for place in np.unique(places).tolist():
+        inside = places == place
+        bins.append(
+            {
+                "from": 100 * place // BINS,
+                "to": 100 * (place + 1) // BINS,
+                "clips": int(inside.sum()),
+                "confidence": round(100 * float(confidence[inside].mean()), 3),
+                "accuracy": 100 * float(right[inside].mean()),
+            }
+        )
     error = sum(each["clips"] * abs(each["confidence"] - each["accuracy"]) for each in bins)
     return {
-        "calibration_error": round(error / len(sure), 3),
-        "confidence": round(100 * float(sure.mean()), 3),
+        "calibration_error": round(error / len(confidence), 3),
+        "confidence": round(100 * float(confidence.mean()), 3),
         "bins": bins,
     }
 
 
 @functools.cache
 def _group_starts(pairs: int) -> Int[np.ndarray, " groups"]:
+    """Returns the first rank of each group: one rank each at first, and then ever wider groups."""
     grouped = np.geomspace(_EXACT_RANKS, max(pairs, _EXACT_RANKS), _GROUPED_RANKS).round()
     starts = np.union1d(np.arange(_EXACT_RANKS), grouped.astype(int))
     return starts[starts < pairs]

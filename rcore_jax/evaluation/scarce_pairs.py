@@ -12,15 +12,24 @@ _MOST_LISTED = 12
 
 
 def scarce_pairs(vocabulary: Vocabulary) -> list[dict[str, Any]]:
-    """`what_to_film` in the JSON files, the fewest first. `clips` more would make a pair enough."""
+    """Returns `what_to_film`: the scarcest pairs with under `ENOUGH_CLIPS` training clips.
+
+    A row's `clips` is how many more the pair needs.
+    """
     counts = vocabulary.train_counts.ravel()
-    pairs = np.flatnonzero((counts > 0) & (counts < ENOUGH_CLIPS))
-    return [
-        dict(zip(("verb", "object"), vocabulary.names(pair), strict=True))
-        | {
-            "clips": ENOUGH_CLIPS - int(counts[pair]),
-            "train_clips": int(counts[pair]),
-            "reason": f"It has {counted(int(counts[pair]), 'training clip')}.",
-        }
-        for pair in pairs[np.argsort(counts[pairs], kind="stable")][:_MOST_LISTED]
-    ]
+    scarce = np.flatnonzero((counts > 0) & (counts < ENOUGH_CLIPS))
+    fewest_first = scarce[np.argsort(counts[scarce], kind="stable")]
+    rows = []
+    for pair in fewest_first[:_MOST_LISTED]:
+        verb, object_ = vocabulary.names(pair)
+        train_clips = int(counts[pair])
+        rows.append(
+            {
+                "verb": verb,
+                "object": object_,
+                "clips": ENOUGH_CLIPS - train_clips,
+                "train_clips": train_clips,
+                "reason": f"It has {counted(train_clips, 'training clip')}.",
+            }
+        )
+    return rows

@@ -1,5 +1,6 @@
 """Anyone's score matrix, checked against the labels and read a block of rows at a time."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,18 +31,22 @@ def evaluate(
         source, matrix = f"The {split} array", np.asarray(scores)
     _check_form(matrix, labels, split, source)
     vocabulary = labels.vocabulary
-    truth, occurring = labels.pair_indices(split), vocabulary.occurring(labels.clips)
-    factor = None if all(map(_are_probabilities, _blocks(matrix))) else scale
+    truth = labels.pair_indices(split)
+    occurring = vocabulary.occurring(labels.clips)
+    are_probabilities = all(_are_probabilities(block) for block in _blocks(matrix))
+    factor = None if are_probabilities else scale
     summaries = summarise(_blocks(matrix), truth, vocabulary, occurring, source, factor)
     return Evaluation(vocabulary, summaries)
 
 
 def _are_probabilities(block: Float[np.ndarray, "B ..."]) -> bool:
+    """Whether each clip's scores are non-negative and sum to 1, up to rounding."""
     rows = block.reshape(len(block), -1)
     return bool((rows >= 0).all() and np.allclose(rows.sum(axis=1), 1, atol=0.01))
 
 
 def _map(path: Path) -> np.ndarray:
+    """Opens a `.npy` file as a read-only memory map, which never unpickles anything."""
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except FileNotFoundError:
@@ -53,6 +58,7 @@ def _map(path: Path) -> np.ndarray:
 
 
 def _blocks(matrix: np.ndarray) -> Iterator[Float[np.ndarray, "B ..."]]:
+    """Yields a few rows at a time, in float32 or wider, so that a large file is never loaded."""
     rows = max(_SCORES_PER_BLOCK // matrix[0].size, 1)
     dtype = np.promote_types(matrix.dtype, np.float32)
     for start in range(0, len(matrix), rows):
@@ -60,9 +66,11 @@ def _blocks(matrix: np.ndarray) -> Iterator[Float[np.ndarray, "B ..."]]:
 
 
 def _check_form(matrix: np.ndarray, labels: Labels, split: str, source: str) -> None:
+    """Refuses scores that are not real numbers, or not one for each clip and pair."""
     if not np.can_cast(matrix.dtype, np.float64):
         raise UserError(f"{source} holds {matrix.dtype}, but scores must be real numbers.")
-    clips, (verbs, objects) = len(labels.split(split)), labels.vocabulary.shape
+    clips = len(labels.split(split))
+    verbs, objects = labels.vocabulary.shape
     if matrix.shape not in ((clips, verbs, objects), (clips, verbs * objects)):
         raise UserError(
             f"{source} has shape {list(matrix.shape)}, but {labels.path} has {clips} {split} "
@@ -72,18 +80,25 @@ def _check_form(matrix: np.ndarray, labels: Labels, split: str, source: str) -> 
 
 
 def _likely_cause(shape: tuple[int, ...], labels: Labels, split: str) -> str:
+    """Returns a sentence that guesses why scores have this wrong shape, or "" if nothing fits."""
+    if not shape:
+        return ""
+    rows, row_shape = shape[0], shape[1:]
     verbs, objects = labels.vocabulary.shape
-    for other in "train", "val", "test":
-        if shape[:1] == (len(labels.split(other)),) != (len(labels.split(split)),):
-            return f" Are these the scores of {other}?"
-    if shape[1:] == (objects, verbs) != (verbs, objects):
+    if rows != len(labels.split(split)):
+        for other in "train", "val", "test":
+            if rows == len(labels.split(other)):
+                return f" Are these the scores of {other}?"
+    if row_shape == (objects, verbs) and verbs != objects:
         return " Verbs come before objects: swap the last two axes."
+    if math.prod(row_shape) >= verbs * objects:
+        return ""
     new_verbs, new_objects = labels.vocabulary.untrained_names()
-    if (new_verbs or new_objects) and np.prod(shape[1:]) < verbs * objects:
+    if new_verbs or new_objects:
         names = bulleted(map(repr, new_verbs + new_objects))
         return (
             f" These labels never occur in train, so may be outside the model's vocabulary:{names}"
         )
-    if shape[1:] and np.prod(shape[1:]) < verbs * objects:
+    if row_shape:
         return " Give every pair a column, with -inf where the model has no score."
     return ""

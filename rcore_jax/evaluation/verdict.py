@@ -1,13 +1,22 @@
-"""The rule that says whether a model composes. docs/evaluation.md explains it."""
+"""The rule that says whether a model composes, that is, reads the verb of a pair it never met.
 
-from typing import Any
+It rests on two figures. The share *kept* is unseen accuracy as a percent of seen accuracy, both
+above chance. *Informedness* is 0 for a model that is blind to the verb, and 100 for a perfect one.
+docs/evaluation.md has the rule as a table.
+"""
+
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
+from rcore_jax.evaluation.baselines import Accuracies
 from rcore_jax.evaluation.bootstrap import Interval, Resamples
 from rcore_jax.evaluation.informedness import Informedness
 
 FEWEST_CLIPS = 10
+# A model has not learnt if it is surely less than so many points above guessing.
 NEAR_GUESSING = 20
 # Of the share kept.
 COMPOSES, HALF, SHORTCUT = 80, 50, 25
@@ -16,18 +25,23 @@ BLIND = 25
 # A model that is no better than guessing on seen pairs needs an informedness surely above this.
 CLEARLY_READ = 10
 
-Guessing = dict[str, float | None]
+
+class _Ruling(NamedTuple):
+    """A kind of verdict, and its reason if more than accuracy decided it."""
+
+    kind: str
+    reason: str | None = None
 
 
 def decide(
     resamples: Resamples,
-    guessing: Guessing,
+    guessing: Accuracies,
     informedness: Informedness | None,
     given_object: Informedness | None,
     learnt: bool | None,
     is_fixed_list: bool = False,
 ) -> dict[str, Any]:
-    """The `verdict` of `metrics.json`. Its `reason` is set where more than accuracy decided it.
+    """Returns `verdict` of `metrics.json`: its `kind`, any `reason`, and the share `kept`.
 
     Args:
         resamples: The outcomes, with their resampled accuracies.
@@ -38,75 +52,92 @@ def decide(
         learnt: From `has_learnt`.
         is_fixed_list: Whether the labels are a set of actions that has no further pairs.
     """
-    outcomes, chance = resamples.outcomes, (guessing["unseen"] or 0) / 100
+    seen, unseen = resamples.outcomes.seen, resamples.outcomes.unseen
+    share_kept = functools.partial(_share_kept, chance=(guessing["unseen"] or 0) / 100)
+    kept_interval = resamples.interval_of(share_kept)
+    kept = float(share_kept(seen.right.mean(), unseen.right.mean())) if kept_interval else None
 
-    def kept(seen: Any, unseen: Any) -> Any:
-        return 100 * (unseen - chance) / np.maximum(seen - chance, 1e-3)
-
-    share, reason = None, None
-    if interval := resamples.interval_of(kept):
-        share = float(kept(outcomes.seen.right.mean(), outcomes.unseen.right.mean()))
-    surely = min(each.interval[0] if each else 0 for each in (informedness, given_object))
+    unproven = "not_learnt" if learnt is False else "too_few_clips"
     if is_fixed_list:
-        kind, reason = "not_learnt" if learnt is False else "too_few_clips", "fixed_list"
-    elif min(len(outcomes.seen.truth), len(outcomes.unseen.truth)) < FEWEST_CLIPS:
-        kind = "too_few_clips"
-    elif not learnt and surely <= CLEARLY_READ:
-        kind = "not_learnt" if learnt is False else "too_few_clips"
+        ruling = _Ruling(unproven, "fixed_list")
+    elif min(len(seen.truth), len(unseen.truth)) < FEWEST_CLIPS:
+        ruling = _Ruling("too_few_clips")
+    elif not learnt and _lower_bound(informedness, given_object) <= CLEARLY_READ:
+        ruling = _Ruling(unproven)
     else:
-        assert share is not None
-        assert interval is not None
-        kind = "partly" if learnt is False else _by_share_kept(share, interval)
-        kind, reason = _held_to_the_verb(kind, informedness, given_object or informedness, surely)
+        assert kept is not None
+        assert kept_interval is not None
+        kind = "partly" if learnt is False else _kind_by_share_kept(kept, kept_interval)
+        ruling = _checked_by_informedness(kind, informedness, given_object)
     return {
-        "kind": kind,
-        "reason": reason,
+        "kind": ruling.kind,
+        "reason": ruling.reason,
         "guessing": guessing,
-        "kept": share,
-        "kept_interval": interval,
+        "kept": kept,
+        "kept_interval": kept_interval,
     }
 
 
-def has_learnt(resamples: Resamples, guessing: Guessing) -> bool | None:
+def has_learnt(resamples: Resamples, guessing: Accuracies) -> bool | None:
     """Whether it clearly beats guessing on seen pairs. None if the clips leave that open."""
     low, high = resamples.interval_of(lambda seen, _: 100 * seen) or [0, 100]
     guess = guessing["seen"] or 0
     if clearly_beats(low, guess):
         return True
-    return False if high < min(guess + NEAR_GUESSING, 100) else None
+    if high < min(guess + NEAR_GUESSING, 100):
+        return False
+    return None
 
 
 def clearly_beats(accuracy: float, baseline: float) -> bool:
-    """Whether it is above the baseline by a quarter of it or, over 50%, of what is left."""
+    """Whether a percentage is above a baseline by a quarter of it or, over 50%, of what is left."""
     return accuracy > baseline + min(baseline, 100 - baseline) / 4
 
 
-def _by_share_kept(share: float, interval: Interval) -> str:
+def _share_kept(
+    seen: Float[np.ndarray, "..."], unseen: Float[np.ndarray, "..."], chance: float
+) -> Float[np.ndarray, "..."]:
+    """Returns unseen accuracy as a percent of seen accuracy, after chance is taken off both."""
+    return 100 * (unseen - chance) / np.maximum(seen - chance, 1e-3)
+
+
+def _lower_bound(informedness: Informedness | None, given_object: Informedness | None) -> float:
+    """Returns the lowest end of the two 95% intervals. One that was not measured counts as 0."""
+    return min(each.interval[0] if each else 0 for each in (informedness, given_object))
+
+
+def _kind_by_share_kept(kept: float, interval: Interval) -> str:
+    """Returns the verdict by accuracy alone, or `too_few_clips` if the interval leaves it open."""
     low, high = interval
-    if share >= COMPOSES:
-        return "composes" if low > HALF else "too_few_clips"
-    if share <= SHORTCUT and high < HALF:
+    if kept >= COMPOSES and low > HALF:
+        return "composes"
+    if kept <= SHORTCUT and high < HALF:
         return "shortcut"
-    return "partly" if share > SHORTCUT and low > 0 and high < 100 else "too_few_clips"
+    if SHORTCUT < kept < COMPOSES and low > 0 and high < 100:
+        return "partly"
+    return "too_few_clips"
 
 
-def _held_to_the_verb(
-    kind: str, informedness: Informedness | None, given_object: Informedness | None, surely: float
-) -> tuple[str, str | None]:
-    """The kind and the reason, given that both kinds of informedness are `surely` so high.
+def _checked_by_informedness(
+    kind: str, informedness: Informedness | None, given_object: Informedness | None
+) -> _Ruling:
+    """Lowers a `kind` that accuracy gave, unless informedness shows that the verb is read.
 
-    Accuracy on unseen pairs can be had without the verb, by naming the object's missing cell.
+    A model can get unseen pairs right without the verb, by naming the one that the object lacked in
+    training. `given_object` is the informedness among clips whose object was named rightly.
     """
     if kind == "shortcut":
-        return kind, None
-    if informedness is None or given_object is None:
-        return "too_few_clips", "verb_untested"
-    if surely <= 0 and given_object.interval[1] < BLIND:
-        return "shortcut", "verb_not_read"
+        return _Ruling(kind)
+    if informedness is None:
+        return _Ruling("too_few_clips", "verb_untested")
+    may_be_blind = _lower_bound(informedness, given_object) <= 0
+    _, upper_bound = (given_object or informedness).interval
+    if may_be_blind and upper_bound < BLIND:
+        return _Ruling("shortcut", "verb_not_read")
     if kind == "too_few_clips":
-        return kind, None
-    if surely <= 0:
-        return "too_few_clips", "verb_unproven"
-    if informedness.value < informedness.other_clips:
-        return "partly", "verb_barely_read"
-    return kind, None
+        return _Ruling(kind)
+    if may_be_blind:
+        return _Ruling("too_few_clips", "verb_unproven")
+    if informedness.other_clips > informedness.own_clips / 2:
+        return _Ruling("partly", "verb_barely_read")
+    return _Ruling(kind)

@@ -6,7 +6,7 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -15,115 +15,177 @@ from input_pipeline.clips import Clip, Source
 from input_pipeline.labels import Labels
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.outcomes import Outcomes
-from rcore_jax.report import films
+from rcore_jax.report import filmstrips
+from rcore_jax.report.filmstrips import Filmstrip
 
-FILM_BYTES, FILM_SECONDS, MOST_CLIPS = 5_000_000, 15, 8_000
+# What one page may spend on embedded footage, and how many clips it may list.
+EMBEDDED_BYTES, DECODING_SECONDS, MOST_CLIPS = 5_000_000, 15, 8_000
 _CLIPS_PER_PAIR = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Tests:
-    """A row for each time that a clip was tested, with the probability of the answer."""
+class Answers:
+    """A row for each time that a clip was tested, with the `probability` of the model's answer."""
 
     clips: Sequence[Clip]
     outcomes: Outcomes
-    sure: Float[np.ndarray, " N"]
+    probability: Float[np.ndarray, " N"]
 
     @classmethod
     def to_show(cls, assessment: Assessment, labels: Labels, split: str) -> Self:
-        """The tests of seen pairs by the shipped model, and of unseen ones as they are judged."""
-        clips, outcomes, sure = list[Clip](), [], []
-        for is_seen, part in (True, assessment.shipped), (False, assessment.main):
-            rows = part.outcomes.is_seen == is_seen
-            clips += itertools.compress(part.clips(labels, split), rows)
-            outcomes.append(part.outcomes.where(rows))
-            sure.append(part.summaries.confidence.probabilities[rows, 0])
-        return cls(clips, Outcomes.joined(outcomes), np.concatenate(sure))
+        """Returns the shipped model's answers for seen pairs, and the main ones for unseen pairs.
+
+        A shipped prior may all but rule unseen pairs out, so its mistakes on those say little.
+        """
+        clips: list[Clip] = []
+        outcomes, probabilities = [], []
+        for is_seen, evaluation in (True, assessment.shipped), (False, assessment.main):
+            rows = evaluation.outcomes.is_seen == is_seen
+            clips += itertools.compress(evaluation.clips(labels, split), rows)
+            outcomes.append(evaluation.outcomes.where(rows))
+            probabilities.append(evaluation.summaries.confidence.probabilities[rows, 0])
+        return cls(clips, Outcomes.joined(outcomes), np.concatenate(probabilities))
+
+
+class Examples(NamedTuple):
+    """The rows to show for one pair: from when it was unseen, and from when it was seen."""
+
+    unseen: list[int]
+    seen: list[int]
 
 
 @dataclasses.dataclass(frozen=True)
 class Gallery:
-    """The clips of a page. `clips` maps a row of the tests to what the page says of it.
+    """The clips of a page, as its script reads them.
 
-    `pairs` lists each pair's rows when unseen, and then those when seen. `doubted` has the footage
-    of the labels to check. Footage is a `film`, an index into `films`, while the budget lasts, and
-    a `link` to its video file, which plays while the page and the file stay where they are.
+    Footage is a `filmstrip`, an index into `filmstrips`, while the budget lasts. It also has a
+    `link` to its video file, which plays while the page and the file stay where they are.
+
+    Attributes:
+        pairs: Each pair's rows of the answers.
+        clips: The footage of each of those rows, with what the page says of it.
+        doubted: The footage of the labels to check.
+        filmstrips: The embedded frames.
     """
 
-    pairs: dict[int, list[list[int]]]
+    pairs: dict[int, Examples]
     clips: dict[int, dict[str, Any]]
     doubted: list[dict[str, Any]]
-    films: list[films.Film]
+    filmstrips: list[Filmstrip]
 
 
 def gallery(
-    tests: Tests, listed: Sequence[tuple[int, int]], doubted: Sequence[Clip], home: Path
+    answers: Answers, listed: Sequence[tuple[int, bool]], doubted: Sequence[Clip], home: Path
 ) -> Gallery:
-    """Chooses and decodes the clips: the listed pairs' first, and then each pair's in turn.
+    """Chooses a few clips for each pair, and embeds as many as the budget allows.
 
-    `listed` has the pairs that the page lists, each with whether it is listed as seen.
+    Args:
+        answers: Every test of a clip.
+        listed: The pairs that the page lists as its worst, each with whether it is listed as seen.
+            Their clips are embedded first.
+        doubted: The clips whose labels the page asks the reader to check.
+        home: The page's folder, from which its links start.
     """
-    examples, outcomes = _examples(tests), tests.outcomes
-    first = _in_turns(examples[pair][is_seen] for pair, is_seen in listed)
-    others = _in_turns(rows for groups in examples.values() for rows in groups)
-    rows = list(dict.fromkeys(itertools.chain(first, others)))[:MOST_CLIPS]
-    sources = [tests.clips[row].source for row in rows]
-    sources[len(listed) : len(listed)] = [clip.source for clip in doubted]
-    embedded = dict(_films(sources))
+    examples = _examples(answers)
+    rows = _rows_by_priority(examples, listed)
+    sources = [answers.clips[row].source for row in rows]
+    # The doubted clips come right after the first example of each listed pair.
+    sources = sources[: len(listed)] + [clip.source for clip in doubted] + sources[len(listed) :]
+    embedded = _embedded(sources)
     numbers = {source: number for number, source in enumerate(embedded)}
 
-    def footage(clip: Clip) -> dict[str, Any]:
-        film = {"film": numbers[clip.source]} if clip.source in numbers else {}
-        return film | {"id": clip.id, "link": films.link(clip.source, home)}
-
-    shown = {
-        row: footage(tests.clips[row])
-        | {
+    outcomes = answers.outcomes
+    shown = {}
+    for row in rows:
+        shown[row] = _footage(answers.clips[row], numbers, home) | {
             "pair": int(outcomes.truth[row]),
             "seen": int(outcomes.is_seen[row]),
             "called": int(outcomes.predicted[row]),
-            "sure": round(100 * tests.sure[row]),
+            "sure": round(100 * answers.probability[row]),
         }
-        for row in rows
-    }
-    pairs = {
-        pair: [[row for row in own if row in shown] for own in groups]
-        for pair, groups in examples.items()
-    }
-    return Gallery(pairs, shown, [*map(footage, doubted)], list(embedded.values()))
+    pairs = {}
+    for pair, own in examples.items():
+        unseen = [row for row in own.unseen if row in shown]
+        seen = [row for row in own.seen if row in shown]
+        pairs[pair] = Examples(unseen, seen)
+    doubted_footage = [_footage(clip, numbers, home) for clip in doubted]
+    return Gallery(pairs, shown, doubted_footage, list(embedded.values()))
 
 
-def _examples(tests: Tests) -> dict[int, list[list[int]]]:
-    """Each pair's rows to show, as unseen and as seen: its surest mistakes, then a success."""
-    outcomes = tests.outcomes
-    truth, right = outcomes.truth.tolist(), outcomes.right.tolist()
-    kinds = list(zip(truth, outcomes.is_seen.tolist(), outcomes.predicted.tolist(), strict=True))
+def _examples(answers: Answers) -> dict[int, Examples]:
+    """Returns the rows to show for each pair. The pairs with most errors come first."""
+    outcomes = answers.outcomes
+    truth, is_seen = outcomes.truth.tolist(), outcomes.is_seen.tolist()
+    # Within a pair, its commonest answers come first, and among those the surest.
+    kinds = list(zip(truth, is_seen, outcomes.predicted.tolist(), strict=True))
     times = collections.Counter(kinds)
-    groups: dict[tuple[int, bool, bool], list[int]] = collections.defaultdict(list)
-    for row in np.lexsort((-tests.sure, np.array([-times[kind] for kind in kinds]))).tolist():
-        groups[truth[row], kinds[row][1], right[row]].append(row)
-
-    def chosen(pair: int, is_seen: bool) -> list[int]:
-        distinct: dict[Source, int] = {}
-        for row in _in_turns([groups[pair, is_seen, False], groups[pair, is_seen, True]]):
-            distinct.setdefault(tests.clips[row].source, row)
-        return sorted([*distinct.values()][:_CLIPS_PER_PAIR], key=right.__getitem__)
+    frequency = np.array([times[kind] for kind in kinds])
+    rows_of: dict[tuple[int, bool], list[int]] = collections.defaultdict(list)
+    for row in np.lexsort((-answers.probability, -frequency)).tolist():
+        rows_of[truth[row], is_seen[row]].append(row)
 
     errors = collections.Counter(outcomes.truth[~outcomes.right].tolist())
-    pairs = sorted(set(truth), key=lambda pair: (-errors[pair], pair))
-    return {pair: [chosen(pair, False), chosen(pair, True)] for pair in pairs}
+    right = outcomes.right.tolist()
+    examples = {}
+    for pair in sorted(set(truth), key=lambda pair: (-errors[pair], pair)):
+        unseen = _few_of(rows_of[pair, False], right, answers.clips)
+        seen = _few_of(rows_of[pair, True], right, answers.clips)
+        examples[pair] = Examples(unseen, seen)
+    return examples
 
 
-def _in_turns(lists: Iterable[Sequence[int]]) -> Iterator[int]:
-    return (row for turn in itertools.zip_longest(*lists) for row in turn if row is not None)
+def _few_of(rows: Sequence[int], right: Sequence[bool], clips: Sequence[Clip]) -> list[int]:
+    """Picks three of a pair's rows, of distinct clips: two mistakes and then a success, if it can.
+
+    Earlier rows are preferred.
+    """
+    mistakes = [row for row in rows if not right[row]]
+    successes = [row for row in rows if right[row]]
+    by_source: dict[Source, int] = {}
+    for row in _round_robin([mistakes, successes]):
+        by_source.setdefault(clips[row].source, row)
+    chosen = list(by_source.values())[:_CLIPS_PER_PAIR]
+    return sorted(chosen, key=lambda row: right[row])
 
 
-def _films(sources: Iterable[Source]) -> Iterator[tuple[Source, films.Film]]:
-    deadline, room = time.monotonic() + FILM_SECONDS, FILM_BYTES
+def _rows_by_priority(
+    examples: dict[int, Examples], listed: Sequence[tuple[int, bool]]
+) -> list[int]:
+    """Orders the rows to show: the `listed` pairs' first, and one of each pair before a second."""
+    of_listed = [
+        examples[pair].seen if is_seen else examples[pair].unseen for pair, is_seen in listed
+    ]
+    of_all = itertools.chain.from_iterable(examples.values())
+    rows = itertools.chain(_round_robin(of_listed), _round_robin(of_all))
+    return list(dict.fromkeys(rows))[:MOST_CLIPS]
+
+
+def _round_robin(lists: Iterable[Sequence[int]]) -> Iterator[int]:
+    """Yields the first item of each list, then the second of each, and so on."""
+    for turn in itertools.zip_longest(*lists):
+        yield from (item for item in turn if item is not None)
+
+
+def _embedded(sources: Iterable[Source]) -> dict[Source, Filmstrip]:
+    """Decodes clips in order until the page's bytes or time run out. It skips unreadable ones."""
+    deadline = time.monotonic() + DECODING_SECONDS
+    bytes_used = 0
+    embedded = {}
     for source in dict.fromkeys(sources):
-        if film := films.Film.read(source):
-            if (room := room - len(film.picture)) < 0:
-                return
-            yield source, film
+        filmstrip = Filmstrip.read(source)
+        if filmstrip:
+            bytes_used += len(filmstrip.picture)
+            if bytes_used > EMBEDDED_BYTES:
+                break
+            embedded[source] = filmstrip
         if time.monotonic() > deadline:
-            return
+            break
+    return embedded
+
+
+def _footage(clip: Clip, numbers: dict[Source, int], home: Path) -> dict[str, Any]:
+    """Returns how the page can play a clip: its filmstrip's number if it has one, and its link."""
+    footage: dict[str, Any] = {"id": clip.id, "link": filmstrips.link(clip.source, home)}
+    if clip.source in numbers:
+        footage["filmstrip"] = numbers[clip.source]
+    return footage

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from input_pipeline.labels import Labels
+from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import pair_name
 from input_pipeline.settings import MixingSettings
 from rcore_jax.evaluation import headline, support
@@ -19,10 +20,18 @@ from rcore_jax.evaluation.label_checks import Doubt
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.evaluation.results import Results
 from rcore_jax.evaluation.scarce_pairs import ENOUGH_CLIPS
-from rcore_jax.report import charts, films, grids, standings, tables, timeline_scores
+from rcore_jax.report import (
+    charts,
+    comparison_text,
+    filmstrips,
+    grids,
+    latex,
+    saliency,
+    tables,
+    timeline_scores,
+)
 from rcore_jax.report.expectation import percent
-from rcore_jax.report.gallery import Tests, gallery
-from rcore_jax.report.spotlights import explained
+from rcore_jax.report.gallery import Answers, gallery
 from rcore_jax.report.verdict import skipped_notice, verdict
 from rcore_jax.timeline import scoring
 
@@ -39,26 +48,35 @@ def report(
     mixing: MixingSettings | None = None,
     explain: Explain | None = None,
 ) -> str:
-    evaluation = assessment.main
-    metrics, outcomes, vocabulary = results.metrics, evaluation.outcomes, evaluation.vocabulary
-    clips = evaluation.clips(labels, metrics["provenance"]["split"])
-    tests = Tests.to_show(assessment, labels, metrics["provenance"]["split"])
+    """Returns the page of one model's results.
+
+    Args:
+        results: The metrics, and the folder that the page will lie in.
+        assessment: The evaluations that the metrics were taken from.
+        labels: Every clip.
+        doubts: The labels to check, the most doubtful first.
+        name: The page's title.
+        history: The rows of `history.jsonl`, for the learning curves.
+        mixing: CPR's settings, to show a few mixed clips.
+        explain: Gives the saliency maps of a clip, if the model is at hand.
+    """
+    metrics, evaluation = results.metrics, assessment.main
+    vocabulary, split = evaluation.vocabulary, metrics["provenance"]["split"]
+    answers = Answers.to_show(assessment, labels, split)
     doubts = [doubt for doubt in doubts if not doubt.is_systematic][:_DOUBTS]
 
-    def pair_of(names: dict[str, Any]) -> int:
-        row = vocabulary.verbs.index(names["verb"])
-        return row * len(vocabulary.objects) + vocabulary.objects.index(names["object"])
-
-    failing = [
-        (pair_of(failure), is_seen)
-        for is_seen, key in enumerate(("failures", "seen_failures"))
-        for failure in metrics[key]
-    ]
+    pair_of = functools.partial(_pair_index, vocabulary)
+    failing = [(pair_of(failure), False) for failure in metrics["failures"]]
+    failing += [(pair_of(failure), True) for failure in metrics["seen_failures"]]
     doubted = [doubt.clip for doubt in doubts]
+    explained = []
     # The gallery decodes while the model explains.
     with ThreadPoolExecutor(1) as pool:
-        shown = pool.submit(gallery, tests, failing, doubted, results.folder)
-        explanations = list(explained(evaluation, clips, explain)) if explain else []
+        shown = pool.submit(gallery, answers, failing, doubted, results.folder)
+        if explain:
+            clips = evaluation.clips(labels, split)
+            explained = list(saliency.explained_clips(evaluation, clips, explain))
+    pair_map = grids.pair_map(answers.outcomes, vocabulary)
     return render(
         "report.html",
         name=name,
@@ -70,46 +88,62 @@ def report(
         by_errors=_by_errors,
         doubts=doubts,
         enough_clips=ENOUGH_CLIPS,
-        data=vars(grids.pair_map(tests.outcomes, vocabulary)) | dataclasses.asdict(shown.result()),
+        data=vars(pair_map) | dataclasses.asdict(shown.result()),
         frequent_above=None if evaluation.folds else vocabulary.threshold(vocabulary.train_counts),
-        confusions=grids.verb_confusions(outcomes, vocabulary),
+        confusions=grids.verb_confusions(evaluation.outcomes, vocabulary),
         curves=charts.learning_curves(history, metrics["provenance"].get("epoch")),
         trade_off=charts.trade_off(evaluation.summaries, metrics),
         support=charts.support_against_accuracy(support.unseen_pairs(evaluation)),
-        explained=explanations,
-        mixes=list(films.mixes(labels, mixing)) if mixing else [],
+        explained=explained,
+        mixes=filmstrips.mixed_clips(labels, mixing) if mixing else [],
     )
 
 
 def comparison(systems: Sequence[System], ranking: Ranking) -> str:
+    """Returns the page that compares systems."""
     return render(
         "comparison.html",
         systems=systems,
         metrics=systems[0].runs[0].metrics,
         ranking=ranking,
-        outcome=standings.outcome(ranking),
-        verdicts=standings.verdicts,
-        settings=standings.settings(systems),
+        outcome=comparison_text.outcome(ranking),
+        verdicts=comparison_text.verdicts,
+        settings=comparison_text.settings(systems),
         paths=headline.PATHS,
         summary=tables.summary(systems),
         paired=tables.paired_tests(systems),
         entanglement=tables.entanglement(systems),
         papers=tables.papers(systems),
+        latex=latex.source,
         curves=charts.overlaid_curves(ranking.systems),
     )
 
 
+def _pair_index(vocabulary: Vocabulary, names: dict[str, Any]) -> int:
+    """Returns the index of the pair with this `verb` and `object`, by which the script knows it."""
+    verb = vocabulary.verbs.index(names["verb"])
+    object_ = vocabulary.objects.index(names["object"])
+    return verb * len(vocabulary.objects) + object_
+
+
 def _by_errors(names: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    tested = [name for name in names if name["clips"] or name["precision"] is not None]
-    return sorted(tested, key=lambda name: name["clips"] * ((name["recall"] or 0) - 100))
+    """Returns the rows of the names that were tested or predicted, with most missed clips first."""
+
+    def missed(name: dict[str, Any]) -> float:
+        return name["clips"] * (100 - (name["recall"] or 0))
+
+    occurring = [name for name in names if name["clips"] or name["precision"] is not None]
+    return sorted(occurring, key=missed, reverse=True)
 
 
 def render(template: str, **content: Any) -> str:
+    """Fills in a template from `templates/`. Text is escaped, and a missing value is an error."""
     return _environment().get_template(template).render(content)
 
 
 @functools.cache
 def _environment() -> jinja2.Environment:
+    """Returns the templates' loader, with the filters that turn figures into text."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

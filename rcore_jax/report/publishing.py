@@ -13,7 +13,7 @@ from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.comparison import System
 from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.ranking import Ranking
-from rcore_jax.report import pages, tables, typesetting
+from rcore_jax.report import latex, pages, tables
 
 
 def publish(
@@ -48,8 +48,8 @@ def publish(
         timeline: The cross-validated scores of the model's timelines, if it has any.
     """
     metrics = metrics_json.build(assessment, validation, labels, split, origin)
-    metrics |= {"timeline": timeline} if timeline else {}
-    # A prior that all but rules unseen pairs out says nothing of their labels.
+    if timeline:
+        metrics["timeline"] = timeline
     judge = assessment.for_probabilities
     reads_unseen = metrics["verdict"]["kind"] == "composes"
     doubts = label_checks.doubts(judge, judge.clips(labels, split), labels, reads_unseen)
@@ -66,10 +66,12 @@ def publish(
 
 def publish_comparison(folder: Path, systems: Sequence[System], ranking: Ranking) -> None:
     """Writes the page, and its tables as Markdown, LaTeX and CSV."""
-    further = tables.paired_tests(systems), tables.entanglement(systems)
-    every = [tables.summary(systems), *tables.papers(systems), *filter(None, further)]
+    every = [tables.summary(systems)]
+    every += tables.papers(systems)
+    every += tables.tests(systems)
+    markdown = "\n\n".join(table.markdown() for table in every)
     with files.staged(folder) as scratch:
-        files.write_text(scratch / "tables.md", "\n\n".join(t.markdown() for t in every) + "\n")
-        files.write_text(scratch / "tables.tex", typesetting.latex_file(every))
+        files.write_text(scratch / "tables.md", f"{markdown}\n")
+        files.write_text(scratch / "tables.tex", latex.document(every))
         write_results(scratch / "tables.csv", tables.csv_rows(systems))
         files.write_text(scratch / "report.html", pages.comparison(systems, ranking))

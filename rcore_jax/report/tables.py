@@ -1,162 +1,206 @@
-"""The papers' tables across systems."""
+"""The tables of a comparison: the papers' metrics, with a row for each system."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 
 from rcore_jax.evaluation import headline
 from rcore_jax.evaluation.comparison import System, entanglements, paired_test
-from rcore_jax.report.typesetting import Table
-
-_GROUPS = {"seen": "seen", "unseen": "unseen", "H.M.": "harmonic_mean"}
+from rcore_jax.report.typesetting import Heading, Table
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
+    """A column's heading, and the dotted `path` of its metric in `metrics.json`."""
+
     group: str
     name: str
     path: str
 
 
-def _columns(group: str, **paths: str) -> list[Column]:
-    return [Column(group, name, path) for name, path in paths.items()]
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A table's title, its columns, and a note that explains them."""
+
+    title: str
+    columns: list[Column]
+    note: str = ""
 
 
-def _accuracies(world: str, component: str) -> list[Column]:
-    paths = {name: f"{world}.{group}.{component}" for name, group in _GROUPS.items()}
-    return _columns(component.capitalize(), **paths)
+def _accuracies(group: str, path: str) -> list[Column]:
+    """Returns the columns seen, unseen and H.M., whose keys take the place of `{}` in the path."""
+    keys = {"seen": "seen", "unseen": "unseen", "H.M.": "harmonic_mean"}
+    return [Column(group, name, path.format(key)) for name, key in keys.items()]
 
 
-_SUMMARY = _columns(
-    "",
-    shipped="shipped.accuracy",
-    **{name: headline.PATHS[name] for name in (*_GROUPS, "informedness", "shortcut")},
+_SUMMARY = Layout(
+    "Summary",
+    [
+        Column("", "shipped", "shipped.accuracy"),
+        Column("", "seen", headline.PATHS["seen"]),
+        Column("", "unseen", headline.PATHS["unseen"]),
+        Column("", "H.M.", headline.PATHS["H.M."]),
+        Column("", "informedness", headline.PATHS["informedness"]),
+        Column("", "shortcut", headline.PATHS["shortcut"]),
+    ],
 )
-_LAYOUTS = {
-    "Beside the object alone": [
-        *_columns(
-            "Object only", **{name: f"object_only.{group}" for name, group in _GROUPS.items()}
-        ),
-        *_columns("Opposite verbs", seen="opposite_verbs.seen", unseen="opposite_verbs.unseen"),
-    ],
-    "Open world": [
-        *itertools.chain(
-            *(_accuracies("open_world", c) for c in ("verb", "object", "composition"))
-        ),
-    ],
-    "Shortcuts": [
-        *_columns("Gap", seen="open_world.seen.gap", unseen="open_world.unseen.gap"),
-        *_columns(
-            "Macro gap", seen="open_world.seen.macro_gap", unseen="open_world.unseen.macro_gap"
-        ),
-        *_columns(
-            "Unseen clips",
-            shortcut=headline.PATHS["shortcut"],
-            frequent="shortcuts.fcp_of_all_unseen",
-        ),
-        *_columns("Unseen errors", FSP="shortcuts.fsp", FCP="shortcuts.fcp"),
-        *_columns("Only right", verb="reachability.verb_only", object="reachability.object_only"),
-    ],
-    "With a bias": [
-        *_columns(
-            "Tuned on val", **{name: f"calibrated.{group}" for name, group in _GROUPS.items()}
-        ),
-        *(
-            Column(group, name, f"closed_world.{prefix}{key}")
-            for group, prefix in (("Closed world", ""), ("Paper's grid", "rcore_grid."))
-            for name, key in (("best H.M.", "best_harmonic_mean"), ("AUC", "auc"))
-        ),
-    ],
-}
-_NOTES = {
-    "Beside the object alone": (
+_OPPOSITE_VERBS = [
+    Column("Opposite verbs", "seen", "opposite_verbs.seen"),
+    Column("Opposite verbs", "unseen", "opposite_verbs.unseen"),
+]
+_OVER_ALL_BIASES = [
+    Column("Closed world", "best H.M.", "closed_world.best_harmonic_mean"),
+    Column("Closed world", "AUC", "closed_world.auc"),
+    Column("Paper's grid", "best H.M.", "closed_world.rcore_grid.best_harmonic_mean"),
+    Column("Paper's grid", "AUC", "closed_world.rcore_grid.auc"),
+]
+_PAPERS = [
+    Layout(
+        "Beside the object alone",
+        _accuracies("Object only", "object_only.{}") + _OPPOSITE_VERBS,
         "“Object only” is what a system gets if it keeps the object that it names, and never reads "
-        "a clip’s verb. “Opposite verbs” is how often it prefers the true verb to its opposite."
+        "a clip’s verb. “Opposite verbs” is how often it prefers the true verb to its opposite.",
     ),
-    "Shortcuts": (
+    Layout(
+        "Open world",
+        _accuracies("Verb", "open_world.{}.verb")
+        + _accuracies("Object", "open_world.{}.object")
+        + _accuracies("Composition", "open_world.{}.composition"),
+    ),
+    Layout(
+        "Shortcuts",
+        [
+            Column("Gap", "seen", "open_world.seen.gap"),
+            Column("Gap", "unseen", "open_world.unseen.gap"),
+            Column("Macro gap", "seen", "open_world.seen.macro_gap"),
+            Column("Macro gap", "unseen", "open_world.unseen.macro_gap"),
+            Column("Unseen clips", "shortcut", headline.PATHS["shortcut"]),
+            Column("Unseen clips", "frequent", "shortcuts.fcp_of_all_unseen"),
+            Column("Unseen errors", "FSP", "shortcuts.fsp"),
+            Column("Unseen errors", "FCP", "shortcuts.fcp"),
+            Column("Only right", "verb", "reachability.verb_only"),
+            Column("Only right", "object", "reachability.object_only"),
+        ],
         "The gap is pair accuracy minus verb accuracy × object accuracy, and its macro form "
         "averages over pairs. Of all unseen clips, “shortcut” is the share taken for a seen "
         "pair, and “frequent” for one with more training clips than the mean plus one standard "
         "deviation. FSP (false seen predictions) and FCP (false co-occurrence predictions) are the "
-        "same two as shares of the errors alone, so a better model can score higher on them."
+        "same two as shares of the errors alone, so a better model can score higher on them.",
     ),
-    "With a bias": (
+    Layout(
+        "With a bias",
+        _accuracies("Tuned on val", "calibrated.{}")
+        + _accuracies("Chosen within train", "calibrated_in_train.{}")
+        + [Column("Chosen within train", "informedness", "calibrated_in_train.informedness")]
+        + _OVER_ALL_BIASES,
         "A bias on unseen pairs trades seen accuracy for unseen. AUC is the area under that curve, "
         "among the pairs that occur in the data (the closed world). The paper’s grid tries only "
-        "the 50 or so biases that RCORE’s paper tries."
+        "the 50 or so biases that RCORE’s paper tries.",
     ),
-}
+]
+_SYSTEM_HEADINGS = [Heading("", "System"), Heading("", "seeds")]
 
 
 def summary(systems: Sequence[System]) -> Table:
-    return _table("Summary", _SUMMARY, systems, digits=1)
+    """Returns the table of headline metrics."""
+    return _table(_SUMMARY, systems, digits=1)
 
 
 def papers(systems: Sequence[System]) -> list[Table]:
-    tables = (_table(title, columns, systems, digits=2) for title, columns in _LAYOUTS.items())
-    return [table for table in tables if len(table.headings) > 2]
+    """Returns the papers' tables, but for any in which no system has a figure."""
+    tables = [_table(layout, systems, digits=2) for layout in _PAPERS]
+    return [table for table in tables if table.headings != _SYSTEM_HEADINGS]
 
 
 def paired_tests(systems: Sequence[System]) -> Table | None:
+    """Returns each system's change from the first, and its p-values. None for a single system.
+
+    A column in which no system has a figure is left out.
+    """
     baseline, *others = systems
+    if not others:
+        return None
+    headings = [Heading("", "System")]
+    headings += [Heading("H.M.", name) for name in ("seeds", "change", "p")]
+    headings += [Heading("Unseen", name) for name in ("change", "better", "worse", "p")]
     rows = []
     for system in others:
         test = paired_test(system, baseline)
-        seeds = [
+        row = [
+            system.name,
             str(test["seeds"]),
             _signed(test["harmonic_mean"]),
             headline.p_value(test["harmonic_mean_p"]),
-        ]
-        clips = [
             _signed(test["unseen"]),
             str(test["better"]),
             str(test["worse"]),
             headline.p_value(test["unseen_p"]),
         ]
-        rows.append([system.name, *seeds, *clips])
-    headings = [("", "System"), *(("H.M.", name) for name in ("seeds", "change", "p"))]
-    headings += [("Unseen", name) for name in ("change", "better", "worse", "p")]
+        rows.append(row)
+    name_on_one_line = " ".join(baseline.name.split())
+    table = Table(f"Against {name_on_one_line}", headings, rows)
     defined = [i for i in range(len(headings)) if any(row[i] != "n/a" for row in rows)]
-    title, rows = (
-        f"Against {' '.join(baseline.name.split())}",
-        [[r[i] for i in defined] for r in rows],
-    )
-    return Table(title, [headings[i] for i in defined], rows) if rows else None
+    return table.with_columns(defined)
 
 
 def entanglement(systems: Sequence[System]) -> Table | None:
-    rows = [
-        [
-            f"{joint.name} against {solo.name}",
-            *(_signed(part[key]) for part in parts.values() for key in ("seen_margin", "delta")),
-        ]
-        for joint, solo, parts in entanglements(systems)
-    ]
-    headings = [(part, name) for part in ("Verb", "Object") for name in ("seen margin", "Δ_ent")]
-    return (
-        Table("Entanglement", [("", "Shared, and independent"), *headings], rows) if rows else None
-    )
+    """Returns Li and Xiao's table of what sharing a tower costs the verb and the object.
+
+    None unless two of the systems differ in whether their towers are shared.
+    """
+    rows = []
+    for shared, independent, parts in entanglements(systems):
+        row = [f"{shared.name} against {independent.name}"]
+        for part in parts["verb"], parts["object"]:
+            row += [_signed(part["seen_margin"]), _signed(part["delta"])]
+        rows.append(row)
+    if not rows:
+        return None
+    headings = [Heading("", "Shared, and independent")]
+    for group in "Verb", "Object":
+        headings += [Heading(group, "seen margin"), Heading(group, "Δ_ent")]
+    return Table("Entanglement", headings, rows)
+
+
+def tests(systems: Sequence[System]) -> list[Table]:
+    """Returns those of `paired_tests` and `entanglement` that apply to these systems."""
+    return [table for table in (paired_tests(systems), entanglement(systems)) if table]
 
 
 def csv_rows(systems: Sequence[System]) -> Iterator[list[object]]:
-    """One row per system and metric, at full precision."""
+    """Yields the header of `tables.csv`, and an unrounded row for each system and metric."""
+    columns = [column for layout in _PAPERS for column in layout.columns] + _SUMMARY.columns
+    paths = dict.fromkeys(column.path for column in columns)
     yield ["system", "metric", "seeds", "mean", "std"]
-    paths = dict.fromkeys(column.path for column in itertools.chain(*_LAYOUTS.values(), _SUMMARY))
-    for system, path in itertools.product(systems, paths):
-        defined = sum(value is not None for value in system.values(path))
-        yield [system.name, path, defined, *system.mean_and_spread(path)]
+    for system in systems:
+        for path in paths:
+            seeds = sum(value is not None for value in system.values(path))
+            mean, spread = system.mean_and_spread(path)
+            yield [system.name, path, seeds, mean, spread]
 
 
-def _table(title: str, columns: list[Column], systems: Sequence[System], digits: int) -> Table:
-    def cell(system: System, column: Column) -> str:
-        mean, spread = system.mean_and_spread(column.path)
-        return headline.number(mean, digits) + ("" if spread is None else f" ± {spread:.{digits}f}")
+def _table(layout: Layout, systems: Sequence[System], digits: int) -> Table:
+    """Fills in a layout, without the columns in which no system has a figure."""
+    columns = [
+        column
+        for column in layout.columns
+        if any(system.mean(column.path) is not None for system in systems)
+    ]
+    headings = _SYSTEM_HEADINGS + [Heading(column.group, column.name) for column in columns]
+    rows = []
+    for system in systems:
+        cells = [_cell(system, column.path, digits) for column in columns]
+        row = [system.name, str(len(system.runs))]
+        rows.append(row + cells)
+    return Table(layout.title, headings, rows, layout.note)
 
-    columns = [c for c in columns if any(s.mean_and_spread(c.path)[0] is not None for s in systems)]
-    headings = [("", "System"), ("", "seeds"), *((column.group, column.name) for column in columns)]
-    rows = [[s.name, str(len(s.runs)), *(cell(s, column) for column in columns)] for s in systems]
-    return Table(title, headings, rows, _NOTES.get(title, ""))
+
+def _cell(system: System, path: str, digits: int) -> str:
+    """Returns a metric's mean over seeds as text, with ± its deviation if there are several."""
+    mean, spread = system.mean_and_spread(path)
+    text = headline.number(mean, digits)
+    return text if spread is None else f"{text} ± {spread:.{digits}f}"
 
 
 def _signed(value: float | None) -> str:
+    """Returns a change as text with its sign, or "n/a" for None."""
     return "n/a" if value is None else f"{value:+z.1f}"

@@ -15,6 +15,7 @@ from input_pipeline.labels import Labels
 from rcore_jax import losses
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices
+from rcore_jax.evaluation.metrics import brief
 from rcore_jax.experiments import config_files, parts
 from rcore_jax.experiments.methods import NO_CPR
 from rcore_jax.inference import inputs
@@ -105,7 +106,9 @@ class Descent:
         )
 
         def validate(weights: Weights) -> dict[str, Any] | None:
-            return evaluator.evaluate(weights, "val").brief() if "val" in splits else None
+            if "val" not in splits:
+                return None
+            return brief(evaluator.evaluate(weights, "val").main)
 
         outputs = None
         if ready.checkpoints:

@@ -15,7 +15,8 @@ from input_pipeline.labels import read_labels
 from rcore_jax.evaluation import comparison, ranking
 from rcore_jax.evaluation.predictions import Predictions
 from rcore_jax.evaluation.results import Results
-from rcore_jax.report import standings, tables, typesetting
+from rcore_jax.report import comparison_text, tables, typesetting
+from rcore_jax.report.latex import document
 from tests import commands
 from tests.reference import DATA
 
@@ -131,7 +132,7 @@ def test_the_winner_is_named_with_its_lead(folders, capsys):
 def test_two_seeds_of_one_system_have_no_winner(folders):
     ranked = ranking.rank([comparison.System(f.name, [Results.read(f)]) for f in folders[:2]])
     assert ranked.leads[0].low < 0 <= ranked.leads[0].value < ranked.leads[0].high
-    assert standings.outcome(ranked).title.startswith("No clear winner")
+    assert comparison_text.outcome(ranked).title.startswith("No clear winner")
 
 
 def test_a_lead_that_one_seed_makes_is_not_a_win():
@@ -170,9 +171,11 @@ def test_the_first_releases_results_can_be_compared(tmp_path, capsys):
 def test_the_latex_compiles_alone_and_inside_a_paper(tmp_path, main):
     names = [AWKWARD, r"\fi \input{x} #1 ~^ $", "[1] *", "*", "Zoë’s ß ą 模型 🙂 λ", "a\n\nb\x07"]
     table = typesetting.Table(
-        "Against\n% é", [("", "System"), ("Δ_ent", "p")], [[n, "< 1 ± 2"] for n in names]
+        "Against\n% é",
+        [typesetting.Heading("", "System"), typesetting.Heading("Δ_ent", "p")],
+        [[n, "< 1 ± 2"] for n in names],
     )
-    (tmp_path / "tables.tex").write_text(typesetting.latex_file([table, table]))
+    (tmp_path / "tables.tex").write_text(document([table, table]))
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tables}"
         r"\typeout{The paper goes on.}\end{document}"

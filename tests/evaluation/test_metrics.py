@@ -80,15 +80,15 @@ def test_the_sweep_is_brute_force_over_every_bias(case):
         sweep = Sweep.of(world)
         biases = np.arange(-2.25, 2.3, 0.5)
         points = np.array([brute_force(scores, truth, bias, allowed) for bias in biases])
-        index = np.searchsorted(sweep.flips, biases)
+        index = np.searchsorted(sweep.thresholds, biases)
         np.testing.assert_allclose(
             np.stack([sweep.curve.seen, sweep.curve.unseen], 1)[index], points
         )
-        assert set(index) == set(range(len(sweep.flips) + 1))
+        assert set(index) == set(range(len(sweep.thresholds) + 1))
         corners = [(points[0, 0], 0), *points]
         area = sum((s0 + s1) / 2 * (u1 - u0) for (s0, u0), (s1, u1) in itertools.pairwise(corners))
         assert sweep.curve.area == pytest.approx(area / 100)
-        if 0 < sweep.curve.best < len(sweep.flips):
+        if 0 < sweep.curve.best < len(sweep.thresholds):
             seen, unseen = brute_force(scores, truth, sweep.best_bias, allowed)
             best = max(2 * s * u / (s + u) for s, u in points if s + u)
             assert 2 * seen * unseen / (seen + unseen) == pytest.approx(best)

@@ -9,6 +9,7 @@ import scipy.stats
 import rcore_jax
 from benchmarks import intervals, verdicts
 from benchmarks.intervals import MODELS, VOCABULARY
+from rcore_jax.evaluation import migrations
 from rcore_jax.evaluation.bootstrap import Resamples
 from rcore_jax.evaluation.metrics import composition
 from rcore_jax.evaluation.outcomes import Outcomes
@@ -197,7 +198,9 @@ def test_a_fixed_list_is_judged_against_its_objects_and_is_told_to_film_no_new_p
 
 @pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_earlier_results_still_get_their_figures_but_no_unearned_verdict(version):
-    metrics = json.loads((DATA / "stored" / version / "run/metrics.json").read_text())
+    stored = json.loads((DATA / "stored" / version / "run/metrics.json").read_text())
+    metrics = migrations.up_to_date(stored)
     seen = metrics["open_world"]["seen"]["composition"]
     assert f"It gets {percent(seen)} on seen pairs" in words.verdict(metrics).headline
-    assert words.verdict(metrics | {"verdict": {"kind": "composes"}}).label == "No verdict"
+    unearned = migrations.up_to_date(stored | {"verdict": {"kind": "composes"}})
+    assert words.verdict(unearned).label == "No verdict"

@@ -75,12 +75,15 @@ def clipboard(page):
     return page.evaluate("navigator.clipboard.readText()")
 
 
-def is_playing(film):
-    return film.evaluate("(film) => film.firstChild.getAnimations()[0].playState") == "running"
+def is_playing(filmstrip):
+    return (
+        filmstrip.evaluate("(filmstrip) => filmstrip.firstChild.getAnimations()[0].playState")
+        == "running"
+    )
 
 
 @pytest.fixture(scope="module")
-def habit_bound(small_set):
+def takes_the_shortcut(small_set):
     """The labels, and a model that names its object's usual verb."""
     labels = read_labels(small_set)
     usual = labels.vocabulary.train_counts == 6
@@ -89,8 +92,8 @@ def habit_bound(small_set):
 
 
 @pytest.fixture(scope="module")
-def habits(habit_bound, tmp_path_factory):
-    folder, calls = tmp_path_factory.mktemp("habits"), []
+def shortcut_report(takes_the_shortcut, tmp_path_factory):
+    folder, calls = tmp_path_factory.mktemp("shortcut_report"), []
 
     def explain(clip, row):
         calls.append(clip)
@@ -100,7 +103,7 @@ def habits(habit_bound, tmp_path_factory):
             np.zeros((12, 20, 30, 3), np.uint8), np.ones((12, 2, 3)), np.zeros((12, 2, 3))
         )
 
-    labels, evaluation = habit_bound
+    labels, evaluation = takes_the_shortcut
     publish(
         folder, evaluation, None, labels, "test", {"trained_on": ["8.mp4"]}, explanations=explain
     )
@@ -113,7 +116,7 @@ def test_a_runs_report_on_a_dark_phone(visit, small_run):
     assert page.locator(f".badge.{metrics['verdict']['kind']}").is_visible()
     for part in "#curves", "#trade-off", "#scarce-pairs", "#verbs", ".confusions":
         assert page.is_visible(part), part
-    assert page.locator("#mixes .film").count() == 3
+    assert page.locator("#mixes .filmstrip").count() == 3
     heights = "(all) => all.map((text) => text.getBoundingClientRect().height)"
     assert min(page.locator(".plot text").evaluate_all(heights)) >= 12
     expect(page.locator("[aria-label='Where unseen errors land'].goes-on + .hint")).to_be_visible()
@@ -125,10 +128,10 @@ def test_a_runs_report_on_a_dark_phone(visit, small_run):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != dark
 
 
-def test_the_map_and_the_clips_by_mouse(visit, habits):
-    page = visit(habits)
+def test_the_map_and_the_clips_by_mouse(visit, shortcut_report):
+    page = visit(shortcut_report)
     assert "trained on 1 of these clips. 8.mp4" in page.inner_text("#trained-on")
-    assert page.locator(".spotlights img").count() == 2 * 2 * 8
+    assert page.locator(".saliency img").count() == 2 * 2 * 8
     assert (page.locator("rect.cell").count(), page.locator("circle.cell").count()) == (6, 3)
     page.hover("rect.cell")
     assert (
@@ -138,27 +141,27 @@ def test_the_map_and_the_clips_by_mouse(visit, habits):
     page.locator("circle.cell").last.click()
     assert page.inner_text("#chosen b") == "move right · blue cone"
     assert page.locator("#chosen .wrong").all_inner_texts() == ["Called grow · blue cone"] * 2
-    film = page.locator("#chosen .film").first
-    assert is_playing(film)
-    film.click()
-    assert not is_playing(film)
+    filmstrip = page.locator("#chosen .filmstrip").first
+    assert is_playing(filmstrip)
+    filmstrip.click()
+    assert not is_playing(filmstrip)
     page.click("#seen-failures summary")
-    expect(page.locator("#seen-failures .film")).to_have_count(2)
+    expect(page.locator("#seen-failures .filmstrip")).to_have_count(2)
     assert not page.is_visible("#doubts")
     assert_accessible(page)
 
 
-def test_the_clips_by_keyboard(visit, habits):
-    page = visit(habits)
+def test_the_clips_by_keyboard(visit, shortcut_report):
+    page = visit(shortcut_report)
     page.focus("#colour")
     for key in "Tab", "Enter", "Tab":
         page.keyboard.press(key)
     assert page.inner_text("#chosen b") == "grow · blue cone"
     page.keyboard.press("Space")
-    assert not is_playing(page.locator("#chosen .film").first)
+    assert not is_playing(page.locator("#chosen .filmstrip").first)
     for key in "Tab", "Tab", "Enter":
         page.keyboard.press(key)
-    expect(page.locator("#failures .film")).to_have_count(2)
+    expect(page.locator("#failures .filmstrip")).to_have_count(2)
 
 
 def test_a_label_to_check_names_its_file_and_can_be_enlarged(visit, small_set, tmp_path):
@@ -179,7 +182,7 @@ def test_a_label_to_check_names_its_file_and_can_be_enlarged(visit, small_set, t
     page.wait_for_function("document.querySelector('dialog video')?.currentTime > 0")
     assert (
         page.locator("dialog video").bounding_box()["width"]
-        > 3 * page.locator("#doubts .film").bounding_box()["width"]
+        > 3 * page.locator("#doubts .filmstrip").bounding_box()["width"]
     )
     assert_accessible(page)
     page.keyboard.press("Escape")
@@ -214,11 +217,13 @@ def test_the_map_at_sthcoms_size(visit, tmp_path):
     assert page.inner_text("#readout") == "No name matches."
 
 
-def test_clips_past_the_budget_play_from_their_files(visit, habit_bound, tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "FILM_BYTES", 0)
-    publish(tmp_path, habit_bound[1], None, habit_bound[0], "test", {})
+def test_clips_past_the_budget_play_from_their_files(
+    visit, takes_the_shortcut, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gallery, "EMBEDDED_BYTES", 0)
+    publish(tmp_path, takes_the_shortcut[1], None, takes_the_shortcut[0], "test", {})
     page = visit(tmp_path)
-    assert page.locator(".film").count() == 0
+    assert page.locator(".filmstrip").count() == 0
     page.click("#failures summary")
     page.wait_for_function("document.querySelector('#failures video')?.currentTime > 0")
 

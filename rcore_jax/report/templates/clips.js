@@ -7,7 +7,7 @@ const nameOf = (pair) =>
 const isPlain = !data.objects[0];
 
 function player({ picture, frames, aspect }, name) {
-  const button = element("button", { type: "button", className: "film", ariaPressed: plays });
+  const button = element("button", { type: "button", className: "filmstrip", ariaPressed: plays });
   button.append(element("img", { src: picture, alt: `Play or pause ${name}` }));
   button.style.setProperty("--frames", frames);
   button.style.setProperty("--aspect", aspect);
@@ -24,14 +24,14 @@ function video(clip, instead) {
 
 // A clip past the page's budget plays from its own file, and is only fetched when it is asked for.
 function footage(clip) {
-  if ("film" in clip) return player(data.films[clip.film], clip.id);
+  if ("filmstrip" in clip) return player(data.filmstrips[clip.filmstrip], clip.id);
   return clip.link ? video(clip, () => element("small", {}, "This browser cannot find or play the clip’s file.")) : "";
 }
 
 // From the clip's own file if it can be played, since the page holds only small frames.
 function enlarge(clip, caption) {
   const close = element("button", { type: "button", autofocus: true }, "Close");
-  const moving = clip.link && "film" in clip ? video(clip, () => footage(clip)) : footage(clip);
+  const moving = clip.link && "filmstrip" in clip ? video(clip, () => footage(clip)) : footage(clip);
   const dialog = element("dialog", { className: "clip", ariaLabel: clip.id }, moving, caption, close);
   close.onclick = () => dialog.close();
   dialog.onclose = () => dialog.remove();
@@ -52,7 +52,7 @@ function card(clip) {
 function clipsOf(pair, groups = [0, 1]) {
   const clips = groups.flatMap((group) => data.pairs[pair]?.[group] ?? []).map((row) => data.clips[row]);
   const shown = element("div", { className: "clips" }, ...clips.map(card));
-  if (clips.some((clip) => !("film" in clip || clip.link)))
+  if (clips.some((clip) => !("filmstrip" in clip || clip.link)))
     shown.append(element("p", {}, element("small", {}, "A clip with no picture was not found, or did not fit in this page.")));
   if (pair in data.pairs && !clips.length)
     shown.append(element("p", {}, element("small", {}, "Its clips did not fit in this page. They are in predictions.csv.")));
@@ -67,12 +67,12 @@ for (const details of document.querySelectorAll("details[data-pair]")) {
 }
 for (const figure of document.querySelectorAll("[data-doubt]")) {
   const clip = data.doubted[figure.dataset.doubt];
-  if ("film" in clip) figure.prepend(footage(clip));
-  if (!("film" in clip || clip.link)) continue;
+  if ("filmstrip" in clip) figure.prepend(footage(clip));
+  if (!("filmstrip" in clip || clip.link)) continue;
   const [caption, button] = [figure.querySelector("figcaption"), element("button", { type: "button" }, "Enlarge")];
   const copy = element("p", {}, ...caption.cloneNode(true).children);
   button.onclick = () => enlarge(clip, copy);
   caption.append(button);
 }
-for (const figure of document.querySelectorAll("[data-film]"))
-  figure.prepend(player(JSON.parse(figure.dataset.film), "a mixed clip"));
+for (const figure of document.querySelectorAll("[data-filmstrip]"))
+  figure.prepend(player(JSON.parse(figure.dataset.filmstrip), "a mixed clip"));

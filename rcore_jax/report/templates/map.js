@@ -140,4 +140,4 @@ const content = map.querySelector(".verbs").offsetWidth + grid.clientWidth + 16;
 map.closest(".explorer").style.setProperty("--map-width", `${Math.max(content, 380)}px`);
 byId("whole").hidden = map.scrollWidth <= map.clientWidth && map.scrollHeight <= map.clientHeight;
 const first = Number(map.dataset.first);
-if (data.pairs[first]?.flat().every((row) => "film" in data.clips[row] || !data.clips[row].link)) pick(first);
+if (data.pairs[first]?.flat().every((row) => "filmstrip" in data.clips[row] || !data.clips[row].link)) pick(first);

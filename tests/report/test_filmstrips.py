@@ -8,25 +8,25 @@ import numpy as np
 import PIL.Image
 
 from input_pipeline.clips import Source
-from rcore_jax.report import films
-from rcore_jax.report.spotlights import spotlights
+from rcore_jax.report import filmstrips
+from rcore_jax.report.saliency import overlays
 
 
 def decoded(picture):
     return np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(picture.partition(",")[2]))))
 
 
-def test_a_film_holds_each_distinct_frame_whole_and_in_order():
+def test_a_filmstrip_holds_each_distinct_frame_whole_and_in_order():
     colours = np.array([[200, 0, 0], [200, 0, 0], [0, 0, 200]], np.uint8)
-    film = films.Film.of(np.tile(colours[:, None, None], (1, 90, 160, 1)))
-    assert (film.frames, round(film.aspect, 2)) == (2, 1.78)
-    np.testing.assert_allclose(decoded(film.picture)[50, [50, -50]], colours[1:], atol=4)
+    filmstrip = filmstrips.Filmstrip.of(np.tile(colours[:, None, None], (1, 90, 160, 1)))
+    assert (filmstrip.frames, round(filmstrip.aspect, 2)) == (2, 1.78)
+    np.testing.assert_allclose(decoded(filmstrip.picture)[50, [50, -50]], colours[1:], atol=4)
 
 
-def test_a_spotlight_falls_on_the_frame_and_region_that_mattered():
+def test_the_light_falls_on_the_frame_and_region_that_mattered():
     heat = np.zeros((16, 4, 4))
     heat[5, 0, 3] = 7
-    lit = spotlights(np.full((16, 112, 112, 3), 200, np.uint8), heat)
+    lit = overlays(np.full((16, 112, 112, 3), 200, np.uint8), heat)
     assert [frame.weight for frame in lit] == [0, 0, 1, 0, 0, 0, 0, 0]
     red = decoded(lit[2].picture)[..., 0]
     assert red[5, -5] > 200 > 100 > max(red[5, 5], red[-5, -5])
@@ -35,5 +35,5 @@ def test_a_spotlight_falls_on_the_frame_and_region_that_mattered():
 def test_a_link_is_relative_and_names_the_segment(tmp_path):
     (tmp_path / "take #1.mp4").touch()
     source = Source(tmp_path / "take #1.mp4", 1.5, 4.0)
-    assert films.link(source, tmp_path / "out") == "../take%20%231.mp4#t=1.5,4.0"
-    assert films.link(Source(Path("/nowhere.mp4")), tmp_path) is None
+    assert filmstrips.link(source, tmp_path / "out") == "../take%20%231.mp4#t=1.5,4.0"
+    assert filmstrips.link(Source(Path("/nowhere.mp4")), tmp_path) is None

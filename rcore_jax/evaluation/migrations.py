@@ -1,0 +1,49 @@
+"""Brings the `metrics.json` of an earlier release up to date, as it is read.
+
+No other file knows that results were ever written differently.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rcore_jax.core.config import Config, mask_cells
+
+_MASKS = "cpr.mixing.mask_resolution"
+# Later releases added these figures. Earlier results did not measure them.
+_ADDED_FIGURES = (
+    "shipped",
+    "new_share",
+    "informedness",
+    "informedness_given_object",
+    "object_only",
+    "opposite_verbs",
+    "names",
+)
+
+
+def up_to_date(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns stored metrics with None for each figure and verdict that they did not measure."""
+    verdict = {"kind": None, "reason": None} | stored.get("verdict", {})
+    if "informedness" not in stored and verdict["kind"] in ("composes", "partly"):
+        # That verdict rested on accuracy alone, which a model can reach without reading the verb.
+        verdict["kind"] = None
+    missing = {name: None for name in _ADDED_FIGURES if name not in stored}
+    return {**stored, **missing, "verdict": verdict}
+
+
+def complete_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a model's stored settings with those that later releases added.
+
+    Runs of different releases then compare as equal if they computed the same. An imported model
+    has no training settings to complete.
+    """
+    if "imported" in stored:
+        return dict(stored)
+    settings = Config().defining_fields() | dict(stored)
+    # Before there were groups, CPR's label set was built over the whole batch.
+    settings["cpr.group_size"] = stored.get("cpr.group_size")
+    if _MASKS not in stored:
+        # Of the configs of that time only `released`, which mixes boxes, now has exact masks.
+        is_released = settings["cpr.mixing.mode"] == "box"
+        settings[_MASKS] = None if is_released else mask_cells(settings)
+    return settings

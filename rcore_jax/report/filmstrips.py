@@ -1,0 +1,135 @@
+"""Clips that play in a page, as filmstrips: their frames side by side, which CSS steps through."""
+
+import base64
+import contextlib
+import dataclasses
+import io
+import itertools
+import os
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import PIL.Image
+from jaxtyping import UInt8
+
+from input_pipeline import video
+from input_pipeline.clips import Clip, Source
+from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
+from input_pipeline.loading.training_set import TrainingSet
+from input_pipeline.settings import DataSettings, MixingSettings
+from input_pipeline.video import transforms
+
+_FRAMES, _SHORT_SIDE, _LONGEST_SIDE = 10, 112, 224
+_MIXED_CLIPS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Filmstrip:
+    """The `picture` as a data URL, its number of `frames`, and a frame's width over its height."""
+
+    picture: str
+    frames: int
+    aspect: float
+
+    @classmethod
+    def of(cls, frames: UInt8[np.ndarray, "T H W 3"]) -> Self:
+        """Makes a filmstrip of thumbnails. A frame that repeats the one before it is left out."""
+        thumbnails = [thumbnail(frames[0])]
+        for previous, frame in itertools.pairwise(frames):
+            if not np.array_equal(previous, frame):
+                thumbnails.append(thumbnail(frame))
+        height, width, _ = thumbnails[0].shape
+        return cls(data_url(np.hstack(thumbnails)), len(thumbnails), round(width / height, 3))
+
+    @classmethod
+    def read(cls, source: Source) -> Self | None:
+        """Decodes a clip. None if it cannot be read: scores often lie far from their videos."""
+        try:
+            return cls.of(video.read_frames(source, _FRAMES, _SHORT_SIDE))
+        except UserError:
+            return None
+
+
+@dataclasses.dataclass(frozen=True)
+class MixedClip:
+    """A training `clip`, with a clip of the `donor_object` blended in at this `weight`."""
+
+    filmstrip: Filmstrip
+    clip: Clip
+    donor_object: str
+    weight: float
+
+
+def link(source: Source, home: Path) -> str | None:
+    """Returns the relative URL of a clip's video, with its times, for a page in the folder `home`.
+
+    None if a browser could not find the clip there, as when it is given by frame numbers.
+    """
+    if source.frames or not os.path.isfile(source.path):
+        return None
+    try:
+        path = Path(os.path.relpath(source.path, home.resolve())).as_posix()
+    except ValueError:
+        # On Windows, there is no relative path to another drive.
+        return None
+    url = urllib.parse.quote(os.fsencode(path))
+    if source.end is not None:
+        return f"{url}#t={source.start or 0},{source.end}"
+    if source.start:
+        return f"{url}#t={source.start}"
+    return url
+
+
+def mixed_clips(labels: Labels, mixing: MixingSettings) -> list[MixedClip]:
+    """Returns a few training clips as CPR's augmentation mixes them, for the page to show.
+
+    There are none if mixing is off, and fewer if a video cannot be read.
+    """
+    clips = labels.split("train")
+    if not mixing.probability or not clips:
+        return []
+    rng = np.random.default_rng(0)
+    data = DataSettings(frames=_FRAMES, resolution=_SHORT_SIDE)
+    mixed = []
+    with contextlib.suppress(UserError):
+        training_set = TrainingSet.of(labels, _VideoFiles(clips), data, mixing).with_probability(1)
+        for index in rng.permutation(len(clips))[:_MIXED_CLIPS]:
+            example = training_set.example(index, rng)
+            filmstrip = Filmstrip.of(example["clips"])
+            donor_object = labels.vocabulary.objects[example["donor_object"]]
+            weight = float(example["mix_weight"])
+            mixed.append(MixedClip(filmstrip, clips[index], donor_object, weight))
+    return mixed
+
+
+def thumbnail(frame: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "h w 3"]:
+    """Resizes a frame to the size at which pages embed it, and keeps its shape."""
+    height, width, _ = frame.shape
+    factor = min(_SHORT_SIDE / min(height, width), _LONGEST_SIDE / max(height, width))
+    return transforms.resize(frame, max(round(factor * height), 1), max(round(factor * width), 1))
+
+
+def data_url(image: UInt8[np.ndarray, "H W 3"]) -> str:
+    """Returns an image as a WebP data URL, so that a page needs no other file."""
+    file = io.BytesIO()
+    PIL.Image.fromarray(image).save(file, "WEBP", quality=55, method=2)
+    return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+@dataclasses.dataclass(frozen=True)
+class _VideoFiles:
+    """Gives a `TrainingSet` small frames straight from the videos, in place of the cache's."""
+
+    clips: Sequence[Clip]
+
+    def frames(self, index: int) -> UInt8[np.ndarray, "T H W 3"]:
+        """Decodes a clip a little larger than it is shown, as the cache does, to allow a crop."""
+        return video.read_frames(self.clips[index].source, _FRAMES, _SHORT_SIDE * 8 // 7)
+
+    def some_frames(self, index: int, which: Sequence[int]) -> Iterator[UInt8[np.ndarray, "H W 3"]]:
+        """Yields the chosen ones of a clip's `frames`."""
+        return iter(self.frames(index)[list(which)])
