@@ -28,11 +28,15 @@ from input_pipeline.labels import read_labels
 from input_pipeline.video.recording import Recording
 from rcore_jax import cli
 from rcore_jax.cli import options
-from rcore_jax.inference import known_footage
+from rcore_jax.inference import inputs, training_statistics
+from rcore_jax.inference.classifier import ClipClassifier, InferenceOptions
+from rcore_jax.inference.idle import ACTION_THRESHOLD
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline import scoring
+from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
+from rcore_jax.timeline.labelled_spans import LabelledSpan
+from rcore_jax.timeline.scoring import Trial
 from rcore_jax.timeline.segments import Action
-from rcore_jax.timeline.stretches import Stretch
 
 _PAUSES = typing.get_args(Pause)
 _BARS = 191 * np.array(
@@ -78,7 +82,8 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> list[Row]:
 
 def rejection(arguments: argparse.Namespace, scratch: Path) -> list[Row]:
     run, rng = RunFolder(arguments.model), np.random.default_rng(0)
-    predictor, shape = rcore_jax.Predictor(run.path, reject=True), (8, 180, 322, 3)
+    classifier = ClipClassifier(run, InferenceOptions(reject=True))
+    shape = 8, 180, 322, 3
     groups: dict[str, list[Source]] = {"test, seen pairs": [], "test, unseen pairs": []}
     for clip in _test_clips(arguments):
         is_seen = run.vocabulary.seen.flat[run.vocabulary.pair_indices([clip])[0]]
@@ -96,9 +101,11 @@ def rejection(arguments: argparse.Namespace, scratch: Path) -> list[Row]:
         groups[table.parent.name] = [found[i].source for i in chosen]
 
     clips = [Clip("", "", "", source, None) for group in groups.values() for source in group]
-    described = known_footage.describe_clips(run, clips, predictor._weights, run.config)
-    assert predictor._known
-    is_kept = iter(predictor._known.idle.action(described) >= 0.5)
+    reader = inputs.of(run.config)
+    descriptors = training_statistics.describe_clips(run, clips, classifier.weights, reader)
+    assert classifier.statistics
+    scores = classifier.statistics.idle_detector.action_scores(descriptors)
+    is_kept = iter(scores >= ACTION_THRESHOLD)
     return [
         {
             "clips": name,
@@ -112,12 +119,12 @@ def rejection(arguments: argparse.Namespace, scratch: Path) -> list[Row]:
 
 def _judged(predictor: rcore_jax.Predictor, path: Path, truth: list[Action]) -> Row:
     started, segments = time.perf_counter(), predictor.timeline(path)
-    took, stretch = time.perf_counter() - started, Stretch(path, 0, truth[-1].end, truth)
+    took, span = time.perf_counter() - started, LabelledSpan(path, 0, truth[-1].end, truth)
     found = [Action(s.start, s.end, s.verb, s.object) for s in segments]
-    habit = scoring.Habit.of([stretch])
-    scores = scoring.summary([(stretch, found)], [dataclasses.replace(habit, usual=())])
+    baseline = dataclasses.replace(BlindBaseline.fit([span]), template=())
+    scores = scores_beside_blind([Trial(span, found)], [baseline])
     times, true_times = ([a._replace(verb="", object="") for a in x] for x in (found, truth))
-    unnamed = scoring.figures([(dataclasses.replace(stretch, actions=true_times), times)])
+    unnamed = scoring.figures([Trial(dataclasses.replace(span, actions=true_times), times)])
     return {
         "actions": len(truth),
         "segments": len(found),

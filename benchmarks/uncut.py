@@ -22,36 +22,37 @@ from input_pipeline.settings import ReadingSettings
 from input_pipeline.splits.recordings import recording_groups
 from rcore_jax.devices import compilation_cache
 from rcore_jax.experiments import building
-from rcore_jax.timeline import frame_training, scoring, stretches
-from rcore_jax.timeline.frame_features import FrameEncoder
-from rcore_jax.timeline.frame_model import Example
-from rcore_jax.timeline.segments import Action
+from rcore_jax.timeline import scoring
+from rcore_jax.timeline.frames import training
+from rcore_jax.timeline.frames.alignment import Example
+from rcore_jax.timeline.frames.encoder import FrameEncoder
+from rcore_jax.timeline.labelled_spans import labelled_spans
+from rcore_jax.towers.backbone import image_backbone
 
 
 def _without(part: str) -> Callable[[Sequence[Example], int], list[Example]]:
     return lambda examples, seed: [
-        Example(stretch, features._replace(**{part: 0 * getattr(features, part)}))
-        for stretch, features in examples
+        Example(span, features._replace(**{part: 0 * getattr(features, part)}))
+        for span, features in examples
     ]
 
 
 def _shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
     """Each action keeps its times, and gets the pair of another."""
-    pairs = [action[2:] for example in examples for action in example.stretch.actions]
+    pairs = [action.pair for example in examples for action in example.span.actions]
     others = (pairs[i] for i in np.random.default_rng(seed).permutation(len(pairs)))
-    return [
-        Example(
-            dataclasses.replace(
-                s, actions=[Action(a.start, a.end, *next(others)) for a in s.actions]
-            ),
-            f,
-        )
-        for s, f in examples
-    ]
+    shuffled = []
+    for span, features in examples:
+        actions = []
+        for action in span.actions:
+            verb, object_ = next(others)
+            actions.append(action._replace(verb=verb, object=object_))
+        shuffled.append(Example(dataclasses.replace(span, actions=actions), features))
+    return shuffled
 
 
 _ABLATIONS = {
-    "without the looks": _without("looks"),
+    "without the appearance": _without("appearance"),
     "without the motion": _without("motion"),
     "on shuffled labels": _shuffled,
 }
@@ -68,20 +69,22 @@ def main() -> None:
     reading = ReadingSettings(columns=f"recording={arguments.by}")
     labels = read_labels(arguments.labels, None, reading).all_in("train")
     architecture, weights = building.load(config, labels.vocabulary)
-    tower: Any = architecture.video
-    encode, groups = FrameEncoder(tower.motion, weights, config), recording_groups(labels.clips)[0]
-    known = stretches.labelled(labels, dict(zip(labels.clips, groups, strict=True)))
-    examples = [Example(stretch, encode(stretch.path)) for stretch in known]
+    backbone = image_backbone(architecture.video, lambda _: weights)
+    if backbone is None:
+        parser.error("A frame model needs the towers of the config `quick`.")
+    encode = FrameEncoder(backbone, config.data, config.train)
+    groups, _ = recording_groups(labels.clips)
+    spans = labelled_spans(labels, dict(zip(labels.clips, groups, strict=True)))
+    examples = [Example(span, encode(span.path)) for span in spans]
 
     def scores(examples: Sequence[Example], seed: int) -> Any:
-        return frame_training.fit_and_test(
-            examples, labels.vocabulary, 0, len({*groups}), seed
-        ).scores
+        return training.fit_and_test(examples, labels.vocabulary, 0, len(set(groups)), seed).scores
 
     runs = [scores(examples, seed) for seed in range(arguments.seeds)]
     rows = [_row("the timeline", runs), _row("without the video", [runs[0]["blind"]])]
-    for name, changed in {} if arguments.no_ablations else _ABLATIONS.items():
-        rows.append(_row(name, [scores(changed(examples, 0), 0)]))
+    if not arguments.no_ablations:
+        for name, changed in _ABLATIONS.items():
+            rows.append(_row(name, [scores(changed(examples, 0), 0)]))
     show(rows, arguments.json)
 
 

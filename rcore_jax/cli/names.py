@@ -2,14 +2,23 @@
 
 import argparse
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from rcore_jax.cli import options
 
 if TYPE_CHECKING:
     from input_pipeline.labels.vocabulary import Vocabulary
 
-SEGMENT = re.compile(r"(.+)@([\d:.,]*)-([\d:.,]*)")
+# Such as long.mp4@12.5-1:03. Either time may be left out.
+SEGMENT = re.compile(r"(?P<path>.+)@(?P<start>[\d:.,]*)-(?P<end>[\d:.,]*)")
+
+
+class Asked(NamedTuple):
+    """The names to choose among, or None for the model's own, and the videos."""
+
+    verbs: list[str] | None
+    objects: list[str] | None
+    videos: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,32 +31,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def asked(arguments: argparse.Namespace, known: "Vocabulary") -> tuple[dict[str, Any], list[str]]:
-    """Returns the `verbs` and the `objects` that were given, or None for each; and the videos."""
-    videos = list(arguments.videos)
-    names = {
-        kind: _names(getattr(arguments, kind), getattr(known, kind), videos)
-        for kind in ("verbs", "objects")
-    }
-    return names, videos
+def parse(arguments: argparse.Namespace, known: "Vocabulary") -> Asked:
+    """Returns the names and the videos, though argparse took some videos for names."""
+    verbs, after_verbs = _split(arguments.verbs, known.verbs)
+    objects, after_objects = _split(arguments.objects, known.objects)
+    return Asked(verbs, objects, list(arguments.videos) + after_verbs + after_objects)
 
 
-def _names(words: list[str] | None, known: tuple[str, ...], videos: list[str]) -> list[str] | None:
-    """Returns the names given to --verbs or --objects, and moves trailing paths to `videos`."""
+def _split(words: list[str] | None, known: tuple[str, ...]) -> tuple[list[str] | None, list[str]]:
+    """Splits the words after a flag into its names, and the paths of videos that follow them.
+
+    Commas part names too, unless the whole word is a `known` name.
+    """
     if words is None:
-        return None
+        return None, []
     count = len(words)
     while count > 1 and words[count - 1] not in known and _is_a_path(words[count - 1]):
         count -= 1
-    videos += words[count:]
-    return [
-        name for word in words[:count] for name in ([word] if word in known else word.split(","))
-    ]
+    names = []
+    for word in words[:count]:
+        names += [word] if word in known else word.split(",")
+    return names, words[count:]
 
 
 def _is_a_path(word: str) -> bool:
     """Says whether a word is a video or a path. A bare word is not, even if a folder has it."""
     from input_pipeline.video.sources import VIDEO_SUFFIXES
 
-    path = options.path(segment[1] if (segment := SEGMENT.fullmatch(word)) else word)
-    return path.suffix.lower() in VIDEO_SUFFIXES or (word != path.name and path.exists())
+    segment = SEGMENT.fullmatch(word)
+    path = options.path(segment["path"] if segment else word)
+    is_bare_word = word == path.name
+    return path.suffix.lower() in VIDEO_SUFFIXES or (not is_bare_word and path.exists())

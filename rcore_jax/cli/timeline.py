@@ -2,12 +2,10 @@
 
 import argparse
 import dataclasses
-import functools
 import json
 import logging
 import math
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +13,9 @@ from input_pipeline.errors import UserError
 from rcore_jax.cli import names, options
 
 if TYPE_CHECKING:
-    from rcore_jax.runs.folder import RunFolder
+    from rcore_jax.report.timeline_files import ReviewFolder
+    from rcore_jax.timeline.ground_truth import GroundTruth
+    from rcore_jax.timeline.model import TimelineModel
     from rcore_jax.timeline.segments import Timeline
 
 log = logging.getLogger(__name__)
@@ -54,89 +54,115 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from input_pipeline.labels import read_labels
-    from rcore_jax.report.timeline_files import Output
+    from rcore_jax.inference.classifier import InferenceOptions
+    from rcore_jax.report.timeline_files import ReviewFolder
     from rcore_jax.runs.folder import RunFolder
     from rcore_jax.timeline import scoring
-    from rcore_jax.timeline.truth import Truth
+    from rcore_jax.timeline.ground_truth import GroundTruth
+    from rcore_jax.timeline.model import open_timeline_model
 
-    model = RunFolder(arguments.model)
-    asked, given = names.asked(arguments, model.vocabulary)
-    videos, truth = dict(_expand(given)), None
+    folder = RunFolder(arguments.model)
+    asked = names.parse(arguments, folder.vocabulary)
+    videos = _expand(asked.videos)
+    truth = None
     if arguments.labels:
-        reading = options.reading(arguments).for_labels_like(model.vocabulary.has_objects)
+        reading = options.reading(arguments).for_labels_like(folder.vocabulary.has_objects)
         labels = read_labels(arguments.labels, None, reading)
-        truth = Truth.of(labels, list(videos), model)
-        videos = videos or {path: str(path) for path in truth.videos}
+        truth = GroundTruth.of(labels, list(videos), folder)
+        videos = videos or {path: str(path) for path in truth.spans}
     if not videos:
         raise UserError("Give at least one VIDEO, or --labels.")
-    find = _finder(model, asked, arguments)
-    output = Output(arguments.out, list(videos), model.vocabulary) if arguments.out else None
-    answers, timelines, say = list[dict[str, Any]](), [], functools.cache(log.info)
-    for path, name in videos.items():
-        try:
-            timelines.append(timeline := find(path))
-        except (OSError, UserError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            answers.append({"path": name, "segments": [], "error": str(error)})
-            continue
-        for note in timeline.notes:
-            say("%s", note)
-        answers.append({"path": name, "segments": [*map(dataclasses.asdict, timeline.segments)]})
-        if truth:
-            answers[-1]["scores"] = truth.scores([timeline])
-        if not arguments.json:
-            print(name, *_lines(timeline), sep="\n", flush=True)
-        if output:
-            log.info("See %s", output.add(timeline, truth))
+
+    chosen = InferenceOptions(
+        calibrated=arguments.calibrated,
+        verbs=asked.verbs,
+        objects=asked.objects,
+        new_share=arguments.new_share,
+    )
+    model = open_timeline_model(folder, chosen, arguments.window)
+    review = ReviewFolder(arguments.out, list(videos), folder.vocabulary) if arguments.out else None
+    timelines, answers = _find_all(model, videos, truth, review, arguments)
+
     scores = truth.scores(timelines) if truth else None
     if arguments.json:
         print(json.dumps({"scores": scores, "videos": answers} if truth else answers, indent=2))
     elif scores:
         print("", *scoring.lines(scores), sep="\n")
-    if failed := sum("error" in answer for answer in answers):
-        raise UserError(f"{failed} of {len(answers)} videos could not be read.")
+    if len(timelines) < len(videos):
+        failed = len(videos) - len(timelines)
+        raise UserError(f"{failed} of {len(videos)} videos could not be read.")
 
 
-def _finder(
-    model: "RunFolder", asked: dict[str, Any], arguments: argparse.Namespace
-) -> Callable[[Path], "Timeline"]:
-    """Does what `Predictor.timeline` does, but loads the large towers only if it needs them."""
-    from rcore_jax.inference import new_names
-    from rcore_jax.predictor import Predictor
-    from rcore_jax.timeline.frame_annotator import FrameAnnotator
+def _find_all(
+    model: "TimelineModel",
+    videos: dict[Path, str],
+    truth: "GroundTruth | None",
+    review: "ReviewFolder | None",
+    arguments: argparse.Namespace,
+) -> tuple[list["Timeline"], list[dict[str, Any]]]:
+    """Finds each video's timeline, and prints and writes it at once, so that Ctrl-C loses little.
 
-    share, wanted = arguments.new_share, new_names.chosen(model.vocabulary, **asked)
-    if not (arguments.window or arguments.calibrated) and (
-        by_frames := FrameAnnotator.of(model, wanted, share, model.config.data.time_zero)
-    ):
-        return lambda path: by_frames.timeline(path, arguments.keep_idle)
-    predictor = Predictor(model.path, calibrated=arguments.calibrated, new_share=share, **asked)
-    return lambda path: predictor._annotator.timeline(path, arguments.window, arguments.keep_idle)
+    Returns the timelines of the readable videos, and every video's entry of `--json`.
+    """
+    timelines = []
+    answers: list[dict[str, Any]] = []
+    logged_notes = set()
+    for path, name in videos.items():
+        try:
+            timeline = model.timeline(path, arguments.keep_idle)
+        except (OSError, UserError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            answers.append({"path": name, "segments": [], "error": str(error)})
+            continue
+        timelines.append(timeline)
+        for note in timeline.notes:
+            if note not in logged_notes:
+                log.info("%s", note)
+                logged_notes.add(note)
+        segments = [dataclasses.asdict(segment) for segment in timeline.segments]
+        answer: dict[str, Any] = {"path": name, "segments": segments}
+        if truth:
+            answer["scores"] = truth.scores([timeline])
+        answers.append(answer)
+        if not arguments.json:
+            print(name, *_lines(timeline), sep="\n", flush=True)
+        if review:
+            log.info("See %s", review.add(timeline, truth))
+    return timelines, answers
 
 
-def _expand(given: list[str]) -> Iterator[tuple[Path, str]]:
+def _expand(given: list[str]) -> dict[Path, str]:
+    """Maps each video to the name that is printed for it. A folder stands for its video files."""
     from input_pipeline.video.sources import clips_under
 
+    videos = {}
     for name in given:
         path = options.path(name)
         if not path.is_dir():
-            yield path, name
-        elif found := [clip for clip in clips_under(path) if not clip.is_dir()]:
-            yield from ((clip, str(clip)) for clip in found)
-        else:
+            videos[path] = name
+            continue
+        files = [clip for clip in clips_under(path) if not clip.is_dir()]
+        if not files:
             raise UserError(f"{name} holds no video files. A folder of frames has no times.")
+        videos |= {file: str(file) for file in files}
+    return videos
 
 
 def _lines(timeline: "Timeline") -> list[str]:
+    """Formats the segments for the terminal, one to a line."""
     from input_pipeline.names import pair_name
     from rcore_jax.timeline.formats import clock_time
 
-    return [
-        f"  {clock_time(s.start)} - {clock_time(s.end)}  {s.probability:6.1%}  "
-        + f"{'seen' if s.seen else 'unseen':6}  " * bool(s.object)
-        + pair_name(s.verb, s.object)
-        for s in timeline.segments
-    ] or ["  No action was found. --keep_idle labels idle stretches too."]
+    if not timeline.segments:
+        return ["  No action was found. --keep_idle labels idle stretches too."]
+    lines = []
+    for segment in timeline.segments:
+        times = f"{clock_time(segment.start)} - {clock_time(segment.end)}"
+        line = f"  {times}  {segment.probability:6.1%}  "
+        if segment.object:
+            line += "seen    " if segment.seen else "unseen  "
+        lines.append(line + pair_name(segment.verb, segment.object))
+    return lines
 
 
 def _seconds(text: str) -> float:

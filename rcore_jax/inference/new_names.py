@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels.label_files import clean_name
 from input_pipeline.labels.vocabulary import Vocabulary
+from input_pipeline.names import clean_name
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.runs.folder import RunFolder
@@ -17,32 +17,47 @@ from rcore_jax.towers.labels import LabelSpec
 def chosen(
     known: Vocabulary, verbs: Sequence[str] | None, objects: Sequence[str] | None
 ) -> Vocabulary:
-    """These names, sorted, with the model's training counts. None stands for the model's own."""
+    """Returns a vocabulary of these names, with the model's training counts.
+
+    `known` are the model's own names, for which None stands.
+    """
     if objects is not None and not known.has_objects and any(objects):
         raise UserError("This model has plain classes, and no objects. Give classes as verbs.")
-    names = [
-        _spelled(given, own) for given, own in ((verbs, known.verbs), (objects, known.objects))
-    ]
-    return _vocabulary(*names).knowing(known)
+    names = _vocabulary(_spelled(verbs, known.verbs), _spelled(objects, known.objects))
+    return names.knowing(known)
+
+
+def unknown(known: Vocabulary, wanted: Vocabulary) -> list[str]:
+    """Returns the `wanted` verbs, and then objects, that are not among the `known` ones."""
+    verbs = set(wanted.verbs) - set(known.verbs)
+    objects = set(wanted.objects) - set(known.objects)
+    return sorted(verbs) + sorted(objects)
 
 
 def widened(
     run: RunFolder, weights: Weights, wanted: Vocabulary
 ) -> tuple[Architecture, Weights, Vocabulary]:
-    """The run's model, changed to score the `wanted` names and its own, and all those names."""
-    architecture, known = run.architecture, run.vocabulary
-    wider = _vocabulary({*known.verbs, *wanted.verbs}, {*known.objects, *wanted.objects})
-    if wider.shape == known.shape:
+    """Changes the run's model to score the `wanted` names beside its own.
+
+    Returns the new architecture and weights, and all the names that they score. It raises
+    `UserError` if some name is new, and the model has no text tower to read it with.
+    """
+    architecture = run.architecture
+    known = run.vocabulary
+    new = unknown(known, wanted)
+    if not new:
         return architecture, weights, known
+    wider = _vocabulary(set(known.verbs + wanted.verbs), set(known.objects + wanted.objects))
     config = run.pinned(run.config)
-    head, read = Recogniser(architecture).head, text_embeddings.reader(config)
-    if refitted := head.with_names(weights, known, wider, run.embeddings(), read):
+    head = Recogniser(architecture).head
+    embed_texts = text_embeddings.reader(config)
+    refitted = head.with_names(weights, known, wider, run.embeddings(), embed_texts)
+    if refitted:
         weights = refitted
         labels: LabelSpec = head.classes(wider, ())
     elif architecture.labels.reads_names and not head.per_class:
         labels, weights = architecture.labels.with_names(wider, weights, config.model.labels)
     else:
-        new = sorted({*wider.verbs} - {*known.verbs}) + sorted({*wider.objects} - {*known.objects})
         raise UserError(
             f"{run.path} has no text tower, so it knows only the names in its vocabulary.json. "
             f"Train `quick`, or with model.labels.kind=text, for new ones:{bulleted(new)}"
@@ -54,11 +69,16 @@ def _spelled(given: Sequence[str] | None, own: tuple[str, ...]) -> set[str]:
     """The given names, cleaned. One that the model knows in another letter case is respelt."""
     if given is None:
         return set(own)
-    spelling = {name.casefold(): name for name in own}
-    names = [clean_name(name) for name in ([given] if isinstance(given, str) else given)]
-    if not (found := {spelling.setdefault(name.casefold(), name) for name in names if name}):
+    if isinstance(given, str):
+        given = [given]
+    spellings = {name.casefold(): name for name in own}
+    names = set()
+    for name in map(clean_name, given):
+        if name:
+            names.add(spellings.setdefault(name.casefold(), name))
+    if not names:
         raise UserError("A list of verbs or objects is empty. Leave it out for the model's own.")
-    return found
+    return names
 
 
 def _vocabulary(verbs: set[str], objects: set[str]) -> Vocabulary:

@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline import files
@@ -13,13 +13,13 @@ from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import folded
 from rcore_jax.report import timeline_page
 from rcore_jax.timeline import formats
+from rcore_jax.timeline.ground_truth import GroundTruth
 from rcore_jax.timeline.segments import Timeline
-from rcore_jax.timeline.truth import Truth
 
 _SUFFIXES = ".vtt", ".eaf", ".html"
 
 
-class Output:
+class ReviewFolder:
     """Writes the timelines of `videos` into `folder`, one at a time, beside any earlier ones.
 
     Making one raises `UserError` if that would replace a file that was edited, or is not ours.
@@ -27,41 +27,62 @@ class Output:
 
     def __init__(self, folder: Path, videos: Sequence[Path], names: Vocabulary) -> None:
         files.recover(folder)
-        self._folder, self._names, self._digests = folder, names, reviews.record(folder)
-        self._stems = _stems(videos, folder)
-        own = [TABLE, *(stem + suffix for stem in self._stems.values() for suffix in _SUFFIXES)]
-        present = [name for name in own if (folder / name).exists()]
-        if edited := [n for n in present if reviews.digest(folder / n) != self._digests.get(n)]:
-            raise UserError(
-                f"{folder} holds files that were edited, or written by something else, and would "
-                f"be lost. Move them, or choose another --out:{bulleted(edited)}"
-            )
+        self._folder = folder
+        self._names = names
         self._columns = formats.columns(names.has_objects)
-        self._rows = [*self._earlier_rows()] if TABLE in present else []
+        # Of each file as it was written, by which an edit is noticed.
+        self._digests = reviews.record(folder)
+        self._stems = _stems(videos, folder)
+        self._refuse_to_replace_edits()
+        self._rows = self._earlier_rows()
         folder.mkdir(parents=True, exist_ok=True)
 
-    def add(self, timeline: Timeline, truth: Truth | None = None) -> Path:
+    def add(self, timeline: Timeline, truth: GroundTruth | None = None) -> Path:
         """Writes one video's files, and the table of all so far. Returns the page."""
-        folder, stem = self._folder, self._stems[timeline.path]
+        folder = self._folder
+        stem = self._stems[timeline.path]
         path = formats.relative_path(timeline.path, folder)
         self._rows = [row for row in self._rows if str(row["path"]).strip() != path]
         self._rows += formats.label_rows(timeline, folder)
-        names = [stem + suffix for suffix in _SUFFIXES]
-        texts = (
-            formats.webvtt(timeline),
-            formats.eaf(timeline, folder),
-            timeline_page.page(timeline, folder, stem, self._names, truth),
-        )
-        rows = [[row[name] for name in self._columns] for row in self._rows]
+        table: list[Sequence[object]] = [self._columns]
+        for row in self._rows:
+            table.append([row[column] for column in self._columns])
+        texts = {
+            f"{stem}.vtt": formats.webvtt(timeline),
+            f"{stem}.eaf": formats.eaf(timeline, folder),
+            f"{stem}.html": timeline_page.page(timeline, folder, stem, self._names, truth),
+        }
+        # All appear together, or an interrupted write would later look like an edit.
         with files.staged(folder) as stage:
-            for name, text in zip(names, texts, strict=True):
+            tables.write_table(stage / TABLE, table)
+            self._digests[TABLE] = reviews.digest(stage / TABLE)
+            for name, text in texts.items():
                 files.write_text(stage / name, text)
-            tables.write_table(stage / TABLE, [self._columns, *rows])
-            self._digests |= {name: reviews.digest(stage / name) for name in (TABLE, *names)}
+                self._digests[name] = reviews.digest(stage / name)
             files.write_json(stage / reviews.RECORD, self._digests)
-        return folder / names[-1]
+        return folder / f"{stem}.html"
 
-    def _earlier_rows(self) -> Iterator[dict[str, object]]:
+    def _refuse_to_replace_edits(self) -> None:
+        """Raises `UserError` if a file that is to be written is there, and not as we left it."""
+        names = [TABLE]
+        for stem in self._stems.values():
+            names += [stem + suffix for suffix in _SUFFIXES]
+        edited = []
+        for name in names:
+            path = self._folder / name
+            if path.exists() and reviews.digest(path) != self._digests.get(name):
+                edited.append(name)
+        if edited:
+            raise UserError(
+                f"{self._folder} holds files that were edited, or written by something else, and "
+                f"would be lost. Move them, or choose another --out:{bulleted(edited)}"
+            )
+
+    def _earlier_rows(self) -> list[dict[str, object]]:
+        """Returns the rows of the table that an earlier command left, so that they are kept."""
+        if not (self._folder / TABLE).exists():
+            return []
+        rows: list[dict[str, object]] = []
         with (self._folder / TABLE).open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
                 if ("object" in row) != self._names.has_objects:
@@ -69,19 +90,38 @@ class Output:
                         f"{self._folder} holds the timelines of another kind of labels: one has "
                         "plain classes, and the other verbs and objects. Choose another --out."
                     )
-                yield {"checked": 0, **row}
+                rows.append({"checked": 0, **row})
+        return rows
 
 
 def _stems(videos: Sequence[Path], folder: Path) -> dict[Path, str]:
-    """`cam1/a.mp4` and `cam2/a.mp4` become `a` and `a-2`. A video keeps the name that it had."""
-    owners = {formats.video_of(path): path.stem for path in folder.glob("*.eaf")}
-    taken = {folded(stem) for video, stem in owners.items() if video}
-    reserved, stems = {folded(video.stem) for video in videos}, {}
+    """Names each video's files in `folder`, so that no two videos share any.
+
+    `cam1/a.mp4` and `cam2/a.mp4` become `a` and `a-2`. A video keeps the name that it had, which
+    its ELAN document tells. Names that differ only in letter case count as the same.
+    """
+    stem_of_video = {}
+    for document in folder.glob("*.eaf"):
+        if relative := formats.video_of(document):
+            stem_of_video[relative] = document.stem
+    taken = {folded(stem) for stem in stem_of_video.values()}
+    # A numbered name must not be the one that a later video has by right.
+    reserved = {folded(video.stem) for video in videos}
+
+    stems = {}
     for video in videos:
-        if (key := formats.relative_path(video, folder)) not in owners:
-            numbered = (f"{video.stem}-{number}" for number in itertools.count(2))
-            free = (stem for stem in numbered if folded(stem) not in taken | reserved)
-            owners[key] = next(free) if folded(video.stem) in taken else video.stem
-            taken.add(folded(owners[key]))
-        stems[video] = owners[key]
+        relative = formats.relative_path(video, folder)
+        if relative not in stem_of_video:
+            stem = video.stem
+            if folded(stem) in taken:
+                stem = _numbered(stem, taken | reserved)
+            stem_of_video[relative] = stem
+            taken.add(folded(stem))
+        stems[video] = stem_of_video[relative]
     return stems
+
+
+def _numbered(stem: str, taken: set[str]) -> str:
+    """Returns the first of `stem-2`, `stem-3` and so on that is not among the folded names."""
+    numbered = (f"{stem}-{number}" for number in itertools.count(2))
+    return next(name for name in numbered if folded(name) not in taken)

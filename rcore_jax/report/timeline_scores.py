@@ -8,16 +8,21 @@ from rcore_jax.report.expectation import percent
 
 
 def outcome(scores: Mapping[str, Any]) -> str:
+    """Says how a timeline did on held-out recordings, beside a blind guess, and what to try next.
+
+    `scores` are the entry `timeline` of a run's metrics.
+    """
+    blind = scores["blind"]
     footage = "parts of the one recording" if scores["is_one_recording"] else "recordings"
     sentences = [
         f"On uncut {footage} that it did not train on, its timeline gets an F1@50 of "
         f"{scores['f1_50']:.0f}, and {percent(scores['frames'])} of the frames. A guess without "
-        f"the video gets {scores['blind']['f1_50']:.0f} and {percent(scores['blind']['frames'])}. "
+        f"the video gets {blind['f1_50']:.0f} and {percent(blind['frames'])}. "
         f"That is from {counted(scores['segments'], 'action')} in {scores['folds']} folds."
     ]
     if scores["is_one_recording"]:
         sentences.append("Expect less on another recording.")
-    if scores["f1_50"] <= scores["blind"]["f1_50"]:
+    if scores["f1_50"] <= blind["f1_50"]:
         sentences.append(
             "So it has not learnt to find the actions. Label more recordings, or give a "
             "timeline --window=SECONDS, so that it goes by the model of cut clips."

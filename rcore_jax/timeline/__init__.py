@@ -1,1 +1,4 @@
-"""From a long recording to its actions: frame by frame, or by windows, and how right they are."""
+"""From a long recording to its actions, and how right they are.
+
+`model.open_timeline_model` chooses between the two engines, `frames` and `windows`.
+"""

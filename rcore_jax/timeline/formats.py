@@ -1,6 +1,7 @@
 """A timeline as a label table, as WebVTT subtitles, and as an ELAN document."""
 
 import contextlib
+import dataclasses
 import datetime
 import html
 import mimetypes
@@ -14,7 +15,7 @@ from input_pipeline.labels.tables import as_text_cell
 from input_pipeline.names import pair_name
 from rcore_jax.timeline.segments import Segment, Timeline
 
-_EAF = {
+_EAF_ATTRIBUTES = {
     "AUTHOR": "rcore-jax",
     "FORMAT": "3.0",
     "VERSION": "3.0",
@@ -35,71 +36,53 @@ def clock_time(seconds: float) -> str:
 
 
 def columns(has_objects: bool) -> list[str]:
+    """Returns the header of a timeline's table, for pairs or for plain classes."""
     label = ["verb", "object"] if has_objects else ["class"]
     return ["path", "start", "end", *label, "probability", "seen", "time_zero", "checked"]
 
 
 def label_rows(timeline: Timeline, folder: Path) -> Iterator[dict[str, object]]:
-    """Yields the rows of a table in `folder`, in player time, for correcting there."""
-    common = {"path": as_text_cell(relative_path(timeline.path, folder)), "time_zero": "player"}
-    for segment, start, end in on_player_clock(timeline):
-        names = {"verb": segment.verb, "object": segment.object, "class": segment.verb}
+    """Yields a row for each segment, for a table in `folder` that a person will correct.
+
+    A row has the `columns` of both pairs and plain classes. Its times are a player's.
+    """
+    path = as_text_cell(relative_path(timeline.path, folder))
+    for segment in on_player_clock(timeline):
         yield {
-            **common,
-            **{column: as_text_cell(name) for column, name in names.items()},
-            **{"start": start, "end": end, "probability": segment.probability},
-            **{"seen": int(segment.seen), "checked": 0},
+            "path": path,
+            "start": segment.start,
+            "end": segment.end,
+            "verb": as_text_cell(segment.verb),
+            "object": as_text_cell(segment.object),
+            "class": as_text_cell(segment.verb),
+            "probability": segment.probability,
+            "seen": int(segment.seen),
+            "time_zero": "player",
+            "checked": 0,
         }
 
 
 def webvtt(timeline: Timeline) -> str:
-    cues = (
-        f"{clock_time(start)} --> {clock_time(end)}\n"
-        + html.escape(f"{pair_name(s.verb, s.object)} ({s.probability:.0%})", False)
-        for s, start, end in on_player_clock(timeline)
-    )
-    return "\n\n".join(["WEBVTT", *cues]) + "\n"
+    """Returns WebVTT subtitles that name each action and its probability."""
+    blocks = ["WEBVTT"]
+    for segment in on_player_clock(timeline):
+        times = f"{clock_time(segment.start)} --> {clock_time(segment.end)}"
+        text = f"{pair_name(segment.verb, segment.object)} ({segment.probability:.0%})"
+        blocks.append(f"{times}\n{html.escape(text, quote=False)}")
+    return "\n\n".join(blocks) + "\n"
 
 
 def eaf(timeline: Timeline, folder: Path) -> str:
-    """Returns ELAN XML. The tier `object` depends on `verb`, so their boundaries move together."""
+    """Returns an ELAN document, to be saved in `folder`.
+
+    The tier `object` depends on `verb`, so their boundaries move together. Plain classes have the
+    one tier `class`.
+    """
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    root = ElementTree.Element("ANNOTATION_DOCUMENT", _EAF, DATE=now)
-    header = SubElement(root, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
-    relative, kind = relative_path(timeline.path, folder), mimetypes.guess_type(timeline.path)[0]
-    SubElement(
-        header,
-        "MEDIA_DESCRIPTOR",
-        MEDIA_URL=timeline.path.absolute().as_uri(),
-        MIME_TYPE=kind if kind and kind.startswith("video/") else "video/*",
-        RELATIVE_MEDIA_URL=relative if relative.startswith("../") else f"./{relative}",
-    )
-    count = len(timeline.segments)
-    SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(2 * count)
-    slots = SubElement(root, "TIME_ORDER")
-    is_plain = any(not segment.object for segment in timeline.segments)
-    name = "class" if is_plain else "verb"
-    verbs = SubElement(root, "TIER", TIER_ID=name, LINGUISTIC_TYPE_REF="action")
-    objects = ElementTree.Element(
-        "TIER", TIER_ID="object", LINGUISTIC_TYPE_REF="part", PARENT_REF=name
-    )
-    root.extend([] if is_plain else [objects])
-    for n, (segment, *edges) in enumerate(on_player_clock(timeline), 1):
-        references = {"TIME_SLOT_REF1": f"ts{2 * n - 1}", "TIME_SLOT_REF2": f"ts{2 * n}"}
-        for slot, seconds in zip(references.values(), edges, strict=True):
-            SubElement(slots, "TIME_SLOT", TIME_SLOT_ID=slot, TIME_VALUE=str(round(1000 * seconds)))
-        _annotate(verbs, "ALIGNABLE_ANNOTATION", n, segment.verb, references)
-        _annotate(objects, "REF_ANNOTATION", count + n, segment.object, {"ANNOTATION_REF": f"a{n}"})
-    SubElement(root, "LINGUISTIC_TYPE", LINGUISTIC_TYPE_ID="action", TIME_ALIGNABLE="true")
-    one_to_one = "Symbolic_Association"
-    SubElement(
-        root,
-        "LINGUISTIC_TYPE",
-        LINGUISTIC_TYPE_ID="part",
-        TIME_ALIGNABLE="false",
-        CONSTRAINTS=one_to_one,
-    )
-    SubElement(root, "CONSTRAINT", STEREOTYPE=one_to_one, DESCRIPTION="One for each parent")
+    root = ElementTree.Element("ANNOTATION_DOCUMENT", _EAF_ATTRIBUTES, DATE=now)
+    _add_header(root, timeline, folder)
+    _add_tiers(root, on_player_clock(timeline))
+    _add_tier_types(root)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
@@ -112,16 +95,79 @@ def video_of(document: Path) -> str | None:
     return None
 
 
-def on_player_clock(timeline: Timeline) -> Iterator[tuple[Segment, float, float]]:
-    offset = timeline.player_offset
+def on_player_clock(timeline: Timeline) -> list[Segment]:
+    """Returns the segments at the times that a player shows, which may begin with the sound."""
+    segments = []
     for segment in timeline.segments:
-        yield segment, round(segment.start + offset, 3), round(segment.end + offset, 3)
+        start = round(segment.start + timeline.player_offset, 3)
+        end = round(segment.end + timeline.player_offset, 3)
+        segments.append(dataclasses.replace(segment, start=start, end=end))
+    return segments
 
 
-def _annotate(
+def _add_header(root: ElementTree.Element, timeline: Timeline, folder: Path) -> None:
+    """Adds ELAN's header: where the video is, and the last id that annotations may have taken."""
+    header = SubElement(root, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
+    relative = relative_path(timeline.path, folder)
+    mime_type, _ = mimetypes.guess_type(timeline.path)
+    SubElement(
+        header,
+        "MEDIA_DESCRIPTOR",
+        MEDIA_URL=timeline.path.absolute().as_uri(),
+        MIME_TYPE=mime_type if mime_type and mime_type.startswith("video/") else "video/*",
+        RELATIVE_MEDIA_URL=relative if relative.startswith("../") else f"./{relative}",
+    )
+    last_id = 2 * len(timeline.segments)
+    SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(last_id)
+
+
+def _add_tiers(root: ElementTree.Element, segments: list[Segment]) -> None:
+    """Adds ELAN's time slots, a tier of verbs between them, and a tier of objects under those."""
+    time_order = SubElement(root, "TIME_ORDER")
+    has_objects = all(segment.object for segment in segments)
+    verb_tier = "verb" if has_objects else "class"
+    verbs = SubElement(root, "TIER", TIER_ID=verb_tier, LINGUISTIC_TYPE_REF="action")
+    for number, segment in enumerate(segments, 1):
+        slots = {
+            "TIME_SLOT_REF1": _add_time_slot(time_order, segment.start),
+            "TIME_SLOT_REF2": _add_time_slot(time_order, segment.end),
+        }
+        _add_annotation(verbs, "ALIGNABLE_ANNOTATION", number, segment.verb, slots)
+    if not has_objects:
+        return
+    objects = SubElement(
+        root, "TIER", TIER_ID="object", LINGUISTIC_TYPE_REF="part", PARENT_REF=verb_tier
+    )
+    for number, segment in enumerate(segments, 1):
+        parent = {"ANNOTATION_REF": f"a{number}"}
+        _add_annotation(objects, "REF_ANNOTATION", len(segments) + number, segment.object, parent)
+
+
+def _add_tier_types(root: ElementTree.Element) -> None:
+    """Declares to ELAN that an `action` has times, and that a `part` belongs to one action."""
+    one_to_one = "Symbolic_Association"
+    SubElement(root, "LINGUISTIC_TYPE", LINGUISTIC_TYPE_ID="action", TIME_ALIGNABLE="true")
+    SubElement(
+        root,
+        "LINGUISTIC_TYPE",
+        LINGUISTIC_TYPE_ID="part",
+        TIME_ALIGNABLE="false",
+        CONSTRAINTS=one_to_one,
+    )
+    SubElement(root, "CONSTRAINT", STEREOTYPE=one_to_one, DESCRIPTION="One for each parent")
+
+
+def _add_time_slot(time_order: ElementTree.Element, seconds: float) -> str:
+    """Adds a point in time, and returns the id by which annotations refer to it."""
+    slot = f"ts{len(time_order) + 1}"
+    SubElement(time_order, "TIME_SLOT", TIME_SLOT_ID=slot, TIME_VALUE=str(round(1000 * seconds)))
+    return slot
+
+
+def _add_annotation(
     tier: ElementTree.Element, kind: str, number: int, text: str, references: dict[str, str]
 ) -> None:
-    annotation = SubElement(
-        SubElement(tier, "ANNOTATION"), kind, references, ANNOTATION_ID=f"a{number}"
-    )
+    """Adds `text` to a tier. `references` tie it to its time slots, or to its parent annotation."""
+    wrapper = SubElement(tier, "ANNOTATION")
+    annotation = SubElement(wrapper, kind, references, ANNOTATION_ID=f"a{number}")
     SubElement(annotation, "ANNOTATION_VALUE").text = text

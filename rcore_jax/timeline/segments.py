@@ -1,11 +1,10 @@
 """What a timeline is."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
-
-import numpy as np
 
 from input_pipeline.clips import TimeZero
 from input_pipeline.labels.vocabulary import Vocabulary
@@ -28,16 +27,27 @@ class Segment:
 
 
 class Action(NamedTuple):
-    """A labelled or a found action, in seconds from its video's first frame."""
+    """A labelled or a predicted action, in seconds from its video's first frame."""
 
     start: float
     end: float
     verb: str
     object: str
 
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.verb, self.object
 
-class Found(NamedTuple):
-    """A segment whose `start` and `stop` count sampled pictures, with its pair as an index."""
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+class Detection(NamedTuple):
+    """An action as an engine finds it: from step `start` up to step `stop` of a sampled video.
+
+    `pair` is an index into a vocabulary's pairs.
+    """
 
     start: int
     stop: int
@@ -69,39 +79,45 @@ class Timeline:
     def of(
         cls,
         recording: Recording,
-        found: Iterable[Found],
-        step: float,
+        detections: Iterable[Detection],
+        step_seconds: float,
         names: Vocabulary,
         time_zero: TimeZero | None,
         notes: Iterable[str],
     ) -> Self:
-        """Turns segments among pictures that are `step` seconds apart into times and names."""
-        shift = recording.delay if time_zero == "player" else 0.0
-        # Rounded down, so that a label never ends after its video.
-        length = float(np.floor(1000 * recording.seconds + 1e-3) / 1000)
-
-        def time(picture: int) -> float:
-            return round(
-                shift + (length if (picture + 0.5) * step >= length else picture * step), 3
+        """Turns detections into segments with names, and times that count from `time_zero`."""
+        first_frame = recording.delay if time_zero == "player" else 0.0
+        # Rounded down to milliseconds, so that a label never ends after its video.
+        length = math.floor(1000 * recording.seconds + 1e-3) / 1000
+        segments = []
+        for detection in detections:
+            reaches_last_step = (detection.stop + 0.5) * step_seconds >= length
+            end = length if reaches_last_step else detection.stop * step_seconds
+            verb, object_ = names.names(detection.pair)
+            segment = Segment(
+                start=round(first_frame + detection.start * step_seconds, 3),
+                end=round(first_frame + end, 3),
+                verb=verb,
+                object=object_,
+                probability=round(detection.probability, 4),
+                seen=bool(names.seen.flat[detection.pair]),
             )
-
-        segments = [
-            Segment(
-                round(shift + each.start * step, 3),
-                time(each.stop),
-                *names.names(each.pair),
-                probability=round(each.probability, 4),
-                seen=bool(names.seen.flat[each.pair]),
-            )
-            for each in found
-        ]
+            segments.append(segment)
         return cls(
-            *(recording.path, segments, round(shift + length, 3), recording.delay - shift, shift),
+            path=recording.path,
+            segments=segments,
+            seconds=round(first_frame + length, 3),
+            player_offset=recording.delay - first_frame,
+            first_frame=first_frame,
             frame_seconds=recording.frame_seconds,
             notes=tuple(notes),
         )
 
     @property
     def actions(self) -> list[Action]:
+        """The segments with times that count from the first frame, as labels are compared."""
         zero = self.first_frame
-        return [Action(s.start - zero, s.end - zero, s.verb, s.object) for s in self.segments]
+        return [
+            Action(segment.start - zero, segment.end - zero, segment.verb, segment.object)
+            for segment in self.segments
+        ]

@@ -20,7 +20,7 @@ from rcore_jax.devices import compilation_cache, device_errors
 from rcore_jax.experiments import config_files, parts
 from rcore_jax.heads import HEADS
 from rcore_jax.heads.closed_form import ClosedFormHead
-from rcore_jax.inference import known_footage
+from rcore_jax.inference import inputs, training_statistics
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.training import crossvalidation, evaluating, hosts, resuming, starting, uncut
 from rcore_jax.training.callbacks import Callback
@@ -154,11 +154,12 @@ def _keep(
     folds: int = FOLDS,
 ) -> dict[str, Any]:
     """Puts the model, its results and its rows into `run` together, and returns the metrics."""
-    write_frame_model = uncut.learn(learnt, folds)
+    frame_model = uncut.learn(learnt, folds)
 
     def write() -> dict[str, Any]:
         with learnt.stored_in(run) as draft:
-            write_frame_model(draft)
+            if frame_model:
+                uncut.write(frame_model, draft)
             if rows is not None:
                 draft.write_rows(as_cells(rows))
             return publish(draft)
@@ -167,7 +168,7 @@ def _keep(
     # Where hosts share the weights, the first timeline measures the footage instead.
     if jax.process_count() == 1:
         labels, config = learnt.evaluator.labels, learnt.evaluator.config
-        known_footage.measure(run, labels, learnt.weights, config, learnt.frozen)
+        training_statistics.measure(run, labels, learnt.weights, inputs.of(config), learnt.frozen)
     if hosts.is_leader():
         learnt.announce(metrics)
     return metrics

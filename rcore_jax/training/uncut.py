@@ -1,27 +1,34 @@
-"""What a closed-form fit also learns when its clips are segments of longer videos."""
+"""The frame model, which a closed-form fit also learns when its clips come from longer videos."""
 
-from collections.abc import Callable
-
-from rcore_jax.probe.tower import ChangeSpec
 from rcore_jax.runs.folder import RunFolder
-from rcore_jax.timeline import frame_annotator, frame_training
-from rcore_jax.timeline.frame_features import FrameEncoder
+from rcore_jax.timeline.frames import storage, training
+from rcore_jax.timeline.frames.encoder import FrameEncoder
+from rcore_jax.timeline.frames.training import Trained
+from rcore_jax.towers.backbone import image_backbone
 from rcore_jax.training.learner import Learnt
 
 
-def learn(learnt: Learnt, folds: int) -> Callable[[RunFolder], None]:
-    """Learns a frame model if there is one to learn, and returns what adds it to the run."""
-    evaluator, found = learnt.evaluator, None
-    config, tower = evaluator.config, evaluator.model.architecture.video
+def learn(learnt: Learnt, folds: int) -> Trained | None:
+    """Trains a frame model on the labels of the classifier `learnt`, and scores it in `folds`.
+
+    Returns None if the config wants none, the classifier's tower has no frozen image model to
+    lend, or the clips are no neighbours in longer videos.
+    """
+    evaluator = learnt.evaluator
+    config = evaluator.config
+    frozen = learnt.frozen
     is_wanted = learnt.epoch is None and config.model.head.options.get("frames", True)
-    if is_wanted and learnt.frozen and isinstance(tower, ChangeSpec):
-        encode = FrameEncoder(tower.motion, learnt.frozen, config)
-        share = frame_annotator.expected_share(evaluator.prior)
-        found = frame_training.learn(evaluator.labels, encode, share, folds, config.seed)
+    if not is_wanted or not frozen:
+        return None
+    backbone = image_backbone(evaluator.model.architecture.video, lambda _: frozen)
+    if backbone is None:
+        return None
+    encode = FrameEncoder(backbone, config.data, config.train)
+    new_share = evaluator.prior.expected_share
+    return training.train(evaluator.labels, encode, new_share, folds, config.seed)
 
-    def write(draft: RunFolder) -> None:
-        if found:
-            frame_annotator.store(found.model, draft)
-            draft.note(timeline=found.scores, usual_timeline=found.habit.usual)
 
-    return write
+def write(trained: Trained, run: RunFolder) -> None:
+    """Stores the frame model in the run, with its scores and its blind baseline."""
+    storage.write(trained.hmm, run)
+    run.note(timeline=trained.scores, usual_timeline=trained.baseline.template)

@@ -8,7 +8,7 @@ import pytest
 
 from input_pipeline import files
 from input_pipeline.errors import UserError
-from rcore_jax.report.timeline_files import Output
+from rcore_jax.report.timeline_files import ReviewFolder
 from rcore_jax.timeline.segments import Segment, Timeline
 from tests.timeline.reviews import names
 
@@ -61,7 +61,7 @@ def test_a_journal_moves_nothing_outside_its_folder(tmp_path):
 def test_an_interrupted_timeline_is_not_taken_for_an_edited_one(tmp_path, monkeypatch):
     def write(verb):
         segments = [Segment(0, 1, verb, "door", 0.5, True)]
-        Output(out, [video], names()).add(Timeline(video, segments, 2.0))
+        ReviewFolder(out, [video], names()).add(Timeline(video, segments, 2.0))
 
     def interrupt(*_):
         raise KeyboardInterrupt

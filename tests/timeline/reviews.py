@@ -3,7 +3,7 @@
 import pytest
 
 from input_pipeline.labels import read_labels
-from rcore_jax.report.timeline_files import Output
+from rcore_jax.report.timeline_files import ReviewFolder
 from rcore_jax.timeline.segments import Segment, Timeline
 from tests import numbered_videos
 
@@ -28,7 +28,7 @@ def names():
 
 
 def written(timeline, folder, truth=None):
-    return Output(folder, [timeline.path], names()).add(timeline, truth)
+    return ReviewFolder(folder, [timeline.path], names()).add(timeline, truth)
 
 
 def rows_of(labels):

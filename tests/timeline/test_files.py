@@ -10,7 +10,7 @@ import pytest
 
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
-from rcore_jax.report.timeline_files import Output
+from rcore_jax.report.timeline_files import ReviewFolder
 from rcore_jax.timeline.segments import Segment, Timeline
 from tests.timeline.reviews import SEGMENTS, names, rows_of, written
 from tests.timeline.reviews import timeline as timeline
@@ -55,7 +55,7 @@ def test_corrections_are_never_overwritten(timeline, tmp_path):
 
 def test_videos_of_one_name_get_files_of_their_own(tmp_path):
     videos = [tmp_path / name for name in ("1/a.mp4", "2/A.mov", "a-2.mp4")]
-    output = Output(tmp_path, videos, names())
+    output = ReviewFolder(tmp_path, videos, names())
     pages = [output.add(Timeline(video, SEGMENTS, 10.0)).name for video in videos]
     assert pages == ["a.html", "A-3.html", "a-2.html"]
     assert len(read_labels(tmp_path / "timeline.csv").clips) == 9

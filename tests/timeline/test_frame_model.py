@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-import types
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,15 @@ from hypothesis import strategies as st
 
 from input_pipeline.labels import read_labels, tables
 from input_pipeline.settings import ReadingSettings
-from rcore_jax.timeline import frame_model, frame_training, stretches, truth, viterbi
-from rcore_jax.timeline.frame_features import FrameFeatures
-from rcore_jax.timeline.frame_model import Example, FrameModel
+from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline.frames import decoding, estimation, training, viterbi
+from rcore_jax.timeline.frames.alignment import Example
+from rcore_jax.timeline.frames.features import FrameFeatures
+from rcore_jax.timeline.ground_truth import GroundTruth
+from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
 from rcore_jax.timeline.segments import Action
-from rcore_jax.timeline.stretches import Stretch
 from tests import numbered_videos
+from tests.reference import DATA
 
 PAIRS = [*itertools.product("abc", "xyz")]
 FILMED = PAIRS[:-1]
@@ -31,7 +34,7 @@ def names():
 
 
 def example(seed, pairs=FILMED, pause=0):
-    """The verb shows in the motion, and the object in the looks, on a scene of its own."""
+    """The verb shows in the motion, and the object in the appearance, on a scene of its own."""
     rng, actions, rows = np.random.default_rng(seed), [], []
     for verb, object_ in [pairs[i] for _ in range(3) for i in rng.permutation(len(pairs))]:
         rows += [np.zeros(6)] * pause
@@ -40,60 +43,60 @@ def example(seed, pairs=FILMED, pause=0):
         rows += [np.isin([*"abcxyz"], [verb, object_])] * length
     steps = np.array(rows) + rng.normal(0, 0.3, (len(rows), 6))
     features = FrameFeatures(steps[::2, 3:] + rng.normal(0, 3, 3), steps[:, :3], len(rows) / 4)
-    return Example(Stretch(Path(f"{seed}.mp4"), 0, len(rows) / 4, actions, seed), features)
+    return Example(LabelledSpan(Path(f"{seed}.mp4"), 0, len(rows) / 4, actions, seed), features)
 
 
 @given(st.integers(0, 999), st.integers(1, 5), st.integers(1, 2))
-def test_viterbi_finds_the_likeliest_of_all_paths(seed, count, phases):
+def test_viterbi_finds_the_likeliest_of_all_paths(seed, count, states):
     rng = np.random.default_rng(seed)
-    evidence, steps = rng.normal(0, 2, (count, 2, phases)), rng.uniform(3, 6, 2)
+    emissions, steps = rng.normal(0, 2, (count, 2, states)), rng.uniform(3, 6, 2)
     following = rng.dirichlet([1, 1], 2)
-    paths = [(evidence[0, u, p], [(u, p, True)]) for u in range(2) for p in range(phases)]
-    for here in evidence[1:]:
+    paths = [(emissions[0, u, p], [(u, p, True)]) for u in range(2) for p in range(states)]
+    for here in emissions[1:]:
         longer = []
         for score, path in paths:
-            unit, phase, _ = path[-1]
-            leave = phases / steps[unit]
-            moves = {(unit, phase, False): 1 - leave}
-            if phase + 1 < phases:
-                moves[unit, phase + 1, False] = leave
+            chain, state, _ = path[-1]
+            leave = states / steps[chain]
+            moves = {(chain, state, False): 1 - leave}
+            if state + 1 < states:
+                moves[chain, state + 1, False] = leave
             else:
-                moves |= {(u, 0, True): leave * following[unit, u] for u in range(2)}
+                moves |= {(u, 0, True): leave * following[chain, u] for u in range(2)}
             longer += [(score + np.log(p) + here[m[:2]], [*path, m]) for m, p in moves.items()]
         paths = longer
-    expected = [(i, unit) for i, (unit, _, is_new) in enumerate(max(paths)[1]) if is_new]
-    found = viterbi.best_path(evidence, steps, np.log(following))
-    assert [(start, unit) for start, _, unit in found] == expected
+    expected = [(i, chain) for i, (chain, _, is_new) in enumerate(max(paths)[1]) if is_new]
+    found = viterbi.best_path(emissions, steps, np.log(following))
+    assert [(start, chain) for start, _, chain in found] == expected
     assert [stop for _, stop, _ in found] == [*(start for start, _ in expected[1:]), count]
 
 
 @pytest.mark.parametrize("pause", [0, 6])
 def test_it_finds_the_actions_of_new_recordings_and_nothing_by_shuffled_labels(names, pause):
     examples = [example(seed, pause=pause) for seed in range(4)]
-    scores = frame_training.fit_and_test(examples, names, 0, 2, 0).scores
+    scores = training.fit_and_test(examples, names, 0, 2, 0).scores
     assert min(scores["f1_50"], scores["frames"]) > 88
     assert scores["blind"]["f1_50"] < 40
     rng = np.random.default_rng(0)
-    for stretch, _ in examples:
-        stretch.actions[:] = [Action(*a[:2], *FILMED[rng.integers(8)]) for a in stretch.actions]
-    assert frame_training.fit_and_test(examples, names, 0, 2, 0).scores["f1_50"] < 25
+    for span, _ in examples:
+        span.actions[:] = [Action(*a[:2], *FILMED[rng.integers(8)]) for a in span.actions]
+    assert training.fit_and_test(examples, names, 0, 2, 0).scores["f1_50"] < 25
 
 
 @pytest.mark.parametrize("most", [300, 8])
 def test_a_pair_that_was_never_filmed_is_found_if_some_are_expected(names, monkeypatch, most):
-    monkeypatch.setattr(frame_model, "MOST_UNITS", most)
-    model = FrameModel.fit([example(seed) for seed in range(4)], names)
-    stretch, features = example(9, [("a", "x"), ("b", "y"), ("c", "z")])
+    monkeypatch.setattr(decoding, "MOST_CHAINS", most)
+    model = estimation.fit([example(seed) for seed in range(4)], names)
+    span, features = example(9, [("a", "x"), ("b", "y"), ("c", "z")])
 
     def found(share):
-        path = model.decode(model.embed(features), np.ones((4, 4), bool), share)
+        path = decoding.decode(model, model.observations(features), np.ones((4, 4), bool), share)
         return [pair for pair, _ in itertools.groupby(names.names(each.pair) for each in path)]
 
-    assert found(0.2) == [pair for pair, _ in itertools.groupby(a[2:] for a in stretch.actions)]
+    assert found(0.2) == [pair for pair, _ in itertools.groupby(a[2:] for a in span.actions)]
     assert ("c", "z") not in found(0)
 
 
-def test_a_stretch_holds_no_footage_of_another_split(tmp_path):
+def test_a_span_holds_no_footage_of_another_split(tmp_path):
     path = numbered_videos.write(tmp_path / "a.mp4", 120)
     spans = (1, 2, "train"), (3, 4, "train"), (5, 6, "test"), (7, 8, "train")
     rows = [
@@ -101,7 +104,7 @@ def test_a_stretch_holds_no_footage_of_another_split(tmp_path):
         for a, b, split in spans
     ]
     labels = read_labels(rows)
-    found = stretches.labelled(labels, dict.fromkeys(labels.split("train"), 0))
+    found = labelled_spans(labels, dict.fromkeys(labels.split("train"), 0))
     assert [dataclasses.astuple(s)[1:3] for s in found] == [(0, 4), (7, pytest.approx(10))]
 
 
@@ -118,7 +121,7 @@ def reviewed(folder, first, checks):
 
 def test_footage_before_a_checked_guess_is_not_known_to_be_idle(tmp_path):
     labels = reviewed(tmp_path, "vw", [1, 0])
-    *_, last = stretches.labelled(labels, dict.fromkeys(labels.clips, 0))
+    *_, last = labelled_spans(labels, dict.fromkeys(labels.clips, 0))
     assert (last.path.stem, last.start, last.end) == ("b", 5, 6)
 
 
@@ -128,13 +131,13 @@ def test_footage_before_a_checked_guess_is_not_known_to_be_idle(tmp_path):
 def test_scattered_checks_and_idle_rows_do_not_cost_the_frame_model(
     tmp_path, first, checks, monkeypatch
 ):
-    monkeypatch.setattr(frame_training, "fit_and_test", lambda examples, *_: examples)
-    examples = frame_training.learn(reviewed(tmp_path, first, checks), lambda _: None, 0, 5, 0)
-    assert [action.verb for action in examples[0].stretch.actions] == ["v", "w"]
+    monkeypatch.setattr(training, "fit_and_test", lambda examples, *_: examples)
+    examples = training.train(reviewed(tmp_path, first, checks), lambda _: None, 0, 5, 0)
+    assert [action.verb for action in examples[0].span.actions] == ["v", "w"]
 
 
-def test_a_verb_keeps_its_spelling_beside_an_object_of_the_same_letters(tmp_path, monkeypatch):
+def test_a_verb_keeps_its_spelling_beside_an_object_of_the_same_letters(tmp_path):
     labels = reviewed(tmp_path, "Ow", [1])
-    run = types.SimpleNamespace(vocabulary=labels.vocabulary, trained_clips=list, manifest={})
-    monkeypatch.setattr(truth.KnownFootage, "stored", lambda _: None)
-    assert truth.Truth.of(labels, [], run).actions(tmp_path / "a.mp4")[0][2:] == ("O", "o")
+    run = RunFolder(shutil.copytree(DATA / "stored/v4/uncut/run", tmp_path / "run"))
+    run.write_vocabulary(labels.vocabulary)
+    assert GroundTruth.of(labels, [], run).actions(tmp_path / "a.mp4")[0].pair == ("O", "o")

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rcore_jax.timeline import scoring
+from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
+from rcore_jax.timeline.labelled_spans import LabelledSpan
 from rcore_jax.timeline.segments import Action
-from rcore_jax.timeline.stretches import Stretch
 
 FRAMES = st.lists(st.sampled_from("aabb."), min_size=14, max_size=14)
 
@@ -20,8 +21,8 @@ def actions(frames):
     return [Action(r[0], r[-1] + 1, frames[r[0]], "x") for r in runs if frames[r[0]] != "."]
 
 
-def stretch(frames):
-    return Stretch(Path("a.mp4"), 0, len(frames), actions(frames))
+def span(frames):
+    return LabelledSpan(Path("a.mp4"), 0, len(frames), actions(frames))
 
 
 @functools.cache
@@ -54,17 +55,17 @@ def test_the_figures_are_those_of_their_definitions(true_frames, found_frames):
     }
     expected["edit"] = 100 - 100 * distance(*orders) / max(map(len, orders))
     expected["frames"] = 100 * sum(map(str.__eq__, true_frames, found_frames)) / 14
-    assert scoring.figures([(stretch(true_frames), found)]) == pytest.approx(expected)
+    assert scoring.figures([(span(true_frames), found)]) == pytest.approx(expected)
 
 
 def test_two_halves_of_an_action_count_once():
     halves = [Action(0, 2, "a", "x"), Action(2, 4, "a", "x")]
-    assert scoring.figures([(stretch("aaaa"), halves)])["f1_50"] == pytest.approx(200 / 3)
+    assert scoring.figures([(span("aaaa"), halves)])["f1_50"] == pytest.approx(200 / 3)
 
 
 def test_a_fixed_order_is_guessed_without_the_video():
-    habit = scoring.Habit.of([stretch("aabbcc"), stretch("aaabbbccc"), stretch("cab")])
+    baseline = BlindBaseline.fit([span("aabbcc"), span("aaabbbccc"), span("cab")])
     for frames, blind in ("aaaabbbbcccc", 100), ("ccccaaaabbbb", 0):
-        scores = scoring.summary([(stretch(frames), [])], [habit])
+        scores = scores_beside_blind([scoring.Trial(span(frames), [])], [baseline])
         assert scores["f1_50"] == 0
         assert scores["blind"]["f1_50"] == pytest.approx(blind, abs=45 * (not blind))

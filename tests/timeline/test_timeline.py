@@ -12,13 +12,13 @@ from scipy.special import softmax
 import rcore_jax
 from benchmarks import recordings
 from input_pipeline.labels import read_labels
-from rcore_jax.inference import known_footage
-from rcore_jax.inference.idle import IdleModel
-from rcore_jax.inference.known_footage import KnownFootage
+from rcore_jax.inference import inputs, training_statistics
+from rcore_jax.inference.idle import IdleDetector
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline import scoring
+from rcore_jax.timeline.labelled_spans import LabelledSpan
 from rcore_jax.timeline.segments import Action
-from rcore_jax.timeline.stretches import Stretch
+from rcore_jax.timeline.windows.scorer import ClassifierScorer
 from tests import commands, numbered_videos
 
 PAIRS = [("move left", "red ball"), ("grow", "blue cone"), ("move right", "green box")] * 2
@@ -51,16 +51,20 @@ def assert_as_predicted(predictor, path):
     assert segment.probability == pytest.approx(best.confidence or best.probability, abs=1e-4)
 
 
+def shares_frames(predictor):
+    return ClassifierScorer(predictor._classifier).shares_frames
+
+
 def test_shared_frames_give_what_predict_gives(predictor, small_set, tmp_path):
     path = numbered_videos.write(tmp_path / "a.mp4", 8, rate=6)
     assert_as_predicted(predictor, path)
-    assert predictor._annotator._shares_frames
+    assert shares_frames(predictor)
 
 
 def test_frames_are_not_shared_where_adapters_attend_across_them(clip_run, tmp_path):
     predictor = rcore_jax.Predictor(clip_run)
     assert_as_predicted(predictor, numbered_videos.write(tmp_path / "a.mp4", 8, rate=6))
-    assert not predictor._annotator._shares_frames
+    assert not shares_frames(predictor)
 
 
 def test_the_command_finds_the_actions_and_leaves_the_pauses(
@@ -80,7 +84,7 @@ def test_the_command_finds_the_actions_and_leaves_the_pauses(
     assert [*long["segments"][0]] == ["start", "end", "verb", "object", "probability", "seen"]
     found = [Action(*[*s.values()][:4]) for s in long["segments"]]
     times, true_times = ([Action(*a[:2], "", "") for a in each] for each in (found, truth))
-    assert scoring.figures([(Stretch(path, 0, 99, true_times), times)])["f1_50"] > 80
+    assert scoring.figures([(LabelledSpan(path, 0, 99, true_times), times)])["f1_50"] > 80
     assert "1.33 s long, like the training clips" in printed.err
     assert "by distance to the training clips" in printed.err
     clips = read_labels(out / "timeline.csv").clips
@@ -138,9 +142,9 @@ def test_a_run_that_stored_nothing_measures_its_clips_once(small_run, tmp_path):
     folder = shutil.copytree(small_run, tmp_path / "run")
     (folder / "known_footage.safetensors").unlink()
     rcore_jax.Predictor(folder, reject=True)
-    ours, theirs = (KnownFootage.stored(RunFolder(run)) for run in (folder, small_run))
-    assert ours.seconds == theirs.seconds == pytest.approx([16 / 12] * 3, abs=1e-3)
-    np.testing.assert_allclose(ours.idle.actions, theirs.idle.actions, atol=1e-3)
+    ours, theirs = (training_statistics.read(RunFolder(run)) for run in (folder, small_run))
+    assert ours.durations == theirs.durations == pytest.approx([16 / 12] * 3, abs=1e-3)
+    np.testing.assert_allclose(ours.idle_detector.actions, theirs.idle_detector.actions, atol=1e-3)
 
 
 def test_a_run_of_the_first_release_says_what_it_assumes(recording, tmp_path, caplog, monkeypatch):
@@ -161,17 +165,22 @@ def test_gaps_lie_between_training_segments_and_under_no_label(recording):
         {"path": recording[0], "start": a, "end": b, "verb": "v", "object": "o", "split": split}
         for a, b, split in spans
     ]
-    assert [c.source.span for c in known_footage.gaps(read_labels(rows), 1.0)] == [(3, 4), (4, 5)]
+    assert [c.source.span for c in training_statistics.gap_clips(read_labels(rows), 1.0)] == [
+        (3, 4),
+        (4, 5),
+    ]
 
 
 def test_idle_is_learnt_from_gaps_and_from_rows(predictor, small_run, recording, tmp_path):
     (path, truth), run = recording, RunFolder(shutil.copytree(small_run, tmp_path / "run"))
     rows = [action._asdict() | {"path": path, "split": "train"} for action in truth]
     rows.append(rows[0] | {"start": 0, "end": truth[0].start, "verb": "Idle", "object": "idle"})
-    known = known_footage.measure(run, read_labels(rows), predictor._weights, run.config)
-    assert known.gaps >= 5
-    assert f"segments ({known.gaps} examples) and idle rows (1 example)" in known.method()
-    assert KnownFootage.stored(run).method() == known.method()
+    known = training_statistics.measure(
+        run, read_labels(rows), predictor._classifier.weights, inputs.of(run.config)
+    )
+    assert known.gap_count >= 5
+    assert f"segments ({known.gap_count} examples) and idle rows (1 example)" in known.idle_method()
+    assert training_statistics.read(run).idle_method() == known.idle_method()
     rejecting = rcore_jax.Predictor(run.path, reject=True)
     assert rejecting.predict(path, start=truth[0].start, end=truth[0].end)
     assert not rejecting.predict(path, start=truth[0].end, end=truth[1].start)
@@ -186,7 +195,9 @@ def test_idle_examples_catch_what_distance_cannot_and_wrong_ones_cost_little():
         )
 
     def kept(idle, clips):
-        return np.mean(IdleModel.fit(actions, idle, np.eye(300, dtype=bool)).action(clips) >= 0.5)
+        return np.mean(
+            IdleDetector.fit(actions, idle, np.eye(300, dtype=bool)).action_scores(clips) >= 0.5
+        )
 
     actions, new, pauses = drawn(300), drawn(500), drawn(500, 0.9)
     assert kept(drawn(0), new) > 0.93
@@ -209,6 +220,6 @@ def test_a_timeline_trains_a_quick_model_whose_timeline_agrees_with_predict(
     fields = light_fields | {"data.labels": tmp_path / "timeline.csv"}
     commands.call(*commands.training(tmp_path / "next", fields, "quick:light"))
     predictor = rcore_jax.Predictor(tmp_path / "next")
-    assert predictor._known.gaps >= 5
+    assert predictor._classifier.statistics.gap_count >= 5
     assert_as_predicted(predictor, numbered_videos.write(tmp_path / "a.mp4", 8, rate=6))
-    assert predictor._annotator._shares_frames
+    assert shares_frames(predictor)

@@ -1,6 +1,7 @@
 """Streaming, windows and merging, with no model."""
 
 import itertools
+import types
 
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from input_pipeline.clips import Source
 from input_pipeline.settings import DataSettings
 from input_pipeline.video import transforms
 from input_pipeline.video.recording import Recording
-from rcore_jax.timeline import tiling
-from rcore_jax.timeline.segments import Found
-from rcore_jax.timeline.windows import Answers, Candidates, Plan, Reader, scan
+from rcore_jax.timeline.segments import Detection
+from rcore_jax.timeline.windows import tiling
+from rcore_jax.timeline.windows.candidates import Candidates, WindowPlan
+from rcore_jax.timeline.windows.scanning import Answers, scan
 from tests import numbered_videos
 
 WHOLE = DataSettings(resolution=48, framing="whole")
@@ -64,27 +66,35 @@ def test_each_window_gets_its_own_pictures_and_each_is_encoded_once(count, lengt
     calls = []
 
     def encode(pictures):
-        calls.append(pictures.shape)
+        calls.append(pictures[:, 0, 0, 0].tolist())
         return {"number": pictures[:, 0, 0, 0].astype(int)}
 
-    def answer(encoded, taken):
-        assert taken.shape == (at_once[1], 3)
-        code = encoded["number"][taken] @ [1, 100, 10_000]
+    def classify(windows):
+        assert len(windows["number"]) <= at_once[1]
+        code = windows["number"] @ [1, 100, 10_000]
         return Answers(code, np.ones(len(code)), np.ones(len(code)))
 
     def indices(length):
         return transforms.frame_indices(length, 3)
 
     pictures = [np.full((4, 4, 3), number, np.uint8) for number in range(count)]
-    windows = Candidates.of(pictures, Plan(0.1, tuple(sorted(lengths))), keep_still=True)
-    answers = scan(pictures, windows.spans, Reader(encode, answer, indices, *at_once))
+    windows = Candidates.of(pictures, WindowPlan(0.1, tuple(sorted(lengths))), keep_still=True)
+    scorer = types.SimpleNamespace(
+        encode=encode,
+        classify=classify,
+        frame_indices=indices,
+        pictures_at_once=at_once[0],
+        windows_at_once=at_once[1],
+    )
+    answers = scan(pictures, windows.spans, scorer)
     expected = {(a, a + length) for length in lengths for a in range(count - length + 1)}
     # Two pictures that differ are two shots.
     if count != 2:
         assert sorted(map(tuple, windows.spans.tolist())) == sorted(expected or {(0, count)})
     codes = [(start + indices(stop - start)) @ [1, 100, 10_000] for start, stop in windows.spans]
     assert answers.pair.tolist() == codes
-    assert calls == [(at_once[0], 4, 4, 3)] * -(-count // at_once[0])
+    numbers = list(range(count))
+    assert calls == [numbers[first : first + at_once[0]] for first in numbers[:: at_once[0]]]
 
 
 def test_a_slow_model_sees_each_shot_once():
@@ -94,15 +104,15 @@ def test_a_slow_model_sees_each_shot_once():
         for shot, length in enumerate(np.diff(edges))
         for _ in range(length)
     ]
-    windows = Candidates.of(pictures, Plan(0.1, (6, 10)), keep_still=False)
-    chosen = windows.spans[tiling.likeliest(windows, 2)]
+    windows = Candidates.of(pictures, WindowPlan(0.1, (6, 10)), keep_still=False)
+    chosen = windows.spans[tiling.shortlist(windows, 2)]
     assert [*map(tuple, chosen)] == [*itertools.pairwise(edges)]
 
 
 def test_windows_follow_the_clips_lengths_within_reason():
-    assert Plan.of([1, 2, 4], 4, 1 / 30) == Plan(0.25, (4, 8, 16))
-    assert Plan.of([0.01, 2, 900], 16, 1 / 30) == Plan(0.125, (5, 16, 48))
-    assert Plan.of([2], 16, 1.0) == Plan(1.0, (2,))
+    assert WindowPlan.of([1, 2, 4], 4, 1 / 30) == WindowPlan(0.25, (4, 8, 16))
+    assert WindowPlan.of([0.01, 2, 900], 16, 1 / 30) == WindowPlan(0.125, (5, 16, 48))
+    assert WindowPlan.of([2], 16, 1.0) == WindowPlan(1.0, (2,))
 
 
 def found(*rows, changes=None):
@@ -110,7 +120,7 @@ def found(*rows, changes=None):
     spans, answers = np.column_stack([start, stop]), Answers(pair, probability, action)
     changes = np.ones(stop.max()) if changes is None else changes
     windows = Candidates(spans, np.ones(len(rows)), changes, np.zeros(0, int))
-    return tiling.segments(windows, answers, keep_idle=False)
+    return tiling.detections(windows, answers, keep_idle=False)
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(1, 6), st.floats(0, 1)), max_size=7))
@@ -129,11 +139,11 @@ def test_the_best_path_is_the_best_of_all_sets_that_do_not_overlap(rows):
 def test_neighbours_meet_where_most_changes_and_merge_unless_a_pause_or_a_cut_parts_them():
     cut = np.where(np.arange(19) == 9, 10.0, 1)
     assert found((0, 8, 1, 0.6, 1), (4, 12, 2, 0.7, 1), (11, 19, 3, 0.5, 1), changes=cut) == [
-        Found(0, 9, 1, 0.6),
-        Found(9, 19, 3, 0.5),
+        Detection(0, 9, 1, 0.6),
+        Detection(9, 19, 3, 0.5),
     ]
     twice = (0, 8, 1, 1.0, 1), (10, 18, 1, 0.5, 1)
-    assert found(*twice, (5, 13, 1, 0.1, 1)) == [Found(0, 18, 1, pytest.approx(0.75, abs=0.03))]
+    assert found(*twice, (5, 13, 1, 0.1, 1)) == [Detection(0, 18, 1, pytest.approx(0.75, abs=0.03))]
     assert len(found(*twice, (5, 13, 1, 0.1, 1), changes=cut)) == 2
     assert len(found(*twice, (5, 13, 1, 0.1, 0))) == 2
     assert found((0, 8, 1, 1.0, 0.4)) == []
@@ -162,7 +172,7 @@ def test_a_long_action_is_one_segment():
 
 def test_a_window_that_frames_an_action_beats_two_that_each_hold_half():
     assert found((0, 8, 2, 1.0, 0.8), (4, 12, 1, 0.9, 1), (8, 16, 2, 1.0, 0.8)) == [
-        Found(4, 12, 1, 0.9)
+        Detection(4, 12, 1, 0.9)
     ]
 
 
@@ -179,4 +189,4 @@ def test_a_window_that_frames_an_action_beats_two_that_each_hold_half():
 def test_what_counts_as_still(greys, side, is_still):
     pictures = np.zeros((8, 64, 64, 3), np.uint8)
     pictures[:, :side, :side] = np.reshape(greys, (8, 1, 1, 1))
-    assert len(Candidates.of(pictures, Plan(0.1, (8,)), keep_still=False).spans) != is_still
+    assert len(Candidates.of(pictures, WindowPlan(0.1, (8,)), keep_still=False).spans) != is_still

@@ -1,0 +1,271 @@
+"""What a model's training clips were like: how long they were, and how idle footage differs.
+
+Timelines take the lengths of their windows from this, and `reject` its detector of idle footage.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, PyTree
+from tqdm import tqdm
+
+from input_pipeline import datasets
+from input_pipeline.clips import Clip, Source
+from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
+from input_pipeline.names import is_idle_verb
+from input_pipeline.video import recording
+from rcore_jax.devices import Devices, replicas
+from rcore_jax.devices.replicas import Replicas
+from rcore_jax.evaluation.headline import counted
+from rcore_jax.inference import idle, inputs
+from rcore_jax.inference.idle import IdleDetector
+from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.runs.folder import RunFolder
+
+FORMAT_VERSION = 1
+_MOST_ACTIONS = 512
+_MOST_IDLE_EXAMPLES = 128
+_DURATION_QUANTILES = 0.15, 0.5, 0.85
+
+log = logging.getLogger(__name__)
+
+
+class Durations(NamedTuple):
+    """The seconds of a short, a typical and a long training clip."""
+
+    short: float
+    typical: float
+    long: float
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingStatistics:
+    """The training clips' durations, and a detector of idle footage that was fitted on them.
+
+    Attributes:
+        durations: None if the clips were folders of frames, which have no times.
+        gap_count: How many of the detector's idle examples came from between labelled segments.
+        idle_row_count: How many came from rows with an idle verb.
+    """
+
+    durations: Durations | None
+    gap_count: int
+    idle_row_count: int
+    idle_detector: IdleDetector
+
+    def idle_method(self) -> str:
+        """Returns a phrase that says how idle footage is detected, to follow `judged by`."""
+        sources = []
+        if self.gap_count:
+            examples = counted(self.gap_count, "example")
+            sources.append(f"gaps between the labelled segments ({examples})")
+        if self.idle_row_count:
+            sources.append(f"idle rows ({counted(self.idle_row_count, 'example')})")
+        distance = "distance to the training clips"
+        if not sources:
+            return distance
+        return f"what was learnt from {' and '.join(sources)}, and by {distance}"
+
+
+def read(run: RunFolder) -> TrainingStatistics | None:
+    """Returns the statistics that `write` stored in the run, or None if there are none."""
+    arrays = run.known_footage()
+    if arrays is None:
+        return None
+    if arrays["format_version"].item() > FORMAT_VERSION:
+        raise UserError(f"{run.path} was written by a newer rcore-jax. Upgrade to read it.")
+    detector = IdleDetector(
+        actions=arrays["actions"],
+        idle=arrays["idle"],
+        scale=arrays["scale"],
+        radius=arrays["reach"].item(),
+        bandwidth=arrays["width"].item(),
+        coefficients=arrays["votes"],
+        intercept=arrays["offset"].item(),
+    )
+    seconds = arrays["seconds"].tolist()
+    durations = Durations(*seconds) if seconds else None
+    gap_count, idle_row_count = arrays["counts"].tolist()
+    return TrainingStatistics(durations, gap_count, idle_row_count, detector)
+
+
+def write(statistics: TrainingStatistics, run: RunFolder) -> None:
+    """Stores the statistics in the run. The arrays' names are those of the file's format."""
+    detector = statistics.idle_detector
+    fitted = {
+        "actions": detector.actions,
+        "idle": detector.idle,
+        "scale": detector.scale,
+        "reach": detector.radius,
+        "width": detector.bandwidth,
+        "votes": detector.coefficients,
+        "offset": detector.intercept,
+    }
+    arrays = {name: np.array(value, np.float32, ndmin=1) for name, value in fitted.items()}
+    arrays["seconds"] = np.array(statistics.durations or ())
+    arrays["counts"] = np.array([statistics.gap_count, statistics.idle_row_count])
+    arrays["format_version"] = np.array([FORMAT_VERSION])
+    run.write_known_footage(arrays)
+
+
+def measure(
+    run: RunFolder,
+    labels: Labels,
+    weights: Weights,
+    reader: inputs.Frames,
+    frozen: Weights | None = None,
+) -> TrainingStatistics | None:
+    """Measures a sample of train, and stores the result if the run is finished and writable.
+
+    Returns None if train has no action, or its clips cannot be read. The other arguments are
+    those of `describe_clips`.
+    """
+    train = labels.split("train")
+    actions = _sample([clip for clip in train if not is_idle_verb(clip.verb)], _MOST_ACTIONS)
+    idle_rows = _sample([clip for clip in train if is_idle_verb(clip.verb)], _MOST_IDLE_EXAMPLES)
+    if not actions:
+        return None
+    try:
+        durations = _durations(actions)
+        gaps = _sample_gaps(labels, durations.typical) if durations else []
+        descriptors = describe_clips(run, actions + idle_rows + gaps, weights, reader, frozen)
+    except UserError as error:
+        log.warning("Cannot learn what idle footage looks like: %s", error)
+        return None
+    of_actions, of_idle = np.split(descriptors, [len(actions)])
+    detector = IdleDetector.fit(of_actions, of_idle, _related(actions))
+    statistics = TrainingStatistics(durations, len(gaps), len(idle_rows), detector)
+    if run.is_finished and os.access(run.path, os.W_OK):
+        write(statistics, run)
+    return statistics
+
+
+def measure_from_labels(run: RunFolder, weights: Weights) -> TrainingStatistics | None:
+    """Measures a run that stored no statistics. None if its labels have changed or are gone."""
+    config = run.config
+    with contextlib.suppress(UserError):
+        labels = run.as_in_training(datasets.read(config.data))
+        if run.began_with(labels):
+            log.info("Measuring the training clips, once")
+            return measure(run, labels, weights, inputs.of(config))
+    return None
+
+
+def describe_clips(
+    run: RunFolder,
+    clips: Sequence[Clip],
+    weights: Weights,
+    reader: inputs.Frames,
+    frozen: Weights | None = None,
+) -> Float[np.ndarray, "N E"]:
+    """Returns `idle.describe` of each clip under the run's model.
+
+    Args:
+        weights: All of the model's weights.
+        reader: Gives each clip as the model takes it: as frames, or as cached features.
+        frozen: The frozen weights as the run stores them, if they need not be read again. The
+            cache is keyed by those, and `weights` may have been rounded for a device.
+    """
+    describe = _Describe(reader.recogniser(run.architecture, Devices.first()))
+    on_devices = Replicas(weights)
+    loaded = reader.each(lambda: (run.architecture, frozen or run.frozen_weights()), clips)
+    remaining = iter(tqdm(loaded, "training clips", len(clips), leave=False, disable=None, delay=3))
+    descriptors = []
+    while some := list(itertools.islice(remaining, replicas.batch_size(1))):
+        batch = jax.tree.map(lambda *rows: np.stack(rows), *some)
+        descriptors.append(on_devices.map(describe, batch, rows_per_device=1))
+    return np.concatenate(descriptors)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Describe:
+    """From clips to their descriptors. It is a value, so that equal models compile once."""
+
+    model: Recogniser
+
+    def __call__(self, weights: Weights, clips: PyTree) -> Float[Array, "B E"]:
+        return idle.describe(self.model.features(weights, clips))
+
+
+def gap_clips(labels: Labels, seconds: float) -> Iterator[Clip]:
+    """Yields idle clips of about `seconds`, from unlabelled gaps between two training segments."""
+    skipped = [clip for clip, _ in labels.skipped]
+    by_video = collections.defaultdict(list)
+    for clip in itertools.chain(labels.clips, labels.guesses, skipped):
+        by_video[clip.source.path].append(clip)
+    train = set(labels.split("train"))
+    train_videos = {clip.source.path for clip in train}
+    for path, clips in by_video.items():
+        if len(clips) < 2 or path not in train_videos or not path.is_file():
+            continue
+        for start, end in _gaps_between(clips, train):
+            if end - start >= seconds / 2:
+                yield from _cut_into_clips(path, start, end, seconds)
+
+
+def _gaps_between(clips: Sequence[Clip], train: set[Clip]) -> Iterator[tuple[float, float]]:
+    """Yields the (start, end) of each gap among one video's clips, if train is on both sides."""
+    spans = {clip: recording.seconds_of(clip.source) for clip in clips}
+    covered_until = 0.0
+    previous = None
+    for clip in sorted(clips, key=spans.__getitem__):
+        start, end = spans[clip]
+        if previous in train and clip in train and start > covered_until:
+            yield covered_until, start
+        if end > covered_until:
+            covered_until = end
+            previous = clip
+
+
+def _cut_into_clips(path: Path, start: float, end: float, seconds: float) -> Iterator[Clip]:
+    """Cuts a span of a video into equal idle clips of about `seconds`."""
+    count = max(round((end - start) / seconds), 1)
+    edges = np.linspace(start, end, count + 1).tolist()
+    for clip_start, clip_end in itertools.pairwise(edges):
+        source = Source(path, clip_start, clip_end, time_zero="first_frame")
+        yield Clip(f"{path.name}@{clip_start:.3f}-{clip_end:.3f}", "idle", "", source, "train")
+
+
+def _sample_gaps(labels: Labels, typical_seconds: float) -> list[Clip]:
+    """Returns a sample of `gap_clips` that are about as long as a typical action."""
+    # Rounded to a power of √2, so that correcting a few labels leaves these clips, and their
+    # cached features, as they were.
+    seconds = 2 ** (round(2 * np.log2(typical_seconds)) / 2)
+    return _sample(list(gap_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
+
+
+def _durations(clips: Sequence[Clip]) -> Durations | None:
+    """Returns None unless some clip is a video file of a known length."""
+    spans = [recording.seconds_of(clip.source) for clip in clips if clip.source.path.is_file()]
+    lengths = [end - start for start, end in spans if start < end < np.inf]
+    if not lengths:
+        return None
+    return Durations(*np.quantile(lengths, _DURATION_QUANTILES).tolist())
+
+
+def _sample(clips: list[Clip], most: int) -> list[Clip]:
+    """Picks `most` clips by hashed id, so a few more rows give nearly the same, cached sample."""
+    return sorted(clips, key=lambda clip: hashlib.sha256(clip.id.encode()).digest())[:most]
+
+
+def _related(clips: Sequence[Clip]) -> Bool[np.ndarray, "N N"]:
+    """Marks the clips that share a pair or a recording, ignoring either if all clips share it."""
+    pairs = [f"{clip.verb}\n{clip.object}" for clip in clips]
+    recordings = [clip.recording or str(clip.source.path) for clip in clips]
+    related = np.eye(len(clips), dtype=bool)
+    for keys in pairs, recordings:
+        distinct, groups = np.unique(keys, return_inverse=True)
+        if len(distinct) > 1:
+            related |= groups[:, None] == groups
+    return related

@@ -1,0 +1,95 @@
+"""Timelines that are guessed without the video, and a model's scores beside theirs."""
+
+import collections
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from rcore_jax.timeline import scoring
+from rcore_jax.timeline.labelled_spans import LabelledSpan
+from rcore_jax.timeline.scoring import Trial
+from rcore_jax.timeline.segments import Action
+
+# Finding the most typical span compares each with all others, so only so many take part.
+_MOST_SPANS_COMPARED = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class BlindBaseline:
+    """Two guesses that come from the training labels alone.
+
+    Attributes:
+        commonest_pair: The verb and object that were labelled most often.
+        typical_seconds: An action's median length.
+        template: The actions of the most typical training recording, with times as shares of its
+            length. It is empty for a model of cut clips.
+    """
+
+    commonest_pair: tuple[str, str]
+    typical_seconds: float
+    template: Sequence[Action] = ()
+
+    @classmethod
+    def fit(cls, spans: Sequence[LabelledSpan]) -> Self:
+        """Takes as the template the span that, stretched over the others, gets the best F1@50."""
+        actions = [action for span in spans for action in span.actions]
+        [(pair, _)] = collections.Counter(action.pair for action in actions).most_common(1)
+        seconds = float(np.median([action.seconds for action in actions]))
+        compared = spans[:: math.ceil(len(spans) / _MOST_SPANS_COMPARED)]
+        candidates = [cls(pair, seconds, _as_template(span)) for span in compared]
+        return max(candidates, key=lambda candidate: candidate._template_f1(compared))
+
+    def stretched_template(self, span: LabelledSpan) -> list[Action]:
+        """Guesses that the span goes as the template did, at its own speed."""
+        return _rescaled(self.template, shift=span.start, scale=span.seconds)
+
+    def repeated_commonest(self, span: LabelledSpan) -> list[Action]:
+        """Guesses that the commonest action fills the span, over and over."""
+        edges = np.arange(span.start, span.end, self.typical_seconds).tolist()
+        edges.append(span.end)
+        verb, object_ = self.commonest_pair
+        return [Action(start, end, verb, object_) for start, end in itertools.pairwise(edges)]
+
+    def _template_f1(self, spans: Sequence[LabelledSpan]) -> float:
+        trials = [Trial(span, self.stretched_template(span)) for span in spans]
+        return scoring.figures(trials)["f1_50"]
+
+
+def scores_beside_blind(
+    trials: Sequence[Trial], baselines: Sequence[BlindBaseline]
+) -> dict[str, Any]:
+    """Returns the trials' `scoring.figures` for JSON, with how much footage they are from.
+
+    Each trial has its own baseline, since each fold has its own training labels. Under `blind`,
+    each figure is the better of those that the baselines' two guesses get.
+    """
+    spans = [trial.span for trial in trials]
+    stretched = []
+    repeated = []
+    for span, baseline in zip(spans, baselines, strict=True):
+        stretched.append(Trial(span, baseline.stretched_template(span)))
+        repeated.append(Trial(span, baseline.repeated_commonest(span)))
+    by_template = scoring.figures(stretched)
+    by_commonest = scoring.figures(repeated)
+    return scoring.figures(trials) | {
+        "blind": {name: max(by_template[name], by_commonest[name]) for name in scoring.HEADINGS},
+        "videos": len({span.path for span in spans}),
+        "segments": sum(len(span.actions) for span in spans),
+        "seconds": sum(span.seconds for span in spans),
+    }
+
+
+def _as_template(span: LabelledSpan) -> list[Action]:
+    """Returns the span's actions with times from 0 at its start to 1 at its end."""
+    return _rescaled(span.actions, shift=-span.start / span.seconds, scale=1 / span.seconds)
+
+
+def _rescaled(actions: Sequence[Action], shift: float, scale: float) -> list[Action]:
+    return [
+        action._replace(start=shift + scale * action.start, end=shift + scale * action.end)
+        for action in actions
+    ]

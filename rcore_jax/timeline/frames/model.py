@@ -1,0 +1,71 @@
+"""The timeline model of a run that learnt from uncut recordings."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from input_pipeline.clips import TimeZero
+from input_pipeline.labels.vocabulary import Vocabulary
+from input_pipeline.video.recording import Recording
+from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline.frames import decoding, storage
+from rcore_jax.timeline.frames.encoder import FrameEncoder
+from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
+from rcore_jax.timeline.frames.hmm import Hmm
+from rcore_jax.timeline.segments import Timeline
+from rcore_jax.towers.backbone import image_backbone
+
+
+@dataclasses.dataclass(frozen=True)
+class FrameModel:
+    """Labels every step of a video with a hidden Markov model.
+
+    Attributes:
+        hmm: The fitted model.
+        encode: Gives a video's features.
+        names: The verbs and objects that the model trained on.
+        wanted: Those of them that it may answer with.
+        new_share: The share of the actions that are expected to show an unseen pair.
+        time_zero: Where the segments' times count from.
+    """
+
+    hmm: Hmm
+    encode: Callable[[Path], FrameFeatures]
+    names: Vocabulary
+    wanted: Vocabulary
+    new_share: float
+    time_zero: TimeZero | None
+
+    @classmethod
+    def open(
+        cls, run: RunFolder, wanted: Vocabulary, new_share: float | None, time_zero: TimeZero | None
+    ) -> Self | None:
+        """Returns the run's frame model, if it has one. An option of None keeps the run's own."""
+        hmm = storage.read(run)
+        if hmm is None:
+            return None
+        config = run.config
+        backbone = image_backbone(run.architecture.video, run.frozen_weights)
+        assert backbone, "A frame model is fitted only on a tower that lends an image model."
+        return cls(
+            hmm=hmm,
+            encode=FrameEncoder(backbone, config.data, config.train),
+            names=run.vocabulary,
+            wanted=wanted,
+            new_share=run.prior.at(new_share).expected_share,
+            time_zero=time_zero or config.data.time_zero,
+        )
+
+    def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
+        """Returns the video's actions. With `keep_idle`, every step is given one."""
+        recording = Recording.open(path)
+        features = self.encode(path)
+        recording.seconds = features.seconds
+        observations = self.hmm.observations(features)
+        allowed = decoding.allowed_pairs(self.names, self.wanted, allows_idle=not keep_idle)
+        detections = decoding.decode(self.hmm, observations, allowed, self.new_share)
+        notes = ["Every frame is labelled by what was learnt from the uncut training recordings."]
+        if keep_idle:
+            notes.append("Idle stretches are labelled too, as asked.")
+        return Timeline.of(recording, detections, STEP_SECONDS, self.names, self.time_zero, notes)

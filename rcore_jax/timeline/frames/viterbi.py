@@ -1,0 +1,77 @@
+"""Viterbi's algorithm for left-to-right chains of states, any of which may follow any other."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+
+class Visit(NamedTuple):
+    """One pass through a chain, from step `start` up to step `stop`."""
+
+    start: int
+    stop: int
+    chain: int
+
+
+def best_path(
+    log_emissions: Float[np.ndarray, "T K S"],
+    mean_steps: Float[np.ndarray, " K"],
+    log_transitions: Float[np.ndarray, "K K"],
+) -> list[Visit]:
+    """Returns the visits of the likeliest path, in order. It may begin and end in any state.
+
+    Args:
+        log_emissions: The log likelihood of each step, in each state of each chain.
+        mean_steps: How long each chain lasts on average. Its states have equal shares.
+        log_transitions: The log probability that one chain, a row, is followed by another.
+    """
+    step_count, chain_count, state_count = log_emissions.shape
+    # A state that is left with probability p lasts 1 / p steps on average. The floor keeps p < 1.
+    leave = state_count / np.maximum(mean_steps, 1.1 * state_count)
+    log_leave = np.log(leave)[:, None]
+    log_stay = np.log1p(-leave)[:, None]
+
+    # The back pointers: whether the best path into a state has just entered it, and from which
+    # chain the best path into each chain's first state comes.
+    has_entered = np.zeros(log_emissions.shape, bool)
+    previous_chain = np.zeros((step_count, chain_count), np.int16)
+    best = log_emissions[0].astype(np.float64)
+    entering = np.empty((chain_count, state_count))
+    chains = np.arange(chain_count)
+    for step in range(1, step_count):
+        leaving = best + log_leave
+        staying = best + log_stay
+        between_chains = leaving[:, -1:] + log_transitions
+        previous_chain[step] = between_chains.argmax(axis=0)
+        entering[:, 0] = between_chains[previous_chain[step], chains]
+        entering[:, 1:] = leaving[:, :-1]
+        has_entered[step] = entering > staying
+        best = np.maximum(entering, staying) + log_emissions[step]
+
+    last_chain, last_state = divmod(int(best.argmax()), state_count)
+    return _trace_back(has_entered, previous_chain, last_chain, last_state)
+
+
+def _trace_back(
+    has_entered: Bool[np.ndarray, "T K S"],
+    previous_chain: Int[np.ndarray, "T K"],
+    chain: int,
+    state: int,
+) -> list[Visit]:
+    """Follows the back pointers from this chain and state at the last step, to the first step."""
+    step_count, _, state_count = has_entered.shape
+    visits = []
+    stop = step_count
+    for step in range(step_count - 1, 0, -1):
+        if not has_entered[step, chain, state]:
+            continue
+        if state > 0:
+            state -= 1
+        else:
+            visits.append(Visit(step, stop, chain))
+            stop = step
+            chain = int(previous_chain[step, chain])
+            state = state_count - 1
+    visits.append(Visit(0, stop, chain))
+    return visits[::-1]

@@ -1,0 +1,131 @@
+"""The labels that a model's timelines are scored against."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from input_pipeline.clips import Clip
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.labels import Labels
+from input_pipeline.labels.vocabulary import Vocabulary
+from input_pipeline.names import folded, pair_name
+from rcore_jax.inference import training_statistics
+from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
+from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
+from rcore_jax.timeline.scoring import Trial
+from rcore_jax.timeline.segments import Action, Timeline
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class GroundTruth:
+    """What is known to happen in some videos, which are named by their resolved paths.
+
+    Attributes:
+        spans: Each video's labelled spans.
+        baseline: What the model's training labels would guess without the video.
+        trained_on: The videos that the model trained on, whose scores are too kind.
+    """
+
+    spans: dict[Path, list[LabelledSpan]]
+    baseline: BlindBaseline
+    trained_on: set[Path]
+
+    @classmethod
+    def of(cls, labels: Labels, videos: Sequence[Path], run: RunFolder) -> Self:
+        """Takes the labels of these `videos`, or of all if none is given. Splits are ignored.
+
+        It warns of whatever makes the scores of the model in `run` misleading.
+        """
+        asked = {path.resolve(): path for path in videos}
+        names = run.vocabulary
+        clips = _clips_of(labels, asked)
+        spans: dict[Path, list[LabelledSpan]] = {}
+        actions = []
+        for span in labelled_spans(labels, dict.fromkeys(clips, 0)):
+            respelt = _in_spelling_of(names, span)
+            spans.setdefault(span.path.resolve(), []).append(respelt)
+            actions += respelt.actions
+        if not actions:
+            raise UserError(f"{labels.path} labels no action in these videos. Check its paths.")
+
+        unlabelled = [str(path) for resolved, path in asked.items() if resolved not in spans]
+        if unlabelled:
+            listed = bulleted(unlabelled, 5)
+            log.warning("These videos have no labels, so are not scored:%s", listed)
+        _warn_of_unknown_names(names, actions)
+        training_videos = {each.clip.source.path.resolve() for each in run.trained_clips() or ()}
+        trained_on = training_videos & spans.keys()
+        if trained_on:
+            count = len(trained_on)
+            log.warning("The scores are too kind: the model trained on %d of the videos.", count)
+        return cls(spans, _baseline_of(run, actions), trained_on)
+
+    def actions(self, path: Path) -> list[Action]:
+        """Returns the video's labelled actions, or none if it has no labels."""
+        spans = self.spans.get(path.resolve(), [])
+        return [action for span in spans for action in span.actions]
+
+    def scores(self, timelines: Sequence[Timeline]) -> dict[str, Any] | None:
+        """Scores the timelines that have labels, beside the baseline. None if none has labels."""
+        trials = []
+        for timeline in timelines:
+            spans = self.spans.get(timeline.path.resolve(), [])
+            trials += [Trial(span, timeline.actions) for span in spans]
+        if not trials:
+            return None
+        scores = scores_beside_blind(trials, [self.baseline] * len(trials))
+        videos = {timeline.path.resolve() for timeline in timelines}
+        return scores | {"trained_on": len(self.trained_on & videos)}
+
+
+def _clips_of(labels: Labels, videos: Mapping[Path, Path]) -> list[Clip]:
+    """Returns the clips whose resolved path is a key of `videos`, or all clips if it is empty."""
+    clips = list(labels.clips)
+    if videos:
+        clips = [clip for clip in clips if clip.source.path.resolve() in videos]
+    absent = {str(clip.source.path) for clip in clips if not clip.source.path.is_file()}
+    if absent:
+        raise UserError(f"{labels.path} names videos that are absent:{bulleted(sorted(absent))}")
+    return clips
+
+
+def _in_spelling_of(names: Vocabulary, span: LabelledSpan) -> LabelledSpan:
+    """Respells the span's names as the model does, so that letter case costs no score."""
+    verbs = {folded(verb): verb for verb in names.verbs}
+    objects = {folded(object_): object_ for object_ in names.objects}
+    actions = []
+    for action in span.actions:
+        verb = verbs.get(folded(action.verb), action.verb)
+        object_ = objects.get(folded(action.object), action.object)
+        actions.append(action._replace(verb=verb, object=object_))
+    return dataclasses.replace(span, actions=actions)
+
+
+def _warn_of_unknown_names(names: Vocabulary, actions: Sequence[Action]) -> None:
+    unknown = {
+        pair_name(action.verb, action.object)
+        for action in actions
+        if action.verb not in names.verbs or action.object not in names.objects
+    }
+    if unknown:
+        log.warning("The model did not train on these names:%s", bulleted(sorted(unknown), 5))
+
+
+def _baseline_of(run: RunFolder, actions: Sequence[Action]) -> BlindBaseline:
+    """Returns the run's blind baseline. `actions` give a typical length if the run has none."""
+    names = run.vocabulary
+    commonest_pair = names.names(int(names.train_counts.argmax()))
+    statistics = training_statistics.read(run)
+    if statistics and statistics.durations:
+        seconds = statistics.durations.typical
+    else:
+        seconds = float(np.median([action.seconds for action in actions]))
+    template = [Action(*action) for action in run.manifest.get("usual_timeline", ())]
+    return BlindBaseline(commonest_pair, seconds, template)
