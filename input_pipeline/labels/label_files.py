@@ -8,8 +8,6 @@ from input_pipeline.labels import columns, formats, pair_lists, reviews, rows, t
 from input_pipeline.labels.formats import elan, lerobot
 from input_pipeline.labels.row_clips import clips_from_table
 from input_pipeline.labels.tables import Table
-from input_pipeline.labels.times import parse_seconds as parse_seconds
-from input_pipeline.names import clean_name as clean_name
 from input_pipeline.settings import ReadingSettings
 
 DEFAULTS = ReadingSettings()

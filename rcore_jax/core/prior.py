@@ -91,8 +91,3 @@ class PairPrior:
     ) -> Float[np.ndarray, "V O"]:
         """Returns what to add to a head's pair scores: 0 where `seen`, and the bias elsewhere."""
         return np.where(seen, 0, self.bias(logit_scale)).astype(np.float32)
-
-
-def on_unseen(bias: float, seen: Bool[np.ndarray, "V O"]) -> Float[np.ndarray, "V O"]:
-    """Returns a grid to add to pair scores: `bias` for unseen pairs, and 0 for seen ones."""
-    return np.where(seen, 0, bias).astype(np.float32)
