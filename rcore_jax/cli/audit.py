@@ -27,16 +27,18 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.draft_map:
         _draft(arguments)
         return
-    findings = audit(read_labels(arguments.labels, None, options.reading(arguments)))
+    labels = read_labels(arguments.labels, None, options.reading(arguments))
+    findings = audit(labels)
     print(json.dumps(findings, indent=2) if arguments.json else describe(findings))
 
 
 def _draft(arguments: argparse.Namespace) -> None:
+    """Writes a label map that guesses each whole label's verb and object, for a user to correct."""
     from input_pipeline.labels import drafts, read_labels
 
     reading = options.reading(arguments)
-    whole = reading.model_copy(update={"label_form": "plain", "label_map": None})
-    labels = read_labels(arguments.labels, None, whole)
+    as_whole_labels = reading.model_copy(update={"label_form": "plain", "label_map": None})
+    labels = read_labels(arguments.labels, None, as_whole_labels)
     if labels.vocabulary.has_objects:
         raise UserError(
             f"{arguments.labels} has verbs and objects already. To draft them from another of its "

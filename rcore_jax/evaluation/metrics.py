@@ -1,6 +1,6 @@
 """The sections of `metrics.json` that need only evaluations, and no table of labels.
 
-Each is a dictionary of plain values, in percent. docs/evaluation.md defines the keys.
+Each is a dictionary of plain values, in percent. docs/metrics.md defines the keys.
 """
 
 from typing import Any

@@ -2,7 +2,7 @@
 
 It rests on two figures. The share *kept* is unseen accuracy as a percent of seen accuracy, both
 above chance. *Informedness* is 0 for a model that is blind to the verb, and 100 for a perfect one.
-docs/evaluation.md has the rule as a table.
+docs/metrics.md has the rule as a table.
 """
 
 import functools

@@ -24,7 +24,7 @@ from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
 from rcore_jax.runs import trained_clips
 from rcore_jax.runs.folder import RunFolder
-from rcore_jax.training.learner import Learner, Learnt
+from rcore_jax.training.learner import FinalModel, Learner, Learnt
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _TestedFold:
 
 def run_folds(
     learner: Learner, config: Config, labels: Labels, folds: int | Sequence[Labels], run: RunFolder
-) -> tuple[Learnt, Callable[[RunFolder], dict[str, Any]]]:
+) -> tuple[FinalModel, Callable[[RunFolder], dict[str, Any]]]:
     """Learns a final model on all clips, and tests a model on each fold.
 
     Returns the final model, and a function that writes the pooled results into `run` and returns
