@@ -73,7 +73,13 @@ def add_labels(parser: argparse.ArgumentParser, required: bool = True) -> None:
 class LabelSources(argparse.Action):
     """The first `--labels` goes to `labels`, and further ones to `more_labels`."""
 
-    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
         if namespace.labels is None:
             namespace.labels = value
         else:
@@ -93,6 +99,7 @@ def reading_fields(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def reading(arguments: argparse.Namespace) -> "ReadingSettings":
+    """Returns the flags of `add_reading` as settings. An error names the flag that is wrong."""
     import pydantic
 
     from input_pipeline.settings import ReadingSettings
@@ -117,24 +124,32 @@ def path(text: str) -> Path:
 
 
 def print_outcome(metrics: Mapping[str, Any], folder: Path) -> None:
+    """Prints an evaluation's verdict and headline figures, and where its report is."""
     from rcore_jax.evaluation import headline
     from rcore_jax.report import timeline_scores
     from rcore_jax.report.verdict import skipped_notice, verdict
 
     provenance = metrics["provenance"]
-    epoch = f" of epoch {provenance['epoch']}" if provenance.get("epoch") else ""
-    part = "cross-validated" if provenance.get("folds") else f"{provenance['split']}{epoch}"
-    found = verdict(metrics)
-    uncut = [timeline_scores.outcome(metrics["timeline"])] if "timeline" in metrics else []
-    for paragraph in *found.paragraphs, *uncut:
+    if provenance.get("folds"):
+        tested_on = "cross-validated"
+    elif provenance.get("epoch"):
+        tested_on = f"{provenance['split']} of epoch {provenance['epoch']}"
+    else:
+        tested_on = provenance["split"]
+    paragraphs = list(verdict(metrics).paragraphs)
+    if "timeline" in metrics:
+        paragraphs.append(timeline_scores.outcome(metrics["timeline"]))
+    for paragraph in paragraphs:
         print(textwrap.fill(paragraph, 100))
-    print(f"{part}  {headline.line(metrics)}")
-    if notice := skipped_notice(metrics):
+    print(f"{tested_on}  {headline.line(metrics)}")
+    notice = skipped_notice(metrics)
+    if notice:
         print(notice)
     print(f"See {folder / 'report.html'}")
 
 
 def allow_overrides(parser: argparse.ArgumentParser, example: str = "seed=1") -> None:
+    """Lets a command take `--config.FIELD=VALUE`, and says so in its help."""
     parser.epilog = f"Set a config field with --config.FIELD=VALUE, as in --config.{example}."
     parser.set_defaults(overrides={})
 
@@ -144,14 +159,15 @@ def split_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
 
     A repeated field takes its last value, but labels add up.
     """
-    words, overrides = [], dict[str, Any]()
+    words = []
+    overrides: dict[str, Any] = {}
     remaining = list(argv)
     while remaining:
         word = remaining.pop(0)
-        name, equals, value = word.removeprefix(_OVERRIDE).partition("=")
         if not word.startswith(_OVERRIDE):
             words.append(word)
             continue
+        name, equals, value = word.removeprefix(_OVERRIDE).partition("=")
         if not equals:
             has_value = remaining and not remaining[0].startswith("--")
             value = remaining.pop(0) if has_value else "true"

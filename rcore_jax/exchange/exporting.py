@@ -42,7 +42,7 @@ _HEADER = (
     "train_counts",
     "prior",
 )
-_ONNX_HEADER = *_HEADER, "unseen_bias", "temperature"
+_ONNX_HEADER = (*_HEADER, "unseen_bias", "temperature")
 
 log = logging.getLogger(__name__)
 
@@ -64,19 +64,22 @@ def export(
         onnx_graph.require_packages()
     run = RunFolder(folder)
     prior = run.prior.at(new_share)
-    trained, (trainable, _) = run.architecture, run.best_weights()
+    trainable = run.best_weights().trainable
     _refuse_to_overwrite(out, best_pt, onnx)
-    torch = import_torch("Writing best.pt") if best_pt else None
-    source, weights = bundle.source(_twins(run)), trainable | run.frozen_weights()
-    merged, architecture = layout.with_lora_merged(weights, trained)
+    if best_pt:
+        import_torch("Writing best.pt")
+    source = bundle.source(_plugin_twins(run))
+    weights = trainable | run.frozen_weights()
+    merged, architecture = layout.with_lora_merged(weights, run.architecture)
     state = layout.to_state_dict(merged, architecture) | run.imported_extras()
-    description = _describe(run, architecture, {*map(lora.merged_into, trainable)}, prior)
+    trainable_names = {lora.merged_into(name) for name in trainable}
+    description = _describe(run, architecture, trainable_names, prior)
 
     differences = {}
     with files.staged(out, obsolete=_FILES) as stage:
         if importlib.util.find_spec("torch"):
             twin = parity.load_twin(source, description, state)
-            expected = parity.Probe.of(Recogniser(trained), weights, description)
+            expected = parity.Probe.of(Recogniser(run.architecture), weights, description)
             differences["the PyTorch module"] = parity.check_twin(twin, expected)
             if onnx:
                 log.info("Tracing the model for ONNX.")
@@ -90,62 +93,82 @@ def export(
         header = {"format": "pt"} | _header(description, _HEADER)
         write_safetensors(stage / "model.safetensors", state, header)
         files.write_text(stage / "rcore_torch.py", source)
-        if torch:
-            _write_best_pt(torch, state, stage / "best.pt")
+        if best_pt:
+            _write_best_pt(state, stage / "best.pt")
     return differences
 
 
 def _header(description: dict[str, Any], names: tuple[str, ...]) -> dict[str, str]:
+    """Returns a weights file's metadata: these entries of the description, as one JSON text."""
     return {METADATA_KEY: json.dumps({name: description[name] for name in names})}
 
 
-def _write_best_pt(torch: Any, state: Tensors, path: Path) -> None:
+def _write_best_pt(state: Tensors, path: Path) -> None:
+    """Saves the state dict as the authors publish theirs."""
+    import torch
+
     # Their checkpoints come from DistributedDataParallel, which adds the prefix.
     tensors = {f"module.{name}": torch.tensor(value).contiguous() for name, value in state.items()}
     with files.atomic(path) as scratch:
         torch.save({"state_dict": tensors}, scratch)
 
 
-def _twins(run: RunFolder) -> list[Path]:
-    parts: dict[str, Any] = {
-        "tower": run.architecture.video.tower,
-        "head": run.architecture.head_class,
-    }
+def _plugin_twins(run: RunFolder) -> list[Path]:
+    """Returns the PyTorch files of the run's tower and head, where those are plug-ins."""
+    twin_of = {"tower": run.architecture.video.tower.twin, "head": run.architecture.head_class.twin}
     twins = []
-    for kind, name in (plugin.split(".") for plugin in run.manifest.plugins):
-        if kind in parts:
-            if not (twin := parts[kind].twin):
-                raise UserError(
-                    f"The {kind} {name!r} has no PyTorch twin. Write one, and give its file as "
-                    f"register_{kind}({name!r}, twin=FILE)."
-                )
-            twins.append(twin)
+    for plugin in run.manifest.plugins:
+        kind, name = plugin.split(".")
+        if kind not in twin_of:
+            continue
+        twin = twin_of[kind]
+        if twin is None:
+            raise UserError(
+                f"The {kind} {name!r} has no PyTorch twin. Write one, and give its file as "
+                f"register_{kind}({name!r}, twin=FILE)."
+            )
+        twins.append(twin)
     return twins
 
 
 def _refuse_to_overwrite(out: Path, best_pt: bool, onnx: bool) -> None:
-    """Only an earlier export, whole or not, is written over."""
+    """Raises unless `out` is new, empty, or an earlier export whose every file will be renewed."""
     if out.is_file():
         raise UserError(f"{out} is a file, but an export is a folder. Choose another --out.")
     files.recover(out)
     present = {path.name for path in out.glob("[!.]*")} - {"__pycache__"}
-    if present and not (
-        present <= {*_FILES}
-        and "model.json" in present
-        and "rcore_jax" in files.read_json(out / "model.json")
-    ):
+    if present and not _is_an_export(out, present):
         raise UserError(f"{out} holds files that are not an earlier export. Choose another --out.")
     for file, flag, is_given in ("best.pt", "best_pt", best_pt), (onnx_graph.FILE, "onnx", onnx):
         if file in present and not is_given:
             raise UserError(f"{out / file} would be out of date. Add --{flag}, or remove it.")
 
 
+def _is_an_export(folder: Path, present: set[str]) -> bool:
+    """Says whether the files `present` in a folder are all an export's, with our `model.json`."""
+    if not present.issubset(_FILES) or "model.json" not in present:
+        return False
+    return "rcore_jax" in files.read_json(folder / "model.json")
+
+
+def _remaining_bias(run: RunFolder, prior: PairPrior) -> float | None:
+    """Returns what to add to the export's scores of unseen pairs, to get the calibrated ones.
+
+    The bias was tuned on the head's own scores, to which the export has added the prior's already.
+    None if no bias was tuned, or if the prior rules unseen pairs out.
+    """
+    tuned = stored_results.unseen_bias(run)
+    added = prior.bias(run.architecture.head.logit_scale)
+    if tuned is None or math.isinf(added):
+        return None
+    return tuned - added
+
+
 def _describe(
     run: RunFolder, architecture: Architecture, trainable: set[str], prior: PairPrior
 ) -> dict[str, Any]:
-    data, tuned = run.config.data, stored_results.unseen_bias(run)
-    # The bias was tuned on the head's own scores, to which the export adds the prior's.
-    added = prior.bias(architecture.head.logit_scale)
+    """Returns the export's `model.json`. `trainable` names our weights that were trained."""
+    data = run.config.data
     return {
         "format_version": FORMAT_VERSION,
         "rcore_jax": importlib.metadata.version("rcore-jax"),
@@ -160,7 +183,7 @@ def _describe(
             for name, plugin in run.manifest.plugins.items()
         },
         "prior": vars(prior),
-        "unseen_bias": None if tuned is None or math.isinf(added) else tuned - added,
+        "unseen_bias": _remaining_bias(run, prior),
         "temperature": stored_results.temperature(run),
         "architecture": architecture.model_dump(),
         **run.vocabulary.to_json(),

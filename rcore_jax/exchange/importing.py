@@ -1,8 +1,8 @@
 """A checkpoint in the authors' layout as a model folder."""
 
+import dataclasses
 import json
 import logging
-import math
 import os
 import re
 from collections.abc import Mapping
@@ -18,26 +18,38 @@ from input_pipeline.labels import Labels
 from input_pipeline.labels.label_files import DEFAULTS
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.settings import DataSettings, ReadingSettings
-from rcore_jax.core.config import HeadSettings
+from rcore_jax.core.config import PAPER_CLIP, Config
 from rcore_jax.core.prior import PairPrior
-from rcore_jax.exchange import exporting, layout, prompt_buffers
+from rcore_jax.exchange import authors_sizes, exporting, layout
 from rcore_jax.experiments import config_files, plugins
-from rcore_jax.layers.spec import TransformerSpec
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.runs import migrations, writing
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.manifest import Manifest
-from rcore_jax.towers.text import TextSpec
-from rcore_jax.towers.vit import VitSpec
 from rcore_jax.weights import files, keys
-from rcore_jax.weights.keys import Shape, Tensors
+from rcore_jax.weights.keys import Tensors
 
-_HEAD_WIDTH = 64
-_PAPER_FRAMES, _PAPER_STOCHASTIC_DEPTH = 16, 0.2
+_PAPER_FRAMES = 16
 _MOST_NAMED = 50
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Model:
+    """What a checkpoint says of its model. The defaults are those of the authors' checkpoints.
+
+    `pretrained` names the model that the towers began from, if that is known. `vocabulary` has
+    the pairs that it was trained on, if those are not to be taken from the labels.
+    """
+
+    architecture: Architecture
+    pretrained: str | None = PAPER_CLIP
+    frames: int = _PAPER_FRAMES
+    framing: str = "crop"
+    prior: PairPrior = dataclasses.field(default_factory=PairPrior)
+    vocabulary: Vocabulary | None = None
 
 
 def import_checkpoint(
@@ -60,62 +72,34 @@ def import_checkpoint(
     recover(out)
     if out.is_file() or any(out.glob("[!.]*")):
         raise UserError(f"{out} is not empty. Choose another --out.")
-    data = {
-        "dataset": dataset,
-        "labels": str(labels_path),
-        "videos": videos and str(videos),
-        "annotations": annotations and str(annotations),
+    data = DataSettings(
+        dataset=dataset,
+        labels=str(labels_path),
+        videos=str(videos) if videos else None,
+        annotations=str(annotations) if annotations else None,
         **reading.model_dump(),
-    }
-    labels = _read_labels(DataSettings.model_validate(data))
-    state, ours = _read(checkpoint)
-    if ours:
-        _refuse_other_names(ours, labels)
-        used = {name: plugins.Plugin(**plugin) for name, plugin in ours["plugins"].items()}
-        plugins.require(used, checkpoint, "tower", "head")
-        architecture = Architecture.model_validate(ours["architecture"])
+    )
+    labels = _read_labels(data)
+    state, header = _read(checkpoint)
+    if header:
+        model = _described_by(header, labels, checkpoint)
     else:
-        architecture = _read_sizes(state, labels.vocabulary, tokenizer, checkpoint)
-    weights, extras = layout.from_state_dict(state, architecture, str(checkpoint))
-    if frames is None:
-        frames = ours["preprocessing"]["frames"] if ours else _PAPER_FRAMES
-    if architecture.video.tower.sees_order and frames != architecture.video.frame_count:
-        raise UserError(
-            f"This tower's positions are for {architecture.video.frame_count} frames. Leave out "
-            "--frames, or fine-tune it with another data.frames."
-        )
-    fields = {
-        "data": data,
-        "model": {
-            "head": architecture.head.model_dump(),
-            "labels": {"kind": architecture.labels.setting},
-            "video": {"kind": architecture.video.kind} | ({"pretrained": None} if ours else {}),
-            "towers": architecture.towers,
-        },
-        "cpr": {"mixing": {"probability": 0}},
-        "torc": {"weight": 0},
-    }
-    framing = ours["preprocessing"]["framing"] if ours else "crop"
-    config = config_files.parse(
-        fields,
-        {
-            "data.frames": frames,
-            "data.resolution": architecture.video.resolution,
-            "data.framing": framing,
-        },
+        architecture = authors_sizes.architecture(state, labels.vocabulary, tokenizer, checkpoint)
+        model = _Model(architecture)
+    weights, extras = layout.from_state_dict(state, model.architecture, str(checkpoint))
+    trainable, frozen = Recogniser(model.architecture).partition(weights)
+    unused = layout.unused(state, model.architecture)
+
+    config = _config_for(model, data, model.frames if frames is None else frames)
+    manifest = Manifest.new(config, model.architecture, labels).updated(
+        prior=model.prior, imported=str(checkpoint.resolve()), unused_tensors=unused
     )
-    trainable, frozen = Recogniser(architecture).partition(weights)
-    run, unused = RunFolder(out), layout.unused(state, architecture)
-    manifest = Manifest.new(config, architecture, labels).updated(
-        prior=PairPrior(**ours["prior"]) if ours else PairPrior(),
-        imported=str(checkpoint.resolve()),
-        unused_tensors=unused,
-    )
+    run = RunFolder(out)
     with writing.locked(run), staged(out) as stage:
         draft = RunFolder(stage)
         writing.start(draft, manifest, labels, frozen)
-        if ours and ours["train_counts"] is not None:
-            draft.write_vocabulary(Vocabulary.from_json(ours))
+        if model.vocabulary:
+            draft.write_vocabulary(model.vocabulary)
         draft.write_imported_extras(extras)
         draft.write_best_weights(trainable)
     if unused:
@@ -126,6 +110,46 @@ def import_checkpoint(
             bulleted(unused, _MOST_NAMED),
         )
     return run
+
+
+def _described_by(header: dict[str, Any], labels: Labels, checkpoint: Path) -> _Model:
+    """Returns the model that the header of one of our exports describes, if it fits the labels."""
+    _refuse_other_names(header, labels)
+    used = {name: plugins.Plugin(**plugin) for name, plugin in header["plugins"].items()}
+    plugins.require(used, checkpoint, "tower", "head")
+    return _Model(
+        architecture=Architecture.model_validate(header["architecture"]),
+        pretrained=None,
+        frames=header["preprocessing"]["frames"],
+        framing=header["preprocessing"]["framing"],
+        prior=PairPrior(**header["prior"]),
+        vocabulary=None if header["train_counts"] is None else Vocabulary.from_json(header),
+    )
+
+
+def _config_for(model: _Model, data: DataSettings, frames: int) -> Config:
+    """Returns a config under which the model reads clips as it was trained to, `frames` each."""
+    architecture = model.architecture
+    video = architecture.video
+    if video.tower.sees_order and frames != video.frame_count:
+        raise UserError(
+            f"This tower's positions are for {video.frame_count} frames. Leave out "
+            "--frames, or fine-tune it with another data.frames."
+        )
+    sections = {"data": data.model_dump(), "model.head": architecture.head.model_dump()}
+    fields = {
+        "data.frames": frames,
+        "data.resolution": video.resolution,
+        "data.framing": model.framing,
+        "model.labels.kind": architecture.labels.setting,
+        "model.video.kind": video.kind,
+        "model.video.pretrained": model.pretrained,
+        "model.towers": architecture.towers,
+        # Not every model could be trained with these, and this one was not trained here.
+        "cpr.mixing.probability": 0,
+        "torc.weight": 0,
+    }
+    return config_files.parse(sections, fields)
 
 
 def _read_labels(data: DataSettings) -> Labels:
@@ -147,20 +171,22 @@ def _read_labels(data: DataSettings) -> Labels:
 
 
 def _read(path: Path) -> tuple[Tensors, dict[str, Any] | None]:
-    """The state dict, and the header that an export of ours has."""
-    state, ours = files.read_weights(path), None
+    """Returns a checkpoint's state dict and, if it is an export of ours, its header."""
+    state = files.read_weights(path)
+    header = None
     if path.suffix.lower() == ".safetensors":
         with safetensors.safe_open(path, "np") as file:
-            ours = json.loads((file.metadata() or {}).get(exporting.METADATA_KEY, "null"))
-    if ours and ours["format_version"] > migrations.FORMAT_VERSION:
+            metadata = file.metadata() or {}
+        header = json.loads(metadata.get(exporting.METADATA_KEY, "null"))
+    if not header:
+        return _unwrapped(state), None
+    if header["format_version"] > migrations.FORMAT_VERSION:
         raise UserError(f"{path} was exported by a newer rcore-jax. Upgrade to read it.")
-    if ours:
-        return state, migrations.export_up_to_date(ours)
-    return _unwrapped(state), None
+    return state, migrations.export_up_to_date(header)
 
 
 def _unwrapped(state: Tensors) -> Tensors:
-    """The authors' loader also takes the model from under `module.target.`."""
+    """Strips `target.` from names, since the authors' loader also finds a model under it."""
     inner = keys.under(state, "target.")
     # An outer tensor of the same name is kept apart, to be reported as unused.
     return inner | {
@@ -170,6 +196,7 @@ def _unwrapped(state: Tensors) -> Tensors:
 
 
 def _refuse_other_names(header: Mapping[str, Any], labels: Labels) -> None:
+    """Raises unless the labels have exactly the verbs and the objects in an export's header."""
     differences = []
     for kind in "verbs", "objects":
         theirs, given = set(header[kind]), set(getattr(labels.vocabulary, kind))
@@ -181,61 +208,3 @@ def _refuse_other_names(header: Mapping[str, Any], labels: Labels) -> None:
         ]
     if differences:
         raise UserError(f"{labels.path} is not this model's vocabulary:{bulleted(differences)}")
-
-
-def _read_sizes(
-    state: Tensors, vocabulary: Vocabulary, tokenizer: Path | None, source: Path
-) -> Architecture:
-    def shape(name: str, rank: int) -> Shape:
-        if name not in state or state[name].ndim != rank:
-            raise UserError(
-                f"{source} has no {rank}-dimensional tensor {name}, so it is not a whole "
-                f"checkpoint of RCORE or C2C with CLIP. It begins with:{bulleted(state, 5)}"
-            )
-        return state[name].shape
-
-    def layers(prefix: str, suffix: str = "") -> list[int]:
-        matches = (re.match(rf"{re.escape(prefix)}\.(\d+)\..*{suffix}", name) for name in state)
-        return [int(match[1]) for match in matches if match]
-
-    def transformer(prefix: str) -> TransformerSpec:
-        hidden, width = shape(f"{prefix}.0.mlp.c_fc.weight", 2)
-        if width % _HEAD_WIDTH:
-            raise UserError(
-                f"{prefix} in {source} is {width} wide, but CLIP's heads are {_HEAD_WIDTH} each."
-            )
-        return TransformerSpec(
-            width=width,
-            layers=max(layers(prefix)) + 1,
-            heads=width // _HEAD_WIDTH,
-            mlp_width=hidden,
-            activation="quick_gelu",
-            epsilon=1e-5,
-        )
-
-    blocks, patch = (
-        "video_encoder.transformer.resblocks",
-        shape("video_encoder.conv1.weight", 4)[-1],
-    )
-    positions = shape("prompt_learner_verb.positional_embedding", 3)[1]
-    lengths = prompt_buffers.complete(state, vocabulary, tokenizer, positions, source)
-    return Architecture(
-        video=VitSpec(
-            transformer=transformer(blocks),
-            resolution=patch * math.isqrt(shape("video_encoder.positional_embedding", 2)[0] - 1),
-            patch=patch,
-            patch_bias=False,
-            pre_norm=True,
-            projection=shape("video_encoder.proj", 2)[1],
-            first_adapted_layer=min(layers(blocks, "Adapter"), default=None),
-            stochastic_depth=_PAPER_STOCHASTIC_DEPTH,
-        ),
-        labels=TextSpec(
-            transformer=transformer("text_encoder.resblocks"),
-            positions=positions,
-            projection=shape("text_projection", 2)[1],
-            verb_lengths=lengths["verb"],
-            object_lengths=lengths["object"],
-        ),
-        head=HeadSettings(hidden=shape("c2c_OE1.mod.0.weight", 2)[0]),
-    )

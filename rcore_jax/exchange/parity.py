@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
@@ -14,6 +14,9 @@ from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.core.prior import PairPrior
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.weights.keys import Tensors
+
+if TYPE_CHECKING:
+    import torch
 
 _TOLERANCE = 1e-3
 
@@ -28,6 +31,7 @@ class Probe:
 
     @classmethod
     def of(cls, model: Recogniser, weights: Tensors, description: dict[str, Any]) -> Self:
+        """Runs the JAX model on a seeded clip, at the prior of the export's `description`."""
         sizes = description["preprocessing"]
         shape = 1, sizes["frames"], sizes["resolution"], sizes["resolution"], 3
         clips = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
@@ -37,18 +41,24 @@ class Probe:
         prior = PairPrior(**description["prior"])
         pair = scores.pair + prior.offsets(Vocabulary.from_json(description).seen, head.logit_scale)
         expected = {"verb": scores.verb, "object": scores.object, "pair": pair}
+        expected.update(zip(head.extras, scores.extras, strict=True))
         scales = {"probability": head.logit_scale}
-        if temperature := description["temperature"]:
-            scales["confidence"] = head.logit_scale / temperature
-        return cls(clips, expected | dict(zip(head.extras, scores.extras, strict=True)), scales)
+        if description["temperature"]:
+            scales["confidence"] = head.logit_scale / description["temperature"]
+        return cls(clips, expected, scales)
 
     @property
     def outputs(self) -> list[str]:
-        """The names of the outputs to compare. Those that every model has come first."""
-        return list(dict.fromkeys(["verb", "object", "pair", *self.scales, *self.scores]))
+        """The names of the outputs to compare: the scores, their softmaxes, then any extras."""
+        usual = ["verb", "object", "pair"]
+        extras = [name for name in self.scores if name not in usual]
+        return usual + list(self.scales) + extras
 
     def check(self, outputs: Mapping[str, Any], form: str, remedy: str) -> float:
-        """Returns the largest difference from JAX, or raises if too large. −inf must match −inf."""
+        """Returns the largest difference from JAX, or raises if too large. −inf must match −inf.
+
+        The error calls the model that gave the `outputs` its `form`, and ends with `remedy`.
+        """
         largest = 0.0
         for name in self.outputs:
             if name in self.scales:
@@ -74,7 +84,7 @@ class Probe:
         return largest
 
 
-def load_twin(source: str, description: dict[str, Any], state: Tensors) -> Any:
+def load_twin(source: str, description: dict[str, Any], state: Tensors) -> "torch.nn.Module":
     """Builds the PyTorch model as its user will: from the very text of `rcore_torch.py`."""
     import torch
 
@@ -88,7 +98,8 @@ def load_twin(source: str, description: dict[str, Any], state: Tensors) -> Any:
     return twin.eval().requires_grad_(False)
 
 
-def check_twin(twin: Any, probe: Probe) -> float:
+def check_twin(twin: "torch.nn.Module", probe: Probe) -> float:
+    """Returns the twin's largest difference from JAX on the probe, or raises if too large."""
     import torch
 
     return probe.check(

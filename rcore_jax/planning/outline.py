@@ -68,28 +68,37 @@ _TEXT_MODELS: dict[str, TextSpec] = {
 
 
 class _Known(hub.Pretrained):
+    """A pretrained model whose config, if it is one of `_CONFIGS`, need not be on disk."""
+
     @functools.cached_property
     def config(self) -> dict[str, Any]:
         return _CONFIGS.get(self.name) or super().config
 
 
 def vocabulary() -> Vocabulary:
+    """Returns made-up names, as many as Sth-com's, with a long-tailed count for each pair."""
     counts = np.random.default_rng(0).zipf(2.0, (VERBS, OBJECTS)).clip(max=200) // 7
     verbs = tuple(f"verb {index:03d}" for index in range(VERBS))
-    return Vocabulary(verbs, tuple(f"object {index:03d}" for index in range(OBJECTS)), counts)
+    objects = tuple(f"object {index:03d}" for index in range(OBJECTS))
+    return Vocabulary(verbs, objects, counts)
 
 
 def architecture(config: Config) -> Architecture:
     """Returns the config's architecture for Sth-com's numbers of labels, with no download."""
-    model, head = config.model, HEADS[config.model.head.kind]
+    model = config.model
+    head = HEADS[model.head.kind]
+    reader: LabelSpec | None = None
     if model.start_from:
         parent = transfer.parent_of(config)
         video = transfer.video_tower(config, parent.architecture, parent.path)
-        reader = parent.architecture.labels if parent.architecture.labels.reads_names else None
+        if parent.architecture.labels.reads_names:
+            reader = parent.architecture.labels
     else:
         video = _video_tower(config)
-        reader = _text_model(config) if head.embeds_labels and model.labels.kind == "text" else None
-    extras = [tuple(map(str, range(count))) for count in _EXTRA_CLASSES[: len(model.head.extras)]]
+        if head.embeds_labels and model.labels.kind == "text":
+            reader = _text_model(model.labels.pretrained or model.video.pretrained)
+    class_counts = _EXTRA_CLASSES[: len(model.head.extras)]
+    extras = [tuple(map(str, range(count))) for count in class_counts]
     labels: LabelSpec = head.classes(vocabulary(), extras)
     if head.embeds_labels:
         labels = _with_prompts(reader) if reader else TableSpec.of(vocabulary())
@@ -104,18 +113,25 @@ def _video_tower(config: Config) -> VideoSpec:
     return open_video_tower(config, functools.partial(_Known, offline=True)).spec
 
 
-def _text_model(config: Config) -> TextSpec:
-    name = config.model.labels.pretrained or config.model.video.pretrained
+def _text_model(name: str | None) -> TextSpec:
+    """Returns the sizes of a pretrained model's text encoder, from our table or else from disk."""
     if name in _TEXT_MODELS:
         return _TEXT_MODELS[name]
-    if not (text := name and families.text_model(hub.Pretrained(name, offline=True))):
+    text = families.text_model(hub.Pretrained(name, offline=True)) if name else None
+    if not text:
         raise no_text_encoder(name)
     return text.spec
 
 
 def _with_prompts(reader: LabelSpec) -> LabelSpec:
-    verbs, objects = (
-        tuple(np.repeat(8 + np.arange(len(counts)), counts).tolist())
-        for counts in (_VERB_PROMPTS, _OBJECT_PROMPTS)
-    )
-    return reader.model_copy(update={"verb_lengths": verbs, "object_lengths": objects})
+    """Gives a text encoder's spec prompts that are as many and as long as Sth-com's."""
+    lengths = {"verb_lengths": _lengths(_VERB_PROMPTS), "object_lengths": _lengths(_OBJECT_PROMPTS)}
+    return reader.model_copy(update=lengths)
+
+
+def _lengths(histogram: tuple[int, ...]) -> tuple[int, ...]:
+    """From the number of prompts of 8 tokens, of 9 and so on, to each prompt's length."""
+    lengths: list[int] = []
+    for length, count in enumerate(histogram, start=8):
+        lengths += [length] * count
+    return tuple(lengths)
