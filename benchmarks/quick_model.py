@@ -12,6 +12,7 @@ from benchmarks import commands
 from input_pipeline.clips import Clip
 from input_pipeline.labels import Labels, read_labels
 from input_pipeline.labels.vocabulary import Vocabulary
+from input_pipeline.loading.feature_set import FeaturesInMemory
 from rcore_jax.core.config import Config
 from rcore_jax.evaluation import score_files
 from rcore_jax.evaluation.folds import EvaluatedFolds
@@ -47,7 +48,7 @@ class QuickModel:
         weights = head.with_names(
             fit.weights, labels.vocabulary, vocabulary, fit.embeddings, self._read
         )
-        x = head.describe(self._of(test))
+        x = head.architecture.blocks.clip_vectors(self._of(test))
         verb, object_ = (
             x @ weights[f"head.{n}.kernel"] + weights[f"head.{n}.bias"] for n in ("verb", "object")
         )
@@ -64,8 +65,8 @@ class QuickModel:
             results.append((score_files.evaluate(logits, fold, "test"), test))
         return results
 
-    def _of(self, clips: Sequence[Clip]) -> Float[np.ndarray, "N T D"]:
-        return np.stack([self._features[clip.source][:, 0] for clip in clips])
+    def _of(self, clips: Sequence[Clip]) -> Mapping[str, np.ndarray]:
+        return FeaturesInMemory.of([self._features[clip.source] for clip in clips]).blocks
 
 
 def sampling_parser(description: str | None) -> argparse.ArgumentParser:

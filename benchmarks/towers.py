@@ -41,7 +41,7 @@ def main() -> None:
     config, cpu = load_config("quick"), Devices.first()
     tower, compute = open_video_tower(config, hub.opener()), cpu.compute(config.train)
     weights = traverse_util.unflatten_dict(cpu.place_frozen(tower.weights(), config.train), sep=".")
-    models = ActionTower.opened(config, hub.Pretrained)
+    models = ActionTower.opened(config.model.video, hub.Pretrained)
     rows = [
         measure(
             models[part].name,

@@ -26,6 +26,7 @@ from input_pipeline.labels import Labels
 from rcore_jax.evaluation import bootstrap, metrics, score_files
 from rcore_jax.evaluation.folds import pool
 from rcore_jax.probe import regression
+from rcore_jax.probe.problem import Component, Problem
 from rcore_jax.training.crossvalidation import made_folds
 
 KINDS = "composes", "partly", "shortcut", "not_learnt", "too_few_clips"
@@ -56,12 +57,15 @@ def _fitted(verb_signal: float, object_signal: float) -> Callable[..., Scorer]:
         mix = regression.EvidenceWeights(verb=10, object=10) if verb_signal else lean
         names = np.zeros((objects.max() + 1, 1))
         every = np.ones(_WIDTH, bool)
-        problem = regression.Problem(
-            x, verbs, objects, verbs.max() + 1, every, every, names, np.eye(_WIDTH, 1)
+        problem = Problem(
+            x,
+            verbs=Component(verbs, every, np.zeros((_WIDTH, verbs.max() + 1))),
+            objects=Component(objects, every, np.zeros((_WIDTH, objects.max() + 1))),
+            object_names=names,
         )
 
         def score(train: Any, test: Any) -> Any:
-            verb, object_, prior = regression.solve(problem.of(train), mix)
+            verb, object_, prior = regression.solve(problem.only(train), mix)
             return verb(x[test])[..., None] + object_(x[test])[:, None] + prior
 
         return score

@@ -12,6 +12,6 @@ class Need(enum.Enum):
     FURTHER_COMPONENTS = "a head that classifies targets and tools, such as linear"
     SEVERAL_FRAMES = "data.frames of 2 or more"
     FRAME_FEATURES = "a feature for each frame, but this tower gives one for the whole clip"
-    CHANGE_FEATURES = "the features of the tower `change`"
+    BLOCKS = "the features of the tower `change`"
     DONOR_VERB = "cpr.mixing.mode=cutmix"
     OWN_VERB = "mixed clips that keep their own verb, which cutmix's do not"

@@ -1,14 +1,14 @@
 """What towers and heads hand to one another, and to the losses."""
 
-from typing import Any
-
 import flax.struct
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
-# By component. With a shared tower they are all one array. Some towers give one frame a clip.
-Features = dict[str, Float[Array, "B T D"]]
+# What a head reads. For most heads it is `[B, T, D]` by component, where a shared tower gives all
+# components one array, and some towers give one step a clip. For the head of `quick`, it is each
+# block's features, by the block's name.
+Features = dict[str, Float[Array, "B ... D"]]
 
 
 @flax.struct.dataclass
@@ -71,9 +71,9 @@ def similarity(
     return normalise(features) @ labels.T / 2 + 0.5
 
 
-def in_order(clips: Any, order: Int[Array, "B T"]) -> Any:
-    """Reorders each clip's frames by `order`, in an array `[B, T, ...]` or a dictionary of them."""
-    return jax.tree.map(lambda x: jax.vmap(lambda clip, frames: clip[frames])(x, order), clips)
+def in_order(clips: Shaped[Array, "B T ..."], order: Int[Array, "B T"]) -> Shaped[Array, "B T ..."]:
+    """Puts each clip's frames, or their features, in that clip's row of `order`."""
+    return jax.vmap(lambda clip, frames: clip[frames])(clips, order)
 
 
 def pair_at(

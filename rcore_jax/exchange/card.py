@@ -31,6 +31,7 @@ def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) ->
         imported=run.manifest.imported,
         weights=sum(map(math.prod, Recogniser(architecture).shapes().values())),
         feature_shape=(video.feature_frames or frames, video.feature_width),
+        reads_blocks=architecture.head_blocks is not None,
         unit_features=architecture.has_unit_features,
         extras=architecture.extra_names,
         seen_only=bool(getattr(architecture.labels, "seen_pairs", ())),

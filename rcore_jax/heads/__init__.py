@@ -56,6 +56,7 @@ class Head(nn.Module):
 
     Attributes:
         gives: What it offers to losses. With `Need.VERB_ENCODER`, it defines `probe_order`.
+        needs: What it needs of the tower. With `Need.BLOCKS`, `features` are by the block's name.
         reads: The optional fields of `model.head` that have an effect on it.
         embeds_labels: If False, it has no label tower, and `labels` is None.
         per_class: Matches the names of the weights that are of no use to another vocabulary.
@@ -83,7 +84,9 @@ class Head(nn.Module):
 
     def embed(self, features: Features, labels: LabelEmbeddings | None) -> Float[Array, "B E"]:
         """Returns an embedding of each clip, in which similar clips are close."""
-        return jnp.hstack([normalise(features[name].mean(axis=1)) for name in ("verb", "object")])
+        for_verb = normalise(features["verb"].mean(axis=1))
+        for_object = normalise(features["object"].mean(axis=1))
+        return jnp.hstack([for_verb, for_object])
 
     def probe_order(
         self, features: Features, labels: LabelEmbeddings, permutation: Int[Array, "B T"]

@@ -1,7 +1,7 @@
 """The base of heads that are fitted in closed form on frozen features, not by gradient descent."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
 
 import flax.linen as nn
 import numpy as np
@@ -15,24 +15,33 @@ from rcore_jax.weights.keys import Tensors
 
 @dataclasses.dataclass(frozen=True)
 class Fit:
-    """A fitted head: weights, `chosen` hyperparameters, training clips' embeddings and prior."""
+    """A fitted head.
+
+    Attributes:
+        weights: Its weights, by their dotted names.
+        chosen: The hyperparameters that it chose for itself, for the run's record.
+        embeddings: Its embedding of each training clip.
+        prior: How often it expects unseen pairs when it is used.
+    """
 
     weights: Tensors
-    chosen: dict[str, Any]
+    chosen: dict[str, float]
     embeddings: Float[np.ndarray, "N E"]
     prior: PairPrior
 
 
 class ClosedFormHead(Head):
+    """A head that is fitted by one call to `fit`, on the cached blocks of `quick`'s towers."""
+
     embeds_labels = False
 
     @nn.nowrap
     def fit(
         self,
         labels: Labels,
-        features: Float[np.ndarray, "N T D"],
+        features: Mapping[str, np.ndarray],
         embed_texts: EmbedTexts,
         seed: int,
     ) -> Fit:
-        """Fits the head to `features`, which are those of the train split of `labels`."""
+        """Fits the head to the train split of `labels`, given each block's features by name."""
         raise NotImplementedError

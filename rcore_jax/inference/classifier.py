@@ -210,7 +210,7 @@ class _Forward:
         return _BatchOutput(
             pair_scores=scores.pair,
             embeddings=self.model.embed(weights, features, labels),
-            descriptors=idle.describe(features),
+            descriptors=idle.describe(self.model.over_time(features)),
             best_extras={component: logits.argmax(axis=1) for component, logits in extras},
         )
 

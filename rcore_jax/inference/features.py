@@ -1,21 +1,26 @@
-"""Frozen towers' features, computed once for each clip and kept in the cache."""
+"""Frozen towers' features, computed once for each clip and kept in the cache.
+
+An ordinary tower's features have one store there. The towers of `quick` have a store for each
+block, so that adding or changing a block leaves the others' features as they are.
+"""
 
 import functools
 import hashlib
-from collections.abc import Sequence
-from typing import Any
+import operator
+from collections.abc import Collection, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, PyTree, UInt8
 
 from input_pipeline import cache, video
 from input_pipeline.cache import preparation
 from input_pipeline.cache.fingerprints import digest
-from input_pipeline.clips import Clip, Source
+from input_pipeline.clips import Clip
+from input_pipeline.loading import feature_set
 from input_pipeline.loading.feature_set import FeatureRecords
-from rcore_jax.core.config import Config
+from rcore_jax.core.config import Config, TrainSettings
 from rcore_jax.core.scores import Features, in_order
 from rcore_jax.devices import Devices, replicas
 from rcore_jax.devices.replicas import Replicas
@@ -23,55 +28,59 @@ from rcore_jax.experiments import plugins
 from rcore_jax.layers import drop_path
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser, Weights
-from rcore_jax.towers.video import WHOLE, is_video
+from rcore_jax.probe.tower import ChangeSpec
+from rcore_jax.runs import migrations
+from rcore_jax.towers.video import is_video
 
 # Raise it whenever a tower would give other features from the same weights and frames. A block of
-# the probe has a version of its own.
+# `quick` has a version of its own.
 FEATURES_VERSION = 1
+# The name of an ordinary tower's only store.
+_WHOLE = "whole"
 
 
 class OnFeatures(Recogniser):
-    """A recogniser that takes cached features `[B, T, towers, D]` in place of clips."""
+    """A recogniser that takes cached features in place of clips, and so never runs its towers.
+
+    They are a dictionary of blocks if its head reads those, and otherwise `[B, T, towers, D]`.
+    """
 
     @property
     def can_reorder(self) -> bool:
+        """False for a tower that sees the frames' order, which would have to run again."""
         return not self.architecture.video.tower.sees_order
 
     def reordered(
-        self, weights: Weights, clips: Any, features: Features, order: Int[Array, "B T"]
+        self, weights: Weights, clips: PyTree, features: Features, order: Int[Array, "B T"]
     ) -> Features:
-        return in_order(features, order)
+        """Returns the features with their steps in `order`."""
+        return self.edit_steps(features, lambda steps: in_order(steps, order))
 
     def abstract_clip(self, frames: int) -> jax.ShapeDtypeStruct:
-        video, towers = self.architecture.video, len(self.architecture.video_towers)
-        shape = video.feature_frames or frames, towers, video.feature_width
+        """Returns the shape of one clip's features over time, to compile a step without data."""
+        tower = self.architecture.video
+        steps = tower.feature_frames or frames
+        shape = steps, len(self.architecture.video_towers), tower.feature_width
         return jax.ShapeDtypeStruct(shape, jnp.float32)
+
+    def features(
+        self, weights: Weights, clips: PyTree, clip_keys: drop_path.ClipKeys = None
+    ) -> Features:
+        """Returns what the head reads. Blocks are cached just as their head takes them."""
+        if self.architecture.head_blocks:
+            return clips
+        return super().features(weights, clips, clip_keys)
 
     def tower_features(
         self,
         weights: Weights,
-        clips: Any,
+        clips: Float[Array, "B T towers D"],
         clip_keys: drop_path.ClipKeys = None,
         tower: str = "video",
     ) -> Float[Array, "B T D"]:
-        return self.for_head(clips[:, :, self.architecture.video_towers.index(tower)])
-
-
-def encoder(model: Recogniser, parts: Sequence[str]) -> jax.stages.Wrapped:
-    """Returns a jitted function from weights and clips to these parts of their features alone."""
-
-    @jax.jit
-    def encode(
-        weights: Weights, clips: UInt8[Array, "B T R R 3"]
-    ) -> dict[str, Float[Array, "B T towers _"]]:
-        towers = model.architecture.video_towers
-        by_tower = [model.run_tower(weights, tower, "by_part", clips) for tower in towers]
-        return {
-            part: jnp.stack([each[part] for each in by_tower], axis=2).astype(jnp.float32)
-            for part in parts
-        }
-
-    return encode
+        """Picks one video tower's features from the cached ones."""
+        index = self.architecture.video_towers.index(tower)
+        return self._sequence(clips[:, :, index])
 
 
 def cached(
@@ -79,79 +88,150 @@ def cached(
 ) -> tuple[FeatureRecords, list[tuple[Clip, str]]]:
     """Returns the readable clips' cached features, and each skipped clip with the reason.
 
-    Only the parts that the cache lacks are computed, in one pass over each clip, on all of this
-    host's devices.
+    Only what the cache lacks is computed, in one pass over each clip, on all of this host's
+    devices. The records give each clip as `OnFeatures` takes it.
     """
-    devices, spec = Devices.first(), architecture.video
+    devices = Devices.first()
     model = Recogniser(architecture, devices.compute(config.train))
+    towers = _tower_weights(weights)
+    stores = _stores(model, towers, config)
     clips_per_device = 1 if len(clips) == 1 else devices.inference_batch_size(config.train)
-    batch_size = replicas.batch_size(clips_per_device)
-    towers = {name: weights[name] for name in sorted(weights) if is_video(name)}
-    on_devices = functools.cache(lambda: Replicas(devices.place_frozen(towers, config.train)))
-    encoder_of = functools.cache(functools.partial(encoder, model))
-    store = functools.partial(_store, "features", model, config)
-    whole = functools.cache(lambda: whole_store("features", model, towers, config))
-
-    @functools.cache
-    def digest_of(submodule: str) -> str:
-        return weights_digest("", {n: w for n, w in towers.items() if n.split(".")[1] == submodule})
-
-    stores = {
-        name: store(digest([part.identity, *map(digest_of, part.submodules)])[:16], block=name)
-        for name, part in spec.feature_parts.items()
-    }
-
-    def load(source: Source) -> Any:
-        """Returns the clip's frames, or its features if an earlier release cached them whole."""
-        if stores and (entry := whole().get(source)):
-            return spec.split(entry["features"])
-        return video.read_clip(source, config.data)
-
-    def compute(batch: list[Any], parts: tuple[str, ...]) -> list[dict[str, cache.Arrays]]:
-        if rows := [row for row, loaded in enumerate(batch) if not isinstance(loaded, dict)]:
-            frames = np.stack([batch[row] for row in rows])
-            found = on_devices().map(encoder_of(parts), frames, clips_per_device)
-            for place, row in enumerate(rows):
-                batch[row] = {part: found[part][place] for part in parts}
-        return [{part: {"features": each[part]} for part in parts} for each in batch]
 
     preparation.refuse_a_wrong_folder(clips)
     sources = [clip.source for clip in clips]
     entries = cache.cached_arrays(
-        config.data, stores or {WHOLE: whole()}, sources, load, compute, batch_size
+        config.data,
+        stores,
+        sources,
+        load=lambda source: video.read_clip(source, config.data),
+        compute=_Extractor(model, towers, config.train, clips_per_device),
+        batch_size=replicas.batch_size(clips_per_device),
     )
+
     unreadable = entries[0].unreadable
-    kept = (source for index, source in enumerate(sources) if index not in unreadable)
     skipped = [(clips[index], reason) for index, reason in unreadable.items()]
-    return FeatureRecords(entries, {source: i for i, source in enumerate(kept)}), skipped
-
-
-def whole_store(kind: str, model: Recogniser, weights: Weights, config: Config) -> cache.Store:
-    """Returns the store of this `kind` for arrays that depend on all of the model's towers."""
-    towers = {name: weights[name] for name in sorted(weights) if is_video(name)}
-    return _store(
-        kind, model, config, weights_digest(model.architecture.video.cache_identity(), towers)
+    readable = [source for index, source in enumerate(sources) if index not in unreadable]
+    records = FeatureRecords(
+        stores=dict(zip(stores, entries, strict=True)),
+        places={source: index for index, source in enumerate(readable)},
+        assemble=functools.partial(_assemble, architecture),
     )
+    return records, skipped
 
 
-def _store(kind: str, model: Recogniser, config: Config, weights: str, **more: str) -> cache.Store:
-    tower = model.architecture.video.kind
-    description = {
-        "version": FEATURES_VERSION,
-        "tower": tower,
-        **more,
-        "weights": weights,
-        "precision": model.compute.precision,
-        **config.data.model_dump(include={"frames", "resolution", "framing"}),
-    }
-    if plugin := plugins.used_by(config).get(f"tower.{tower}"):
-        description["code"] = plugin["digest"]
-    return cache.Store.of(config.data, kind, description)
+def encoder(model: Recogniser, stores: Collection[str] | None = None) -> jax.stages.Wrapped:
+    """Returns a jitted function from weights and clips to a batch of entries for each store.
+
+    If it is given only some `stores`, the compiler drops all work that those do not need.
+    """
+
+    @jax.jit
+    def encode(weights: Weights, clips: UInt8[Array, "B T R R 3"]) -> dict[str, dict[str, Array]]:
+        if model.architecture.blocks is None:
+            towers = model.architecture.video_towers
+            outputs = [model.run_tower(weights, tower, "__call__", clips, None) for tower in towers]
+            return {_WHOLE: {"features": jnp.stack(outputs, axis=2).astype(jnp.float32)}}
+        blocks = model.run_tower(weights, "video", "__call__", clips)
+        return {name: {"block": blocks[name].astype(jnp.float32)} for name in stores or blocks}
+
+    return encode
+
+
+def tower_store(
+    kind: str, model: Recogniser, weights: Weights, config: Config, version: int
+) -> cache.Store:
+    """Returns the cache's store for arrays of this `kind` that depend on the whole video towers."""
+    identity = weights_digest(model.architecture.video.cache_identity(), _tower_weights(weights))
+    return _store(kind, model, config, {"version": version, "weights": identity})
 
 
 def weights_digest(identity: str, weights: Weights) -> str:
+    """Returns a short hash of some text and these weights' names and values, for a cache key."""
     hashed = hashlib.sha256(identity.encode())
     for name, weight in weights.items():
         hashed.update(name.encode())
         hashed.update(np.ascontiguousarray(weight, np.float32).data)
     return hashed.hexdigest()[:16]
+
+
+class _Extractor:
+    """Runs the towers on decoded clips. It touches no device until some clip needs it."""
+
+    def __init__(
+        self, model: Recogniser, weights: Weights, settings: TrainSettings, clips_per_device: int
+    ) -> None:
+        self._weights = weights
+        self._settings = settings
+        self._clips_per_device = clips_per_device
+        self._encoder_for = functools.cache(functools.partial(encoder, model))
+
+    def __call__(
+        self, clips: list[UInt8[np.ndarray, "T R R 3"]], stores: tuple[str, ...]
+    ) -> list[dict[str, cache.Arrays]]:
+        """Returns, for each clip, its entry for each of these stores."""
+        encode = self._encoder_for(stores)
+        batch = self._replicas.map(encode, np.stack(clips), self._clips_per_device)
+        return [jax.tree.map(operator.itemgetter(row), batch) for row in range(len(clips))]
+
+    @functools.cached_property
+    def _replicas(self) -> Replicas:
+        return Replicas(Devices.first().place_frozen(self._weights, self._settings))
+
+
+def _assemble(
+    architecture: Architecture, entries: Mapping[str, cache.Arrays]
+) -> feature_set.Features:
+    """Makes one clip's features, in the form that the head reads, from its entry in each store."""
+    blocks = architecture.blocks
+    if blocks is None:
+        return entries[_WHOLE]["features"]
+    features = {}
+    for block in blocks.computed:
+        features[block.kind] = migrations.block_up_to_date(entries[block.kind], block)["block"]
+    if architecture.head_blocks:
+        return features
+    (sequence,) = blocks.over_time({name: array[None] for name, array in features.items()})
+    # These towers never train, so any further ones are the same as the first.
+    return np.stack([sequence] * len(architecture.video_towers), axis=1)
+
+
+def _stores(model: Recogniser, towers: Weights, config: Config) -> dict[str, cache.Store]:
+    """Returns the stores of the model's features: one for each block, by its name, or only one.
+
+    A block's key covers the weights of the pretrained models that it reads, and of no others.
+    """
+    spec = model.architecture.video
+    if not isinstance(spec, ChangeSpec):
+        return {_WHOLE: tower_store("features", model, towers, config, FEATURES_VERSION)}
+    digests = {}
+    for part in spec.towers:
+        own = {name: weight for name, weight in towers.items() if name.startswith(f"video.{part}.")}
+        digests[part] = weights_digest("", own)
+    stores = {}
+    for block in spec.block_set.computed:
+        identity = [spec.block_identity(block)] + [digests[part] for part in block.towers]
+        key = {"version": FEATURES_VERSION, "block": block.kind, "weights": digest(identity)[:16]}
+        stores[block.kind] = _store("features", model, config, key)
+    return stores
+
+
+def _store(
+    kind: str, model: Recogniser, config: Config, key: Mapping[str, str | int]
+) -> cache.Store:
+    """Returns the store with this `key`, adding all else that decides a tower's output."""
+    tower = model.architecture.video.kind
+    description = {
+        **key,
+        "tower": tower,
+        "precision": model.compute.precision,
+        **config.data.model_dump(include={"frames", "resolution", "framing"}),
+    }
+    plugin = plugins.used_by(config).get(f"tower.{tower}")
+    if plugin:
+        description["code"] = plugin["digest"]
+    return cache.Store.of(config.data, kind, description)
+
+
+def _tower_weights(weights: Weights) -> Weights:
+    """Returns the video towers' weights alone, sorted by name, so that their digest is stable."""
+    return {name: weights[name] for name in sorted(weights) if is_video(name)}

@@ -6,16 +6,15 @@
 import concurrent.futures
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from input_pipeline import cache, video
 from input_pipeline.cache import preparation
+from input_pipeline.cache.records import Records
 from input_pipeline.clips import SPLITS, Clip
 from input_pipeline.labels import Labels
 from input_pipeline.loading import loader
-from input_pipeline.loading.feature_set import FeatureSet
+from input_pipeline.loading.feature_set import FeatureRecords, Features, FeatureSet
 from input_pipeline.loading.training_set import TrainingSet
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices
@@ -42,7 +41,7 @@ class Frames:
 
     def prepare(
         self, towers: Towers, labels: Labels, splits: Sequence[str]
-    ) -> tuple[Labels, Mapping[str, Any]]:
+    ) -> tuple[Labels, Mapping[str, Records | FeatureRecords]]:
         """Caches the splits. Gives the labels less any skipped clips, and each split's records."""
         return preparation.prepare(labels, splits, self.config.data)
 
@@ -63,14 +62,19 @@ class Frames:
                 folder = shards.write_shards(name, labels.split(name), records, self.config.data)
             yield f"{name}: {len(records):,} clips in {folder}"
 
-    def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[np.ndarray]:
+    def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[Features]:
         """Yields each clip as the recogniser takes it. An unreadable one raises `UserError`."""
-        data, step = self.config.data, 4 * self.config.data.thread_count
+        data = self.config.data
+        # A few at a time, so that decoded clips do not pile up in memory.
+        at_once = 4 * data.thread_count
         with concurrent.futures.ThreadPoolExecutor(data.thread_count) as pool:
-            for some in (clips[first : first + step] for first in range(0, len(clips), step)):
+            for first in range(0, len(clips), at_once):
+                some = clips[first : first + at_once]
                 yield from pool.map(lambda clip: video.read_clip(clip.source, data), some)
 
-    def store(self, kind: str, model: Recogniser, weights: Weights) -> cache.Store | None:
+    def store(
+        self, kind: str, version: int, model: Recogniser, weights: Weights
+    ) -> cache.Store | None:
         """Returns where to keep this `kind` of the towers' outputs, or None if the towers train."""
         return None
 
@@ -92,31 +96,38 @@ class CachedFeatures(Frames):
 
     def prepare(
         self, towers: Towers, labels: Labels, splits: Sequence[str]
-    ) -> tuple[Labels, Mapping[str, Any]]:
+    ) -> tuple[Labels, Mapping[str, FeatureRecords]]:
+        """Caches the splits' features, running the towers only on clips that have none yet."""
         clips = [clip for clip in labels.clips if clip.split in splits]
-        records, skipped = features.cached(*towers(), clips, self.config)
+        architecture, weights = towers()
+        records, skipped = features.cached(architecture, weights, clips, self.config)
         labels = labels.without(skipped)
         labels.require_splits(*splits)
         return labels, {split: records.of(labels.split(split)) for split in splits}
 
     def is_prepared(self, labels: Labels) -> bool:
+        """Always True, since a host makes any features that it lacks for itself."""
         return True
 
     def fill_cache(self, towers: Towers, labels: Labels, with_records: bool) -> Iterator[str]:
-        records, _ = features.cached(*towers(), labels.clips, self.config)
+        """Caches every clip's features for `rcore prepare`, and yields a line to print."""
+        architecture, weights = towers()
+        records, _ = features.cached(architecture, weights, labels.clips, self.config)
         yield f"The features of {len(records):,} clips are in {records.folder}"
 
-    def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[np.ndarray]:
+    def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[Features]:
+        """Yields each clip's features, in order. An unreadable one raises `UserError`."""
         data = self.config.data.model_copy(update={"skip_unreadable": False})
-        records, _ = features.cached(
-            *towers(), clips, self.config.model_copy(update={"data": data})
-        )
+        config = self.config.model_copy(update={"data": data})
+        architecture, weights = towers()
+        records, _ = features.cached(architecture, weights, clips, config)
         return map(records.evaluation_view, range(len(clips)))
 
-    def store(self, kind: str, model: Recogniser, weights: Weights) -> cache.Store:
-        return features.whole_store(kind, model, weights, self.config)
+    def store(self, kind: str, version: int, model: Recogniser, weights: Weights) -> cache.Store:
+        return features.tower_store(kind, model, weights, self.config, version)
 
     def loader_workers(self, clips_per_step: int, processes: int) -> int | None:
+        """Returns 0, since features are small enough for the main process to load."""
         return 0
 
     @property
@@ -125,4 +136,7 @@ class CachedFeatures(Frames):
 
 
 def of(config: Config) -> Frames:
-    return (CachedFeatures if config.train.cache_features else Frames)(config)
+    """Returns the way in which this config's model is fed."""
+    if config.train.cache_features:
+        return CachedFeatures(config)
+    return Frames(config)

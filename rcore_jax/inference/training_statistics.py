@@ -195,7 +195,8 @@ class _Describe:
     model: Recogniser
 
     def __call__(self, weights: Weights, clips: PyTree) -> Float[Array, "B E"]:
-        return idle.describe(self.model.features(weights, clips))
+        features = self.model.features(weights, clips)
+        return idle.describe(self.model.over_time(features))
 
 
 def gap_clips(labels: Labels, seconds: float) -> Iterator[Clip]:

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
-from jaxtyping import Array, Float, Int, Key, UInt8
+from jaxtyping import Array, Float, Int, Key, PyTree, UInt8
 
 from rcore_jax.core.roles import Role
 from rcore_jax.core.scores import Features, LabelEmbeddings, OrderProbe, Scores, in_order, normalise
@@ -18,11 +18,13 @@ from rcore_jax.layers import drop_path
 from rcore_jax.layers.compute import Compute
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.towers.labels import LabelTower
-from rcore_jax.towers.video import VideoTower, flat_weights
+from rcore_jax.towers.video import TowerOutput, VideoTower, flat_weights
 from rcore_jax.weights.keys import renamed
 
-# Beyond any tower's layers, whose numbers its own dropout takes.
-_TOWER_STREAMS, _DROPOUT_STREAM = 1000, 2000
+# Folded into a clip's random key. They lie beyond the numbers of a tower's layers, which it folds
+# in itself.
+_TOWER_STREAMS = 1000
+_DROPOUT_STREAM = 2000
 
 # By dotted name, such as `video.block_6.adapters.spatial.up.kernel`.
 Weights = dict[str, Any]
@@ -31,6 +33,8 @@ Shapes = dict[str, tuple[int, ...]]
 
 @dataclasses.dataclass(frozen=True)
 class Recogniser:
+    """A model without its weights. It is hashable, so it can be a static argument of `jax.jit`."""
+
     architecture: Architecture
     compute: Compute = dataclasses.field(default_factory=Compute)
 
@@ -54,10 +58,12 @@ class Recogniser:
         return self.architecture.head_class(self.architecture)
 
     def abstract_clip(self, frames: int) -> jax.ShapeDtypeStruct:
+        """Returns the shape of one clip as this model takes it, to compile without data."""
         side = self.architecture.video.resolution
         return jax.ShapeDtypeStruct((frames, side, side, 3), jnp.uint8)
 
     def forward(self, weights: Weights, clips: UInt8[Array, "B T R R 3"]) -> Scores:
+        """Runs the whole model on a batch of clips, as in evaluation."""
         return self.score(weights, self.features(weights, clips), self.embed_labels(weights))
 
     def features(
@@ -66,16 +72,40 @@ class Recogniser:
         clips: UInt8[Array, "B T R R 3"],
         clip_keys: drop_path.ClipKeys = None,
     ) -> Features:
-        """Returns each component's features. `clip_keys` turns on dropout and stochastic depth."""
-        architecture, by_tower = self.architecture, {}
+        """Returns what the head reads. `clip_keys` turns on dropout and stochastic depth."""
+        architecture = self.architecture
+        if architecture.head_blocks:
+            return self.run_tower(weights, "video", "__call__", clips)
+        by_tower = {}
         for index, tower in enumerate(architecture.video_towers):
             keys = drop_path.fold_in(clip_keys, _TOWER_STREAMS + index) if index else clip_keys
-            features = self.tower_features(
-                weights, clips, None if architecture.frozen_towers else keys, tower
-            )
-            keys = drop_path.fold_in(keys, _DROPOUT_STREAM)
-            by_tower[tower] = drop_path.dropout(features, architecture.head.dropout, keys)
-        return {name: by_tower[tower] for name, tower in architecture.tower_of.items()}
+            tower_keys = None if architecture.frozen_towers else keys
+            features = self.tower_features(weights, clips, tower_keys, tower)
+            dropout_keys = drop_path.fold_in(keys, _DROPOUT_STREAM)
+            by_tower[tower] = drop_path.dropout(features, architecture.head.dropout, dropout_keys)
+        return self._by_component(by_tower)
+
+    def head_input(self, outputs: Mapping[str, TowerOutput]) -> Features:
+        """Returns what the head reads, given the output of each video tower, by its name."""
+        if self.architecture.head_blocks:
+            assert isinstance(outputs["video"], dict)
+            return outputs["video"]
+        by_tower = {tower: self._sequence(output) for tower, output in outputs.items()}
+        return self._by_component(by_tower)
+
+    def over_time(self, features: Features) -> Features:
+        """Returns what the head reads as `[B, T, D]` by component, even if it reads blocks."""
+        blocks = self.architecture.head_blocks
+        if blocks is None:
+            return features
+        return self._by_component({"video": jnp.asarray(blocks.over_time(features))})
+
+    def edit_steps(self, features: Features, edit: Callable[[Array], Array]) -> Features:
+        """Returns what the head reads after an `edit` of arrays `[B, T, W]` along their time."""
+        blocks = self.architecture.head_blocks
+        if blocks is None:
+            return {component: edit(sequence) for component, sequence in features.items()}
+        return blocks.edit_steps(features, edit)
 
     @property
     def can_reorder(self) -> bool:
@@ -83,12 +113,12 @@ class Recogniser:
         return True
 
     def reordered(
-        self, weights: Weights, clips: Any, features: Features, order: Int[Array, "B T"]
+        self, weights: Weights, clips: PyTree, features: Features, order: Int[Array, "B T"]
     ) -> Features:
         """Returns the features of the clips with their frames in `order`, given the usual ones."""
         # Reordering an order-blind tower's features is reordering the frames, and far cheaper.
         if not self.architecture.video.tower.sees_order:
-            return in_order(features, order)
+            return self.edit_steps(features, lambda steps: in_order(steps, order))
         return self.features(weights, in_order(clips, order))
 
     def tower_features(
@@ -98,25 +128,25 @@ class Recogniser:
         clip_keys: drop_path.ClipKeys = None,
         tower: str = "video",
     ) -> Float[Array, "B T D"]:
-        return self.for_head(self.run_tower(weights, tower, "__call__", clips, clip_keys))
+        """Returns one video tower's feature for each step in time."""
+        return self._sequence(self.run_tower(weights, tower, "__call__", clips, clip_keys))
 
     def run_tower(self, weights: Weights, tower: str, method: str, *arguments: Any) -> Any:
         """Calls a `VideoTower` method by name, with the weights of this tower."""
         return self._call("video", self.tower_weights(weights, tower), method, *arguments)
 
-    def for_head(self, features: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
-        """Normalises a tower's features if the head compares them with label embeddings."""
-        return normalise(features) if self.architecture.has_unit_features else features
-
     def embed_labels(self, weights: Weights) -> LabelEmbeddings | None:
+        """Runs the label tower. Returns None if the head classifies, and so has none."""
         return self._call("labels", weights, "__call__")
 
     def score(self, weights: Weights, features: Features, labels: LabelEmbeddings | None) -> Scores:
+        """Runs the head alone, on the results of `features` and `embed_labels`."""
         return self._call("head", weights, "__call__", features, labels)
 
     def embed(
         self, weights: Weights, features: Features, labels: LabelEmbeddings | None
     ) -> Float[Array, "B E"]:
+        """Returns the head's embedding of each clip, in which similar clips are close."""
         return self._call("head", weights, "embed", features, labels)
 
     def probe_order(
@@ -127,11 +157,12 @@ class Recogniser:
         permutation: Int[Array, "B T"],
     ) -> OrderProbe | None:
         """Runs the head's `probe_order`. None without frame features or a verb encoder."""
-        if not self.architecture.video.has_frame_features:
+        if self.architecture.head_blocks or not self.architecture.video.has_frame_features:
             return None
-        if (count := features["verb"].shape[1]) < permutation.shape[1]:
+        steps = features["verb"].shape[1]
+        if steps < permutation.shape[1]:
             # The order of a random permutation's first few is a random permutation of those.
-            permutation = permutation[:, :count].argsort(axis=1)
+            permutation = permutation[:, :steps].argsort(axis=1)
         return self._call("head", weights, "probe_order", features, labels, permutation)
 
     def tower_weights(self, weights: Weights, tower: str) -> Weights:
@@ -139,9 +170,11 @@ class Recogniser:
         return renamed(weights, "video", "video") | renamed(weights, tower, "video")
 
     def shapes(self) -> Shapes:
+        """Returns the shape of every weight of the model, by its dotted name."""
         return dict(_shapes(Recogniser(self.architecture)))
 
     def blank_trainable(self) -> Weights:
+        """Returns zeros for every trainable weight, into which a checkpoint can be read."""
         shapes, _ = self.partition(self.shapes())
         return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
@@ -154,6 +187,7 @@ class Recogniser:
         return {**jax.device_get(_fresh(self, frozenset(given), jax.random.key(seed))), **given}
 
     def role(self, name: str) -> Role:
+        """Returns how the optimiser treats the weight of this name."""
         part, _, rest = name.partition(".")
         if part == "head":
             return Role.VISUAL
@@ -164,7 +198,8 @@ class Recogniser:
     def owner(self, name: str) -> str:
         """Returns the video tower that a weight serves. Independent recognisers share none."""
         part, _, rest = name.partition(".")
-        if (component := self.head.owner(rest)) is None:
+        component = self.head.owner(rest)
+        if component is None:
             return "video"
         return self.architecture.tower_of[component] if part == "head" else part
 
@@ -173,7 +208,23 @@ class Recogniser:
         frozen = {name: weights[name] for name in weights if self.role(name) is Role.FROZEN}
         return without(weights, frozen), frozen
 
+    def _sequence(self, output: TowerOutput) -> Float[Array, "B T D"]:
+        """Returns a tower's output as one feature for each step, for a head that reads time."""
+        if isinstance(output, dict):
+            assert self.architecture.blocks
+            output = jnp.asarray(self.architecture.blocks.over_time(output))
+        return normalise(output) if self.architecture.has_unit_features else output
+
+    def _by_component(self, by_tower: Mapping[str, Float[Array, "B T D"]]) -> Features:
+        """Gives each component, such as the verb, the features of the video tower that it uses."""
+        tower_of = self.architecture.tower_of
+        return {component: by_tower[tower] for component, tower in tower_of.items()}
+
     def _call(self, part: str, weights: Weights, method: str, *arguments: Any) -> Any:
+        """Calls a method of the Flax module `video`, `labels` or `head`, with its own weights.
+
+        Products in float32 keep their full precision, which accelerators would otherwise cut.
+        """
         tree = traverse_util.unflatten_dict(weights, sep=".")
         module = getattr(self, part).bind({"params": tree.get(part, {})})
         with jax.default_matmul_precision("highest"):
@@ -189,37 +240,49 @@ class Recogniser:
         }
 
     def _initial_weights(self, key: Key[Array, ""], given: Set[str]) -> Weights:
-        architecture, keys = self.architecture, jax.random.split(key, 3)
+        """Returns random weights for all parts. A first video tower that is `given` is left out."""
+        architecture, video = self.architecture, self.architecture.video
+        video_key, labels_key, head_key = jax.random.split(key, 3)
+        weights = {}
         # Tracing a large tower takes seconds.
-        is_given = architecture.video.shapes().keys() <= given
-        weights = {} if is_given else architecture.video.initial_weights(keys[0])[1]
+        if not video.shapes().keys() <= given:
+            weights |= video.initial_weights(video_key)
         for index, tower in enumerate(architecture.video_towers[1:]):
-            _, another = architecture.video.initial_weights(jax.random.fold_in(keys[0], index))
+            another = video.initial_weights(jax.random.fold_in(video_key, index))
             weights |= self._own_copies(another, tower)
-        embeddings, labels = architecture.labels.initial_weights(
-            architecture.embedding_width, keys[1]
-        )
-        return weights | labels | self._head_weights(embeddings, keys[2])
+        width = architecture.embedding_width
+        embeddings, label_weights = architecture.labels.initial_weights(width, labels_key)
+        return weights | label_weights | self._head_weights(embeddings, head_key)
 
     def _head_weights(self, embeddings: LabelEmbeddings | None, key: Key[Array, ""]) -> Weights:
-        video = self.architecture.video
-        frame = jnp.zeros((1, video.feature_frames or video.frame_count, video.feature_width))
-        features = dict.fromkeys(self.architecture.tower_of, frame)
+        """Returns random weights for the head, which takes its sizes from blank features."""
+        video, blocks = self.architecture.video, self.architecture.head_blocks
+        if blocks:
+            features = blocks.blank_features()
+        else:
+            sequence = jnp.zeros(
+                (1, video.feature_frames or video.frame_count, video.feature_width)
+            )
+            features = dict.fromkeys(self.architecture.tower_of, sequence)
         return flat_weights("head", self.head.init(key, features, embeddings))
 
 
 def without(weights: Weights, names: Collection[str]) -> Weights:
+    """Returns the weights other than those of these `names`."""
     return {name: weight for name, weight in weights.items() if name not in names}
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _fresh(model: Recogniser, given: Set[str], key: Key[Array, ""]) -> Weights:
+    """Returns random weights other than the `given`. Under jit, those are never even drawn."""
     return without(model._initial_weights(key, given), given)
 
 
 @functools.cache
 def _shapes(model: Recogniser) -> Shapes:
-    architecture, shapes = model.architecture, model.architecture.video.shapes()
+    """Finds every weight's shape by tracing the model's parts, once for each model."""
+    architecture = model.architecture
+    shapes = architecture.video.shapes()
     for tower in architecture.video_towers:
         shapes |= model._own_copies(shapes, tower)
     embeddings, labels = architecture.labels.abstract(architecture.embedding_width)

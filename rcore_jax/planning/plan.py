@@ -15,7 +15,7 @@ from rcore_jax.inference import features, inputs
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.planning import counts, outline
 from rcore_jax.planning.targets import Target
-from rcore_jax.towers.video import WHOLE, is_video
+from rcore_jax.towers.video import is_video
 from rcore_jax.training import compiling
 from rcore_jax.training.compiling import GIB, Program
 from rcore_jax.training.experiment import learner_for
@@ -84,7 +84,7 @@ def _encoding(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
     }
     clip, size = model.abstract_clip(config.data.frames), devices.inference_batch_size(config.train)
     clips = clip.update(shape=(size, *clip.shape), sharding=devices.replicated)
-    encode = features.encoder(model, [*model.architecture.video.feature_parts] or [WHOLE])
+    encode = features.encoder(model)
     program = Program.of(encode, devices.frozen_layout(towers, config.train), clips)
     return program, {
         "program": "frozen towers",

@@ -1,5 +1,6 @@
 """All of `quick`: a linear probe on frozen towers.
 
-`tower` runs the towers, `blocks/` turn their tokens into named vectors, and `head` scores pairs
-from those. `regression` fits the head in closed form, with the weights that `selection` chooses.
+`tower` and `action_tower` run the pretrained models. `blocks/` turn their `tokens` into a
+dictionary of named features, which is cached, and `head` scores pairs from it. `regression` fits
+the head in closed form, with the weights that `selection` chooses.
 """

@@ -1,7 +1,7 @@
-"""The tower of `quick`: the change tower on three stills, and V-JEPA 2 on the moving clip."""
+"""The tower of `quick`: that of `quick:light` on three stills, and V-JEPA 2 on the moving clip."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,38 +16,48 @@ from rcore_jax.core.scores import normalise
 from rcore_jax.heads import EmbedTexts
 from rcore_jax.pretrained import vjepa2
 from rcore_jax.probe import names
-from rcore_jax.probe.blocks import BLOCKS, ActionFeatures
-from rcore_jax.probe.tower import MOTION_MODEL, ChangeSpec, ChangeTower, joined_weights, on_grid
-from rcore_jax.towers.video import Published, register_tower, require_multiple
+from rcore_jax.probe.block_set import default_blocks
+from rcore_jax.probe.tokens import ActionFeatures
+from rcore_jax.probe.tower import (
+    MOTION_MODEL,
+    ChangeSpec,
+    ChangeTower,
+    RegionMasks,
+    joined_weights,
+    on_grid,
+)
+from rcore_jax.towers.video import Published, VideoSpec, register_tower, require_multiple
 from rcore_jax.weights import hub
 
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-# What differs from each block's own defaults. What things look like is left to the objects, since
+# What differs from a block's own defaults. What things look like is left to the objects, since
 # that is how a verb gets guessed, and V-JEPA 2 outweighs the stills' evidence of motion.
-_BLOCKS: dict[str, dict[str, Any]] = {
+_BLOCK_CHANGES: dict[str, dict[str, object]] = {
     "focus": {"read_for": ("object",)},
     "scene": {"read_for": ("object",)},
     "patches": {"read_for": ("object",)},
     "difference": {"share": 0.175},
     "second_difference": {"share": 0.0875},
     "flow": {"share": 0.05},
-    "action": {},
-    "action_difference": {},
-    "classes": {},
 }
-_STILLS, _TUBELETS = 3, 4
+# The image models see the first, the middle and the last frame.
+_STILLS = 3
+# V-JEPA 2 sees so many tubelets, each of which is a few consecutive frames.
+_TUBELETS = 4
 # Between 4:3 and 16:9. Frames arrive squashed to a square, and most footage is wider than tall.
 _HEIGHT_TO_WIDTH = 5 / 7
 
 
 class ActionSpec(ChangeSpec):
-    """The change tower's spec with `action`, a V-JEPA 2, and how verbs meet its classes' names.
+    """The spec of `quick:light`, with a video model added.
 
-    `sentence_model` embeds both, and a verb's classes are a softmax of their cosines with it, at
-    `class_temperature`.
+    Attributes:
+        action: The sizes of V-JEPA 2, and the names of the classes that it was trained on.
+        sentence_model: The text encoder that compares a verb's name with those classes' names.
+        class_temperature: Of the softmax that turns their cosines into weights on the classes.
     """
 
-    towers: ClassVar[tuple[str, ...]] = *ChangeSpec.towers, "action"
+    towers: ClassVar[tuple[str, ...]] = "motion", "looks", "action"
 
     kind: str = "action"
     action: vjepa2.Vjepa2Spec
@@ -60,39 +70,53 @@ class ActionSpec(ChangeSpec):
 
     @property
     def leaves_order_to_head(self) -> bool:
+        """True, since most blocks are of stills, whose mean over time hides which way things go."""
         return True
 
     @property
-    def widths(self) -> dict[str, int]:
-        own = {"action": self.action.feature_width, "classes": len(self.action.classes)}
-        return super().widths | own
+    def tower_widths(self) -> dict[str, int]:
+        """The image models' widths, and those of V-JEPA 2's feature and of its logits."""
+        video_widths = {"action": self.action.feature_width, "classes": len(self.action.classes)}
+        return super().tower_widths | video_widths
 
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
-        spec, patch = super().configured(settings, data), self.action.patch
+        """Returns this spec at the data's sizes, with V-JEPA 2's own frames and picture height."""
+        spec = super().configured(settings, data)
+        patch = spec.action.patch
         require_multiple("data.resolution", data.resolution, "patch", patch)
-        sizes = {
-            "frames": _TUBELETS * self.action.tubelet,
-            "height": patch * round(_HEIGHT_TO_WIDTH * spec.action.grid) if data.is_whole else None,
-        }
-        return spec.model_copy(update={"action": spec.action.model_copy(update=sizes)})
+        height = None
+        if data.is_whole:
+            # The frames were squashed to a square, and are given back about their usual shape.
+            height = patch * round(_HEIGHT_TO_WIDTH * spec.action.grid)
+        frames = _TUBELETS * spec.action.tubelet
+        action = spec.action.model_copy(update={"frames": frames, "height": height})
+        return spec.model_copy(update={"action": action})
 
     def verb_directions(
         self, verbs: Sequence[str | None], embed_texts: EmbedTexts
     ) -> Float[np.ndarray, "E V"]:
-        phrases = [names.with_something(verb or "") for verb in verbs]
-        classes = [*map(names.with_something, self.action.classes)]
-        vectors = embed_texts([*phrases, *classes], self.sentence_model)
-        cosines = vectors[len(verbs) :] @ vectors[: len(verbs)].T
-        directions = np.zeros((self.vector_width, len(verbs)))
-        directions[self.columns(lambda block: block.kind == "classes")] = scipy.special.softmax(
-            cosines / self.class_temperature, axis=0
-        )
-        return directions * [*map(bool, verbs)]
+        """Returns for each verb a direction in a clip's vector that scores it with no training.
+
+        A direction reads only the block `classes`, which holds V-JEPA 2's logits, and weights each
+        class by how like its name is to the verb's. A verb of None has no name, and gets zeros.
+        """
+        verb_phrases = [names.with_something(verb or "") for verb in verbs]
+        class_phrases = [names.with_something(name) for name in self.action.classes]
+        embeddings = embed_texts(verb_phrases + class_phrases, self.sentence_model)
+        verb_embeddings, class_embeddings = np.split(embeddings, [len(verbs)])
+        cosines = class_embeddings @ verb_embeddings.T
+        class_weights = scipy.special.softmax(cosines / self.class_temperature, axis=0)
+        class_weights[:, [not verb for verb in verbs]] = 0
+
+        is_logit = self.block_set.columns(lambda block: block.kind == "classes")
+        directions = np.zeros((len(is_logit), len(verbs)))
+        directions[is_logit] = class_weights
+        return directions
 
 
 @register_tower("action")
 class ActionTower(ChangeTower):
-    """Gives the blocks' features for the start, the middle and the end of a clip."""
+    """Gives each block's features, by its name. Those with time have a start, middle and end."""
 
     spec: ActionSpec
 
@@ -105,47 +129,64 @@ class ActionTower(ChangeTower):
     }
 
     @classmethod
-    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:
-        models = cls.opened(config, open_model)
-        parts = {"action": vjepa2.published(models["action"], config.data)}
-        if not parts["action"].spec.classes:
+    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[VideoSpec]:
+        """Opens the three models. `ActionSpec.configured` later sets the frames and resolution."""
+        models = cls.opened(config.model.video, open_model)
+        action = vjepa2.published(models["action"], config.data)
+        if not action.spec.classes:
             raise UserError(
                 f"{models['action'].name} has no pooler and no classes. model.video.options.action "
                 f"takes a V-JEPA 2 that was trained to classify, as {cls.default_models['action']} "
                 "was."
             )
-        parts |= cls.image_towers(models)
-        # Reading its config settles its commit.
+        towers = cls.image_towers(models) | {"action": action}
+        # Fetching a first file pins the model to a commit, which its `lasting_name` then includes.
         _ = models["sentences"].config
+        blocks = [
+            block.model_copy(update=_BLOCK_CHANGES.get(block.kind))
+            for block in default_blocks(ActionSpec.towers)
+        ]
         spec = ActionSpec(
             resolution=0,
             frames=0,
-            blocks=tuple(BLOCKS[kind](**changes) for kind, changes in _BLOCKS.items()),
+            motion=towers["motion"].spec,
+            looks=towers["looks"].spec,
+            action=action.spec,
+            blocks=tuple(blocks),
             sentence_model=models["sentences"].lasting_name,
-            **{name: part.spec for name, part in parts.items()},
         )
-        return Published(spec, lambda: joined_weights(parts))
+        return Published(spec, lambda: joined_weights(towers))
 
     def setup(self) -> None:
         super().setup()
         self.action = vjepa2.Vjepa2(self.spec.action, self.compute)
 
-    def _encoded(
-        self, clips: UInt8[Array, "B T R R 3"], shown: Float[Array, "K side side"] | None = None
-    ) -> dict[str, Float[Array, "B 3 _"]]:
-        spec, count = self.spec.action, clips.shape[1]
-        visible = on_grid(shown, spec.token_grid[1:], "nearest")
-        stretches = np.vstack([np.ones(_TUBELETS), np.eye(_TUBELETS)])[..., None]
-        groups = jnp.broadcast_to(
-            visible[:, None, None] * stretches,
-            (len(visible), *stretches.shape[:2], spec.token_grid[1] * spec.token_grid[2]),
-        )
-        pooled = self.action.encode(
-            clips[:, frame_indices(count, spec.frames, whole=True)],
-            groups.reshape(len(visible) * len(stretches), -1),
-        )
-        vectors, logits = (x.reshape(-1, len(stretches), x.shape[-1]) for x in pooled)
-        vectors = normalise(vectors)
-        action = ActionFeatures(vectors[:, 0], vectors[:, 1:], logits[:, 0])
-        stills = clips[:, frame_indices(count, _STILLS, whole=True)]
-        return self._by_block(self._tokens(stills), shown, action)
+    def encode(
+        self, clips: UInt8[Array, "B T R R 3"], masks: RegionMasks | None = None
+    ) -> dict[str, Array]:
+        """Returns each block's features. With K `masks`, a batch of one clip gives K rows."""
+        frames = clips.shape[1]
+        moving = clips[:, frame_indices(frames, self.spec.action.frames, whole=True)]
+        stills = clips[:, frame_indices(frames, _STILLS, whole=True)]
+        action = self._action_features(moving, masks)
+        return self.block_features(self.still_tokens(stills), masks, action)
+
+    def _action_features(
+        self, clips: UInt8[Array, "B T R R 3"], masks: RegionMasks | None
+    ) -> ActionFeatures:
+        """Runs V-JEPA 2 once, and pools its visible tokens for the whole clip and for each tubelet.
+
+        There is a row for each clip, or with K `masks` and one clip, a row for each mask.
+        """
+        _, rows, columns = self.spec.action.token_grid
+        visible = on_grid(masks, (rows, columns), "nearest")
+        visible = jnp.broadcast_to(visible, (len(visible), rows * columns))
+        # Which tubelets each pooling takes: first all of them, then each one alone.
+        spans = np.vstack([np.ones(_TUBELETS), np.eye(_TUBELETS)])
+        # [masks, spans, tubelets, patches], which is 1 for the tokens to pool.
+        groups = visible[:, None, None, :] * spans[None, :, :, None]
+
+        pooled = self.action.encode(clips, groups.reshape(len(visible) * len(spans), -1))
+        vectors = normalise(pooled.vectors.reshape(-1, len(spans), pooled.vectors.shape[-1]))
+        logits = pooled.logits.reshape(-1, len(spans), pooled.logits.shape[-1])
+        return ActionFeatures(whole=vectors[:, 0], by_time=vectors[:, 1:], logits=logits[:, 0])

@@ -1,16 +1,16 @@
 """The head of `quick`: verbs from what happens, objects from how they look, and both by name.
 
-A pair's logit is the verb's, plus the object's, plus a prior on the pair. docs/quick.md has the
-method, and `regression` fits it.
+It reads a dictionary of the tower's blocks. A pair's logit is the verb's, plus the object's, plus a
+prior on the pair. docs/quick.md has the method, and `regression` fits it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, cast
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 import pydantic
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
@@ -24,39 +24,51 @@ from rcore_jax.core.prior import EVEN_SHARE, PairPrior
 from rcore_jax.core.scores import Features, LabelEmbeddings, Scores
 from rcore_jax.heads import EmbedTexts, register_head
 from rcore_jax.heads.closed_form import ClosedFormHead, Fit
-from rcore_jax.probe import regression, selection
-from rcore_jax.probe.names import as_words, spaced
+from rcore_jax.probe import regression, ridge, selection, zero_shot
+from rcore_jax.probe.names import as_words
+from rcore_jax.probe.problem import Component, Problem
+from rcore_jax.probe.ridge import Linear
 from rcore_jax.probe.tower import ChangeSpec
+from rcore_jax.probe.zero_shot import NameReader
+from rcore_jax.towers.classes import ClassesSpec
 from rcore_jax.weights.keys import Tensors
 
 
 class RidgeOptions(Settings):
+    """The head's `model.head.options`.
+
+    Attributes:
+        names: Whether verbs' and objects' names are read as text.
+        plausibility: Whether unseen pairs that are like trained ones are favoured.
+        motion: Whether the blocks that only the verbs' regression reads are used.
+        frames: Whether to learn from every frame of uncut recordings too.
+        new_share: The share of clips that are expected to show unseen pairs. None estimates it.
+    """
+
     names: bool = True
     plausibility: bool = True
     motion: bool = True
-    # Whether to learn from every frame of uncut recordings too.
     frames: bool = True
-    unseen_bias: float | None = None
-    # `parts.check` checks it, as for every head.
-    new_share: Any = None
+    new_share: pydantic.SkipValidation[float | None] = None
 
 
 @register_head("ridge")
 class RidgeHead(ClosedFormHead):
-    needs = frozenset({Need.CHANGE_FEATURES})
+    """Two linear layers on a clip's vector, for its verb and its object, and a prior on pairs."""
+
+    needs = frozenset({Need.BLOCKS})
     reads = ()
     per_class = ".*"
 
     @classmethod
     def conflicts(cls, config: Config) -> Iterator[str]:
+        """Yields a sentence for each way in which the config does not suit this head."""
         try:
             RidgeOptions.model_validate(config.model.head.options)
         except pydantic.ValidationError as error:
-            first, known = error.errors()[0], ", ".join(RidgeOptions.model_fields)
+            first = error.errors()[0]
+            known = ", ".join(RidgeOptions.model_fields)
             yield f"model.head.options.{first['loc'][0]}: {first['msg']}. The options are {known}."
-        options = config.model.head.options
-        if options.get("new_share") is not None and options.get("unseen_bias") is not None:
-            yield "model.head.options: new_share and unseen_bias set the same prior. Give one."
         if not config.train.cache_features or config.model.towers != "shared":
             yield "The ridge head is fitted on one tower's cached features. Use the method `ridge`."
         if config.model.start_from or config.loss.terms:
@@ -67,66 +79,36 @@ class RidgeHead(ClosedFormHead):
 
     @nn.compact
     def __call__(self, features: Features, labels: None) -> Scores:
-        classes: Any = self.architecture.labels
-        x, shape = self.describe(features["verb"]), (classes.verbs, classes.objects)
-        verb, object_ = nn.Dense(shape[0], name="verb")(x), nn.Dense(shape[1], name="object")(x)
-        pair = (
-            verb[..., None] + object_[:, None] + self.param("prior", nn.initializers.zeros, shape)
-        )
+        """Returns logits for every verb, object and pair, given each block's features by name."""
+        classes = self.architecture.labels
+        assert isinstance(classes, ClassesSpec)
+        x = self._tower.block_set.clip_vectors(features)
+        verb = nn.Dense(classes.verbs, name="verb")(x)
+        object_ = nn.Dense(classes.objects, name="object")(x)
+        log_prior = self.param("prior", nn.initializers.zeros, (classes.verbs, classes.objects))
+        pair = verb[..., None] + object_[:, None] + log_prior
         return Scores(verb, object_, pair, self.architecture.head.logit_scale)
 
     def embed(self, features: Features, labels: LabelEmbeddings | None) -> Float[Array, "B E"]:
-        return self.describe(features["verb"])
-
-    @nn.nowrap
-    def describe(self, frames: Any) -> Any:
-        """Turns frame features `[B, T, D]` into the blocks' vectors `[B, E]`, in NumPy or JAX."""
-        parts = self._tower.split(frames)
-        vectors = [
-            block.scaled_vector(parts[block.borrows or block.kind]) for block in self._tower.blocks
-        ]
-        return frames.__array_namespace__().concat(vectors, axis=1)
+        """Returns each clip's vector, by which its nearest training clips are found."""
+        return jnp.asarray(self._tower.block_set.clip_vectors(features))
 
     @nn.nowrap
     def fit(
-        self,
-        labels: Labels,
-        features: Float[np.ndarray, "N T D"],
-        embed_texts: EmbedTexts,
-        seed: int,
+        self, labels: Labels, features: Mapping[str, np.ndarray], embed_texts: EmbedTexts, seed: int
     ) -> Fit:
+        """Fits the head to the train split of `labels`, given those clips' `features`, in order."""
         options = RidgeOptions.model_validate(self.architecture.head.options)
-        verbs, objects, tower = labels.vocabulary.verbs, labels.vocabulary.objects, self._tower
-        embeddings, is_plain = self.describe(features), not labels.vocabulary.has_objects
-        x = embeddings.astype(np.float64)
-        x *= tower.columns(lambda block: options.motion or "object" in block.read_for)
-        names, verb_directions = np.zeros((len(objects), tower.looks.feature_width)), None
-        if options.names:
-            verb_directions = tower.verb_directions([*map(as_words, verbs)], embed_texts)
-            names = self._embed_names("object", objects, labels.descriptions(), embed_texts)
-        problem = regression.Problem(
-            x,
-            *np.divmod(labels.pair_indices("train"), len(objects)),
-            verb_count=len(verbs),
-            # A plain class may be told by its things as well as by what is done with them.
-            verb_columns=tower.columns(
-                lambda block: "verb" in block.read_for or (is_plain and "object" in block.read_for)
-            ),
-            object_columns=tower.columns(lambda block: "object" in block.read_for),
-            names=names,
-            to_names=self._to_names,
-            verb_directions=verb_directions,
-        )
-        chosen = selection.choose(problem, labels.split("train"), seed, options.plausibility)
-        shipped = _shipped_prior(options, labels.split("train"))
-        verb, object_, prior = regression.solve(problem, chosen)
-        prior += ~labels.vocabulary.seen * shipped.fitted_log_odds
-        weights = {"head.prior": prior} | _dense("verb", verb) | _dense("object", object_)
+        clips = labels.split("train")
+        vectors = np.asarray(self._tower.block_set.clip_vectors(features))
+        problem = _problem(vectors, labels, NameReader(self._tower, embed_texts), options)
+        chosen = selection.choose(problem, clips, seed, options.plausibility)
+        solution = regression.solve(problem, chosen)
         return Fit(
-            {k: np.asarray(w, np.float32) for k, w in weights.items()},
-            chosen._asdict(),
-            embeddings,
-            shipped,
+            weights=_named_weights(solution),
+            chosen=chosen._asdict(),
+            embeddings=vectors,
+            prior=_shipped_prior(options, clips),
         )
 
     @nn.nowrap
@@ -138,80 +120,86 @@ class RidgeHead(ClosedFormHead):
         embeddings: Float[np.ndarray, "N E"] | None,
         embed_texts: EmbedTexts,
     ) -> Tensors:
-        """Adds new names, scored by text similarity to the clip. Their pairs get the mean prior."""
+        """Returns the weights for the `wider` names, of which the head was fitted on the `known`.
+
+        Known names keep their scores. A new name scores a clip by its likeness to the name's text,
+        as a z-score among the training clips' `embeddings`. A new pair gets the mean prior.
+        """
         if embeddings is None:
             raise UserError(
                 "New names are scored against the training clips' embeddings, and this model has "
                 "no embeddings.safetensors. Use the run that it was exported from."
             )
-        new, places = Tensors(), []
-        for kind, old, names in (
-            ("verb", known.verbs, wider.verbs),
-            ("object", known.objects, wider.objects),
-        ):
-            places.append(trained := np.searchsorted(names, old))
-            kernel, bias = np.zeros((embeddings.shape[1], len(names))), np.zeros(len(names))
-            if len(names) > len(old):
-                directions = self._new_directions(kind, names, old, embed_texts)
-                scores = regression.standard_scores(embeddings.astype(np.float64), directions)
-                kernel, bias = (
-                    getattr(self._tower, f"{kind}_names").new_name_scale * part for part in scores
-                )
-            kernel[:, trained] = weights[f"head.{kind}.kernel"]
-            bias[trained] = weights[f"head.{kind}.bias"]
-            new |= _dense(kind, regression.Linear(kernel, bias))
-        new["head.prior"] = np.full(wider.shape, np.log(np.exp(weights["head.prior"]).mean()))
-        new["head.prior"][np.ix_(*places)] = weights["head.prior"]
-        return weights | {name: np.asarray(weight, np.float32) for name, weight in new.items()}
+        tower, x = self._tower, embeddings.astype(np.float64)
+        reader = NameReader(tower, embed_texts)
+        verb_places = np.searchsorted(wider.verbs, known.verbs)
+        object_places = np.searchsorted(wider.objects, known.objects)
 
-    @nn.nowrap
-    def _new_directions(
-        self, kind: str, names: Sequence[str], old: Sequence[str], embed_texts: EmbedTexts
-    ) -> Float[np.ndarray, "E names"]:
-        """Returns each name's direction in a clip's vector: by the video model, or by SigLIP."""
-        words = [*map(spaced, names)]
-        by_classes = self._tower.verb_directions(words, embed_texts) if kind == "verb" else None
-        if by_classes is not None:
-            return by_classes
-        typed = {name: name for name in names if name not in old}
-        vectors = self._embed_names(kind, names, typed, embed_texts)
-        known = vectors[np.isin(names, old)]
-        return self._to_names @ (vectors - known.sum(axis=0) / max(known.any(axis=1).sum(), 1)).T
+        verb = Linear(weights["head.verb.kernel"], weights["head.verb.bias"])
+        if wider.verbs != known.verbs:
+            directions = reader.new_verb_directions(wider.verbs, known.verbs)
+            by_name = ridge.standard_scores(x, directions).scaled(tower.verb_names.new_name_scale)
+            verb = _with_classes_replaced(by_name, verb_places, verb)
+
+        object_ = Linear(weights["head.object.kernel"], weights["head.object.bias"])
+        if wider.objects != known.objects:
+            directions = reader.new_object_directions(wider.objects, known.objects)
+            by_name = ridge.standard_scores(x, directions).scaled(tower.object_names.new_name_scale)
+            object_ = _with_classes_replaced(by_name, object_places, object_)
+
+        mean_prior = np.exp(weights["head.prior"]).mean()
+        log_prior = np.full(wider.shape, np.log(mean_prior))
+        log_prior[np.ix_(verb_places, object_places)] = weights["head.prior"]
+        return weights | _named_weights(regression.Solution(verb, object_, log_prior))
 
     @property
     def _tower(self) -> ChangeSpec:
-        return cast(ChangeSpec, self.architecture.video)
+        tower = self.architecture.video
+        assert isinstance(tower, ChangeSpec)
+        return tower
 
-    @property
-    def _to_names(self) -> Float[np.ndarray, "E D"]:
-        """The matrix that takes the blocks' vectors into the text embeddings' space."""
-        tower, width = self._tower, self._tower.looks.feature_width
-        return np.vstack([b.name_weight * np.eye(tower.width_of(b), width) for b in tower.blocks])
 
-    @nn.nowrap
-    def _embed_names(
-        self,
-        kind: str,
-        names: Sequence[str],
-        descriptions: Mapping[str, str],
-        embed_texts: EmbedTexts,
-    ) -> Float[np.ndarray, "names D"]:
-        """Embeds names as text. A code or non-Latin name with no description gets zeros."""
-        prompt = getattr(self._tower, f"{kind}_names").prompt
-        texts = {
-            row: prompt.format(spaced(descriptions.get(name, name)))
-            for row, name in enumerate(names)
-            if name in descriptions or as_words(name)
-        }
-        vectors = np.zeros((len(names), self._tower.looks.feature_width))
-        if texts:
-            vectors[list(texts)] = embed_texts(list(texts.values()))
-        return vectors
+def _problem(
+    vectors: Float[np.ndarray, "N E"], labels: Labels, reader: NameReader, options: RidgeOptions
+) -> Problem:
+    """Gathers what the head is fitted on: the training clips' vectors and labels, and the names.
+
+    It also settles which blocks the verbs' regression reads, and which the objects'.
+    """
+    tower, vocabulary = reader.tower, labels.vocabulary
+    object_columns = tower.block_set.columns(lambda block: "object" in block.read_for)
+    verb_columns = tower.block_set.columns(lambda block: "verb" in block.read_for)
+    if not vocabulary.has_objects:
+        # A plain class may be told by its things as well as by what is done with them.
+        verb_columns |= object_columns
+    x = vectors.astype(np.float64)
+    if not options.motion:
+        x[:, ~object_columns] = 0
+
+    object_names = np.zeros((len(vocabulary.objects), tower.looks.feature_width))
+    verb_directions = None
+    if options.names:
+        verb_words = [as_words(verb) for verb in vocabulary.verbs]
+        verb_directions = tower.verb_directions(verb_words, reader.embed_texts)
+        prompt, descriptions = tower.object_names.prompt, labels.descriptions()
+        object_names = zero_shot.centred(reader.embed(vocabulary.objects, prompt, descriptions))
+    if verb_directions is None:
+        verb_directions = np.zeros((x.shape[1], len(vocabulary.verbs)))
+
+    verbs, objects = np.unravel_index(labels.pair_indices("train"), vocabulary.shape)
+    return Problem(
+        x,
+        verbs=Component(verbs, verb_columns, verb_directions),
+        objects=Component(objects, object_columns, reader.directions(object_names)),
+        object_names=object_names,
+    )
 
 
 def _shipped_prior(options: RidgeOptions, clips: Sequence[Clip]) -> PairPrior:
-    if options.unseen_bias is not None:
-        return PairPrior(fitted_log_odds=options.unseen_bias)
+    """Returns how often the model is to expect an unseen pair in use: as set, or else estimated.
+
+    The estimate is the share of training clips whose pair no other recording has, up to one half.
+    """
     if options.new_share is not None:
         return PairPrior(options.new_share)
     # Half a clip more, so that no table rules unseen pairs out. A table with one recording of each
@@ -220,5 +208,21 @@ def _shipped_prior(options: RidgeOptions, clips: Sequence[Clip]) -> PairPrior:
     return PairPrior(min(estimate, EVEN_SHARE))
 
 
-def _dense(name: str, layer: regression.Linear) -> Tensors:
-    return {f"head.{name}.kernel": layer.kernel, f"head.{name}.bias": layer.bias}
+def _with_classes_replaced(layer: Linear, places: Int[np.ndarray, " K"], other: Linear) -> Linear:
+    """Returns `layer`, except that the K classes at these `places` are scored by `other`."""
+    kernel, bias = layer.kernel.copy(), layer.bias.copy()
+    kernel[:, places] = other.kernel
+    bias[places] = other.bias
+    return Linear(kernel, bias)
+
+
+def _named_weights(solution: regression.Solution) -> Tensors:
+    """Returns the solution as float32 weights, under the names that `RidgeHead` reads them by."""
+    weights = {
+        "head.prior": solution.log_prior,
+        "head.verb.kernel": solution.verb.kernel,
+        "head.verb.bias": solution.verb.bias,
+        "head.object.kernel": solution.object.kernel,
+        "head.object.bias": solution.object.bias,
+    }
+    return {name: np.asarray(weight, np.float32) for name, weight in weights.items()}

@@ -1,20 +1,22 @@
-"""A frozen video tower that describes what changed in a clip, and what is where it changed.
+"""The frozen tower of `quick:light`: what changed in a clip, and what is where it changed.
 
-An image ViT with good patch tokens, DINOv2, finds the patches that differ between the first and the
-last frame. SigLIP then looks at those patches, and at the whole scene. A frame's feature is that of
-each block, side by side.
+It holds two pretrained image models. `motion`, a DINOv2, has good patch tokens, and finds the
+patches that differ between the first and the last frame. `looks`, a SigLIP, then says what those
+patches and the whole scene show. The tower gives a dictionary of features, one for each block.
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
-from pydantic import SerializeAsAny, model_validator
+from jaxtyping import Array, Float, UInt8
+from pydantic import SerializeAsAny, field_validator
 
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings, Settings
@@ -25,11 +27,11 @@ from rcore_jax.core.scores import normalise
 from rcore_jax.heads import EmbedTexts
 from rcore_jax.layers import drop_path
 from rcore_jax.pretrained.siglip import ProbePooling, Siglip, SiglipSpec
-from rcore_jax.probe import format_3
-from rcore_jax.probe.blocks import BLOCKS, ActionFeatures, Block, Tokens
+from rcore_jax.probe.block_set import BlockSet, default_blocks
+from rcore_jax.probe.blocks import BLOCKS, Block
+from rcore_jax.probe.tokens import ActionFeatures, Tokens
 from rcore_jax.towers import families
 from rcore_jax.towers.video import (
-    FeaturePart,
     Published,
     VideoSpec,
     VideoTower,
@@ -38,15 +40,20 @@ from rcore_jax.towers.video import (
 )
 from rcore_jax.towers.vit import Vit, VitSpec
 from rcore_jax.weights import hub, keys
-from rcore_jax.weights.keys import renamed
 
 MOTION_MODEL = "facebook/dinov2-small"
-# In the order of the feature's columns.
-DEFAULT_BLOCKS = "focus", "scene", "patches", "difference", "second_difference", "flow"
+# An explanation hides each region of a grid with so many along each side.
 _REGIONS = 7
 
-# The motion tower's tokens of every frame, and SigLIP's of at least the first and the last.
-Encoded = tuple[Float[Array, "B T N D"], Float[Array, "B ends M E"]]
+# 1 for each region of the picture that the blocks may read, and 0 for a hidden one.
+RegionMasks = Float[Array, "K side side"]
+
+
+class StillTokens(NamedTuple):
+    """DINOv2's unit patch tokens of every frame, and SigLIP's of at least the first and last."""
+
+    patches: Float[Array, "B T N D"]
+    siglip: Float[Array, "B frames M E"]
 
 
 class NameReading(Settings):
@@ -57,11 +64,12 @@ class NameReading(Settings):
 
 
 class ChangeSpec(VideoSpec):
-    """The towers (`motion`: DINOv2, `looks`: SigLIP), the blocks, and all of their constants.
+    """The sizes of the two image models, the blocks, and all of their constants.
 
     A run stores all that a prediction needs, so that no later default changes it.
     """
 
+    # The fields that are the specs of pretrained models.
     towers: ClassVar[tuple[str, ...]] = "motion", "looks"
 
     kind: str = "change"
@@ -75,136 +83,145 @@ class ChangeSpec(VideoSpec):
     )
     object_names: NameReading = NameReading(prompt="a photo of a {}.", new_name_scale=1.5)
 
-    @model_validator(mode="before")
+    @field_validator("blocks", mode="before")
     @classmethod
-    def _as_stored(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        fields = fields if "blocks" in fields else format_3.CONSTANTS | fields
-        blocks = [BLOCKS[b["kind"]](**b) if isinstance(b, dict) else b for b in fields["blocks"]]
-        return fields | {"blocks": blocks}
+    def _as_their_own_classes(cls, blocks: Sequence[Block | dict[str, Any]]) -> list[Block]:
+        """Reads each block that comes from JSON as the subclass that its `kind` names."""
+        return [
+            BLOCKS[block["kind"]].model_validate(block) if isinstance(block, dict) else block
+            for block in blocks
+        ]
 
     @property
-    def widths(self) -> dict[str, int]:
+    def block_set(self) -> BlockSet:
+        """The blocks, together with the sizes that their features depend on."""
+        return BlockSet(self.blocks, self.tower_widths, self.feature_frames)
+
+    @property
+    def tower_widths(self) -> dict[str, int]:
         """The widths of the towers' outputs, by name, from which the blocks take theirs."""
         return {"motion": self.motion.transformer.width, "looks": self.looks.feature_width}
 
-    def width_of(self, block: Block) -> int:
-        return block.width(self.widths)
-
     @property
-    def vector_width(self) -> int:
-        """The width of a clip's vector, which is all blocks' vectors side by side."""
-        return sum(map(self.width_of, self.blocks))
-
-    def columns(self, is_chosen: Callable[[Block], bool]) -> Bool[np.ndarray, " E"]:
-        """Marks the chosen blocks' columns of a clip's vector."""
-        return np.repeat([*map(is_chosen, self.blocks)], [*map(self.width_of, self.blocks)])
-
-    def verb_directions(
-        self, verbs: Sequence[str | None], embed_texts: EmbedTexts
-    ) -> Float[np.ndarray, "E V"] | None:
-        """Returns the direction in a clip's vector that each verb's name stands for, if it can.
-
-        A verb of None has no name to read, and gets zeros.
-        """
-        return None
-
-    @property
-    def feature_parts(self) -> dict[str, FeaturePart]:
-        return {
-            block.kind: FeaturePart(
-                self.width_of(block),
-                block.cache_identity()
-                + self.model_dump_json(include={"change_floor", *block.towers}),
-                block.towers,
-            )
-            for block in self.blocks
-            if not block.borrows
-        }
-
-    def cache_identity(self) -> str:
-        """Returns format 3's key if the features are unchanged, so its whole-feature cache hits."""
-        earlier = type(self)(**self.model_dump(exclude={*format_3.CONSTANTS}))
-        later_fields = format_3.CONSTANTS if earlier.feature_parts == self.feature_parts else ()
-        return self.model_dump_json(exclude={"frozen", "stochastic_depth", *later_fields})
+    def feature_frames(self) -> int:
+        return self.frames
 
     @property
     def feature_width(self) -> int:
-        return sum(part.width for part in self.feature_parts.values())
+        """The width of one step of the blocks' features, for a head that reads them over time."""
+        blocks = self.block_set
+        return sum(blocks.width_of(block) for block in blocks.computed)
 
     @property
     def has_frame_features(self) -> bool:
         return True
 
+    def block_identity(self, block: Block) -> str:
+        """Returns text for a block's cache key: all that decides its features but the weights.
+
+        Other blocks and other towers are left out, so that changing those keeps its cache.
+        """
+        shared_settings = self.model_dump_json(include={"change_floor", *block.towers})
+        return block.cache_identity() + shared_settings
+
+    def verb_directions(
+        self, verbs: Sequence[str | None], embed_texts: EmbedTexts
+    ) -> Float[np.ndarray, "E V"] | None:
+        """Returns None, as only a tower with a video model can match verbs' names with a clip."""
+        return None
+
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
+        """Returns this spec with the data's number of frames, and its resolution in every tower."""
         if data.frames < 2:
             raise UserError("The quick model compares frames, so data.frames must be 2 or more.")
-        step = int(np.lcm(self.motion.patch, self.looks.patch))
-        require_multiple("data.resolution", data.resolution, "two patches", step)
-        size = {"resolution": data.resolution}
-        parts = {part: getattr(self, part).model_copy(update=size) for part in self.towers}
-        return self.model_copy(update=size | parts | {"frames": data.frames})
+        common_patch = math.lcm(self.motion.patch, self.looks.patch)
+        require_multiple("data.resolution", data.resolution, "two patches", common_patch)
+        changes: dict[str, object] = {"resolution": data.resolution, "frames": data.frames}
+        for name in self.towers:
+            changes[name] = self._part(name).model_copy(update={"resolution": data.resolution})
+        return self.model_copy(update=changes)
 
-    def resampled(self, name: str, weight: Any, native: Self) -> Any:
-        part, _, rest = name.partition(".")
-        ours, theirs = getattr(self, part), getattr(native, part)
-        return weight if ours == theirs else ours.resampled(rest, weight, theirs)
+    def resampled(self, name: str, weight: np.ndarray, native: Self) -> np.ndarray:
+        """Resizes a weight, such as `motion.positions`, from the sizes of `native` to these."""
+        tower, _, name_in_tower = name.partition(".")
+        ours, theirs = self._part(tower), native._part(tower)
+        if ours == theirs:
+            return weight
+        return ours.resampled(name_in_tower, weight, theirs)
 
     def shapes(self) -> dict[str, keys.Shape]:
-        return {
-            name: shape
-            for part in self.towers
-            for name, shape in renamed(
-                getattr(self, part).shapes(), "video", f"video.{part}"
-            ).items()
-        }
+        """Returns the shape of every weight, by names such as `video.motion.positions`."""
+        shapes: dict[str, keys.Shape] = {}
+        for name in self.towers:
+            shapes |= keys.renamed(self._part(name).shapes(), "video", f"video.{name}")
+        return shapes
+
+    def _part(self, name: str) -> VideoSpec:
+        """Returns the spec of the pretrained model that has this name in `towers`."""
+        return getattr(self, name)
 
 
 @register_tower("change")
 class ChangeTower(VideoTower):
-    """Gives the blocks' frame features. Reversing them is exact; shuffling them is approximate."""
+    """Gives each block's features, by its name.
+
+    Evaluation reorders those features instead of the frames. That is exact for a reversed clip, and
+    approximate for a shuffled one, whose ends would have shown other patches to have changed.
+    """
 
     spec: ChangeSpec
 
     Spec: ClassVar[type[ChangeSpec]] = ChangeSpec
     sees_order = False
-    gives = frozenset({Need.CHANGE_FEATURES})
-    # By the names of `model.video.options` that choose others.
+    gives = frozenset({Need.BLOCKS})
+    # Each is replaced by the option of that name in `model.video.options`.
     default_models: ClassVar[dict[str, str]] = {"motion": MOTION_MODEL}
 
     @classmethod
     def from_scratch(cls, config: Config) -> VideoSpec:
+        """Refuses, since frozen towers with random weights would be of no use."""
         raise UserError(
             "The quick model's towers never train. Set model.video.pretrained to a SigLIP."
         )
 
     @classmethod
-    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:
-        parts = cls.image_towers(cls.opened(config, open_model))
-        specs = {name: part.spec for name, part in parts.items()}
-        blocks = tuple(BLOCKS[kind].model_validate({}) for kind in DEFAULT_BLOCKS)
-        spec = ChangeSpec(resolution=0, frames=0, blocks=blocks, **specs)
-        return Published(spec, lambda: joined_weights(parts))
+    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[VideoSpec]:
+        """Opens both image models. `ChangeSpec.configured` later sets the frames and resolution."""
+        towers = cls.image_towers(cls.opened(config.model.video, open_model))
+        spec = ChangeSpec(
+            resolution=0,
+            frames=0,
+            motion=towers["motion"].spec,
+            looks=towers["looks"].spec,
+            blocks=tuple(default_blocks(ChangeSpec.towers)),
+        )
+        return Published(spec, lambda: joined_weights(towers))
 
     @classmethod
-    def opened(cls, config: Config, open_model: hub.Open) -> dict[str, hub.Pretrained]:
-        settings = config.model.video
-        if unknown := settings.options.keys() - cls.default_models.keys():
+    def opened(
+        cls, settings: VideoTowerSettings, open_model: hub.Open
+    ) -> dict[str, hub.Pretrained]:
+        """Opens each pretrained model that the settings name, or its default, by its role here."""
+        unknown = settings.options.keys() - cls.default_models.keys()
+        if unknown:
             raise UserError(
                 f"The {settings.kind} tower has no option {', '.join(unknown)}, only "
                 f"{', '.join(cls.default_models)}."
             )
         names = cls.default_models | settings.options | {"looks": settings.pretrained}
-        return {part: open_model(str(name)) for part, name in names.items()}
+        return {role: open_model(str(name)) for role, name in names.items()}
 
     @staticmethod
     def image_towers(models: Mapping[str, hub.Pretrained]) -> dict[str, Published[Any]]:
-        parts = {part: families.image_model(models[part]) for part in ChangeSpec.towers}
-        if (type(parts["motion"].spec), type(parts["looks"].spec)) != (VitSpec, SiglipSpec):
+        """Reads `motion` and `looks` as image towers, and refuses models of the wrong kind."""
+        motion = families.image_model(models["motion"])
+        looks = families.image_model(models["looks"])
+        if type(motion.spec) is not VitSpec or type(looks.spec) is not SiglipSpec:
             raise UserError(
                 "The quick model takes a SigLIP as model.video.pretrained, and a DINOv2, ViT or "
                 "CLIP as model.video.options.motion."
             )
-        return parts
+        return {"motion": motion, "looks": looks}
 
     def setup(self) -> None:
         self.motion = Vit(self.spec.motion, self.compute)
@@ -212,92 +229,123 @@ class ChangeTower(VideoTower):
 
     def __call__(
         self, clips: UInt8[Array, "B T R R 3"], clip_keys: drop_path.ClipKeys = None
-    ) -> Float[Array, "B T D"]:
-        return jnp.concatenate([*self._encoded(clips).values()], axis=-1)
+    ) -> dict[str, Array]:
+        """Returns each block's features. The towers are frozen, so they use no random keys."""
+        return self.encode(clips)
 
-    def per_frame(self, frames: UInt8[Array, "B T R R 3"]) -> Encoded:
-        return normalise(self.motion.encode(frames)[1]), self.looks.encode(frames)[1]
+    def encode(
+        self, clips: UInt8[Array, "B T R R 3"], masks: RegionMasks | None = None
+    ) -> dict[str, Array]:
+        """Returns each block's features. With K `masks`, a batch of one clip gives K rows."""
+        return self.block_features(self.still_tokens(clips), masks)
 
-    def per_clip(self, encoded: Encoded) -> Float[Array, "B T D"]:
-        return jnp.concatenate([*self._by_block(encoded).values()], axis=-1)
+    def per_frame(self, frames: UInt8[Array, "B T R R 3"]) -> StillTokens:
+        """Runs both models on every frame, since any may be the end of some overlapping clip."""
+        _, patches = self.motion.encode(frames)
+        _, siglip = self.looks.encode(frames)
+        return StillTokens(normalise(patches), siglip)
 
-    def by_part(self, clips: UInt8[Array, "B T R R 3"]) -> dict[str, Float[Array, "B T _"]]:
-        return self._encoded(clips)
+    def per_clip(self, encoded: StillTokens) -> dict[str, Array]:
+        """Returns each block's features, given what `per_frame` made of the clips' frames."""
+        return self.block_features(encoded)
 
-    def _encoded(
-        self, clips: UInt8[Array, "B T R R 3"], shown: Float[Array, "K side side"] | None = None
-    ) -> dict[str, Float[Array, "B T _"]]:
-        """Returns each block's features. With `shown`, one clip gives a row for each of K masks."""
-        return self._by_block(self._tokens(clips), shown)
+    def occluded(self, clip: UInt8[Array, "T R R 3"]) -> dict[str, Array]:
+        """Returns the blocks' features of the whole clip, then with each region hidden in turn.
 
-    def _by_block(
+        It hides tokens instead of pixels, so the pretrained models run only once.
+        """
+        regions = _REGIONS**2
+        hidden = jnp.vstack([jnp.zeros(regions), jnp.eye(regions)])
+        return self.encode(clip[None], 1 - hidden.reshape(-1, _REGIONS, _REGIONS))
+
+    def still_tokens(self, clips: UInt8[Array, "B T R R 3"]) -> StillTokens:
+        """Runs DINOv2 on every frame, and the costlier SigLIP on the first and the last alone."""
+        _, patches = self.motion.encode(clips)
+        _, siglip = self.looks.encode(clips[:, np.array([0, -1])])
+        return StillTokens(normalise(patches), siglip)
+
+    def block_features(
         self,
-        encoded: Encoded,
-        shown: Float[Array, "B side side"] | None = None,
+        stills: StillTokens,
+        masks: RegionMasks | None = None,
         action: ActionFeatures | None = None,
-    ) -> dict[str, Float[Array, "B T _"]]:
-        (patches, looks), spec = encoded, self.spec
-        fine, coarse = ((tower.grid, tower.grid) for tower in (spec.motion, spec.looks))
+    ) -> dict[str, Array]:
+        """Hands the models' outputs to each block, and returns their features by name."""
+        side = self.spec.motion.grid
+        tokens = Tokens(
+            patches=stills.patches,
+            visible=on_grid(masks, (side, side), "nearest"),
+            change_floor=self.spec.change_floor,
+            pool_siglip=functools.partial(self._pool_siglip, stills.siglip, masks),
+            action=action,
+        )
+        features = self.spec.block_set.features(tokens)
+        if masks is None:
+            return features
+        # A block that no mask affects has given a single row.
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, (len(masks), *x.shape[1:])), features)
 
-        def pool_looks(on_patches: Float[Array, "B N"] | None) -> Float[Array, "B T E"]:
-            weights = on_grid(shown, coarse, "nearest") * jnp.ones((1, looks.shape[2]))
-            if on_patches is not None:
-                weights *= on_grid(on_patches.reshape(-1, *fine), coarse)
-            ends = ProbePooling(spec.looks.transformer, parent=None).apply(
-                {"params": self.variables["params"]["looks"]["pooling"]},
-                looks[:, np.array([0, -1])],
-                jnp.log(weights + 1e-30)[:, None, :, None],
-            )
-            return jnp.hstack([1 - tokens.time, tokens.time]) @ normalise(jnp.asarray(ends))
+    def _pool_siglip(
+        self,
+        tokens: Float[Array, "B frames M E"],
+        masks: RegionMasks | None,
+        patch_weights: Float[Array, "B N"] | None,
+    ) -> Float[Array, "B 2 E"]:
+        """Pools the first and the last frame's tokens to unit vectors, with SigLIP's own pooler.
 
-        visible = on_grid(shown, fine, "nearest")
-        tokens = Tokens(patches, visible, spec.change_floor, pool_looks, action)
-        return {b.kind: b.frame_features(tokens) for b in spec.blocks if not b.borrows}
-
-    def occluded(
-        self, clip: UInt8[Array, "T R R 3"]
-    ) -> tuple[Float[Array, "T D"], Float[Array, "h w T D"]]:
-        """Returns the features with each region hidden. It hides tokens, so the towers run once."""
-        shown = 1 - jnp.eye(1 + _REGIONS**2, _REGIONS**2, -1).reshape(-1, _REGIONS, _REGIONS)
-        features = jnp.concatenate([*self._encoded(clip[None], shown).values()], axis=-1)
-        return features[0], features[1:].reshape(_REGIONS, _REGIONS, *features.shape[1:])
+        Its attention to each token is multiplied by the mask, and by `patch_weights` if given.
+        Those are on DINOv2's grid of patches, and are resized to SigLIP's.
+        """
+        grid = self.spec.looks.grid, self.spec.looks.grid
+        weights = on_grid(masks, grid, "nearest") * jnp.ones((1, tokens.shape[2]))
+        if patch_weights is not None:
+            side = self.spec.motion.grid
+            weights *= on_grid(patch_weights.reshape(-1, side, side), grid)
+        # Adding log w to a logit multiplies its share of the softmax by w.
+        attention_bias = jnp.log(weights + 1e-30)[:, None, :, None]
+        pooling = ProbePooling(self.spec.looks.transformer, parent=None)
+        variables = {"params": self.variables["params"]["looks"]["pooling"]}
+        pooled = pooling.apply(variables, tokens[:, np.array([0, -1])], attention_bias)
+        return normalise(jnp.asarray(pooled))
 
     @nn.nowrap
     def role(self, name: str) -> Role:
+        """Tells the optimiser that no weight of this tower trains."""
         return Role.FROZEN
 
     @nn.nowrap
     def key_table(self) -> list[keys.Key]:
-        return [
-            dataclasses.replace(
-                key,
-                ours=key.ours.replace("video.", f"video.{part}.", 1),
-                theirs=tuple(f"{part}.{name}" for name in key.theirs),
-            )
-            for part in self.spec.towers
-            for key in getattr(self.spec, part).module().key_table()
-        ]
-
-    def _tokens(self, clips: UInt8[Array, "B T R R 3"]) -> Encoded:
-        ends = clips[:, np.array([0, -1])]
-        return normalise(self.motion.encode(clips)[1]), self.looks.encode(ends)[1]
+        """Maps the weights to an export's names: each model's own table, under its name."""
+        table = []
+        for name in self.spec.towers:
+            for key in getattr(self.spec, name).module().key_table():
+                ours = key.ours.replace("video.", f"video.{name}.", 1)
+                theirs = tuple(f"{name}.{exported}" for exported in key.theirs)
+                table.append(dataclasses.replace(key, ours=ours, theirs=theirs))
+        return table
 
 
-def joined_weights(parts: Mapping[str, Published[Any]]) -> keys.Tensors:
-    """Reads the towers' weights, and names each under its part. They get no temporal embedding."""
-    found = keys.Tensors()
-    for part, published in parts.items():
-        own, shapes = published.weights(), published.spec.shapes()
-        own |= {name: np.zeros(shapes[name], np.float32) for name in shapes if name not in own}
-        found |= renamed(own, "video", f"video.{part}")
-    return found
+def joined_weights(towers: Mapping[str, Published[Any]]) -> keys.Tensors:
+    """Reads several pretrained models' weights into one dictionary, each under `video.NAME.`.
+
+    A weight that we add to a published model, such as a temporal embedding, is set to zeros, at
+    which it has no effect.
+    """
+    joined = keys.Tensors()
+    for tower_name, tower in towers.items():
+        weights = tower.weights()
+        for name, shape in tower.spec.shapes().items():
+            if name not in weights:
+                weights[name] = np.zeros(shape, np.float32)
+        joined |= keys.renamed(weights, "video", f"video.{tower_name}")
+    return joined
 
 
 def on_grid(
-    images: Float[Array, "B h w"] | None, grid: tuple[int, ...], method: str = "bilinear"
+    maps: Float[Array, "B h w"] | None, grid: tuple[int, ...], method: str = "bilinear"
 ) -> Float[Array, "#B #N"]:
-    """Resizes weights to a grid of patches, and flattens them. None stands for all ones."""
-    if images is None:
+    """Resizes maps of weights to a grid of patches, and flattens each. None stands for all ones."""
+    if maps is None:
         return jnp.ones((1, 1))
-    resized = jax.image.resize(images, (len(images), *grid), method, antialias=False)
-    return resized.reshape(len(images), -1)
+    resized = jax.image.resize(maps, (len(maps), *grid), method, antialias=False)
+    return resized.reshape(len(maps), -1)

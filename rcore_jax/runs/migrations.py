@@ -7,7 +7,11 @@ version into that of the next. A field that no step adds takes its default.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from input_pipeline.cache import Arrays
 from rcore_jax.experiments.methods import ACTION_TOWER
+from rcore_jax.probe.blocks import Block
 
 FORMAT_VERSION = 5
 
@@ -31,8 +35,21 @@ def export_up_to_date(header: Json) -> Json:
     header.setdefault("prior", {"new_share": None, "fitted_log_odds": 0.0})
     # Where the header lacks the seen pairs, an import takes them from the labels that it is given.
     header.setdefault("train_counts", None)
+    _add_quicks_constants(header["architecture"]["video"])
+    _drop_unseen_bias(header["architecture"]["head"])
     header["format_version"] = FORMAT_VERSION
     return header
+
+
+def block_up_to_date(entry: Arrays, block: Block) -> Arrays:
+    """Returns a clip's entry in the cache for a block of `quick`, as it would be written today.
+
+    With runs of format 4, every block was cached as `[T, 1, W]`, whether it had time or not.
+    """
+    if "features" not in entry:
+        return entry
+    (features,) = block.from_time(entry["features"].swapaxes(0, 1))
+    return {"block": np.asarray(features)}
 
 
 def _from_1(manifest: Json) -> None:
@@ -60,6 +77,7 @@ def _from_3(manifest: Json) -> None:
     fitted_log_odds = manifest.get("chosen", {}).get("unseen_bias", 0.0)
     manifest["prior"] = {"new_share": None, "fitted_log_odds": fitted_log_odds}
     manifest["stays_light"] = manifest["config"]["model"]["video"].get("kind") == "change"
+    _add_quicks_constants(manifest["architecture"]["video"])
 
 
 def _from_4(manifest: Json) -> None:
@@ -68,12 +86,41 @@ def _from_4(manifest: Json) -> None:
     """
     manifest["config"]["cpr"]["group_size"] = None
     manifest["kept_fields"] += ["cpr.group_size", "cpr.mixing.donor"]
+    _drop_unseen_bias(manifest["config"]["model"]["head"])
+    _drop_unseen_bias(manifest["architecture"]["head"])
 
     manifest["kept_fields_if"] = []
     if manifest.pop("stays_light", False):
         manifest["kept_fields_if"] += _towers_of_the_earlier_quick()
     if not manifest["config"]["train"].get("scale_schedule"):
         manifest["kept_fields_if"].append(_label_set_of_the_earlier_custom())
+
+
+def _add_quicks_constants(video: Json) -> None:
+    """Adds the constants that `quick` had up to format 3, which did not store them. Never edit."""
+    if video["kind"] != "change" or "blocks" in video:
+        return
+    both = {"version": 1, "floor": 1e-6, "read_for": ["verb", "object"], "name_weight": 0.0}
+    verb = both | {"floor": 0.05, "read_for": ["verb"]}
+    flow = {"floor": 0.01, "cells": 4, "sigma": 0.25, "temperature": 0.02}
+    video["blocks"] = [
+        both | {"kind": "focus", "share": 1.0, "name_weight": 1.0},
+        both | {"kind": "scene", "share": 0.5, "name_weight": 0.5**0.5},
+        both | {"kind": "patches", "share": 1.0},
+        verb | {"kind": "difference", "share": 0.7},
+        verb | {"kind": "second_difference", "share": 0.35},
+        verb | {"kind": "flow", "share": 0.2} | flow,
+    ]
+    video["change_floor"] = 1e-4
+    verb_prompt = "a photo of someone about to {} something."
+    video["verb_names"] = {"prompt": verb_prompt, "new_name_scale": 1.0}
+    video["object_names"] = {"prompt": "a photo of a {}.", "new_name_scale": 1.5}
+
+
+def _drop_unseen_bias(head: Json) -> None:
+    """Drops an option that the ridge head had up to format 4. The weights and prior include it."""
+    if head.get("kind") == "ridge":
+        head["options"].pop("unseen_bias", None)
 
 
 def _towers_of_the_earlier_quick() -> list[Json]:

@@ -3,15 +3,16 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
-from jaxtyping import Array, Float, Key, UInt8
+from jaxtyping import Array, Float, Key, PyTree, UInt8
 from pydantic import Field
 
 from input_pipeline.errors import UserError
@@ -24,31 +25,35 @@ from rcore_jax.layers.compute import Compute
 from rcore_jax.weights import hub, keys
 from rcore_jax.weights.keys import Shape, Tensors
 
-WHOLE = "whole"
+# An explanation hides each region of a grid with so many along each side.
 _REGIONS = 4
 
-S = TypeVar("S")
+# A feature for each step in time or, from the towers of `quick`, features by their block's name.
+TowerOutput = Float[Array, "B T D"] | dict[str, Array]
+
+S = TypeVar("S", covariant=True)
 Tower = TypeVar("Tower", bound=type["VideoTower"])
 
 
 @dataclasses.dataclass(frozen=True)
 class Published(Generic[S]):
-    """A tower's spec, which is quick to get, and its pretrained weights, which may take long."""
+    """A pretrained tower, as `VideoTower.from_pretrained` returns it.
+
+    Attributes:
+        spec: Its sizes, which are quick to get, so that a config is checked before any download.
+        weights: A function that reads its weights, by their dotted names under `video.`. Those
+            that it leaves out start from their initialisers.
+    """
 
     spec: S
     weights: Callable[[], Tensors] = dict
 
 
-class FeaturePart(NamedTuple):
-    """Columns of a frozen tower's feature that are cached under a key of their own.
+class _Shapes(NamedTuple):
+    """The shapes of a tower's output for one clip, and of its weights by their dotted names."""
 
-    `identity` is text that changes with all that decides them, apart from the weights of the
-    tower's `submodules`.
-    """
-
-    width: int
-    identity: str
-    submodules: tuple[str, ...]
+    features: Shape
+    weights: dict[str, Shape]
 
 
 class VideoSpec(Settings):
@@ -63,6 +68,7 @@ class VideoSpec(Settings):
 
     @property
     def tower(self) -> type["VideoTower"]:
+        """The class of the Flax module that has these sizes."""
         return VIDEO_TOWERS[self.kind]
 
     @property
@@ -72,12 +78,15 @@ class VideoSpec(Settings):
 
     @property
     def feature_width(self) -> int:
-        return self._traced()[0].shape[-1]
+        """D, the width of its features. A spec that knows it overrides this, to save a trace."""
+        _, _, width = _traced(self, self.tower).features
+        return width
 
     @property
     def has_frame_features(self) -> bool:
         """Whether the tower gives a feature for each frame, rather than one for the whole clip."""
-        return self._traced()[0].shape[1] == self.frame_count
+        _, steps, _ = _traced(self, self.tower).features
+        return steps == self.frame_count
 
     @property
     def feature_frames(self) -> int | None:
@@ -89,33 +98,21 @@ class VideoSpec(Settings):
         """Whether the mean of its features over time would lose which way things moved."""
         return not self.tower.sees_order
 
-    @property
-    def feature_parts(self) -> dict[str, FeaturePart]:
-        """The separately cached parts by name, in column order. Empty if it is cached whole."""
-        return {}
-
-    def split(self, features: Any) -> dict[str, Any]:
-        """Splits features `[..., D]` into the `feature_parts`, by name, in NumPy or JAX."""
-        parts, start = {}, 0
-        for name, part in self.feature_parts.items():
-            parts[name] = features[..., start : (start := start + part.width)]
-        return parts
-
     def cache_identity(self) -> str:
         """Returns text for the cache key, with all that decides the feature but the weights."""
         return self.model_dump_json(exclude={"frozen", "stochastic_depth"})
 
     def module(self, compute: Compute | None = None) -> "VideoTower":
+        """Returns the Flax module, which by default computes in float32 on one device."""
         return self.tower(self, compute or Compute())
 
-    def initial_weights(self, key: Key[Array, ""]) -> tuple[Float[Array, "1 T D"], dict[str, Any]]:
-        """Returns a blank clip's features, and random weights by their dotted names."""
-        clip = jnp.zeros((1, self.frame_count, self.resolution, self.resolution, 3), jnp.uint8)
-        features, variables = self.module().init_with_output(key, clip)
-        return features, flat_weights("video", variables)
+    def initial_weights(self, key: Key[Array, ""]) -> dict[str, Array]:
+        """Returns random weights, by their dotted names."""
+        return flat_weights("video", self.module().init(key, _blank_clip(self)))
 
     def shapes(self) -> dict[str, Shape]:
-        return {name: weight.shape for name, weight in self._traced()[1].items()}
+        """Returns the shape of every weight, by its dotted name."""
+        return dict(_traced(self, self.tower).weights)
 
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
         """Returns this published spec with the config's frames, resolution and training options."""
@@ -129,7 +126,7 @@ class VideoSpec(Settings):
         fields = type(self).model_fields
         return self.model_copy(update={name: changes[name] for name in changes if name in fields})
 
-    def resampled(self, name: str, weight: Any, native: Self) -> Any:
+    def resampled(self, name: str, weight: np.ndarray, native: Self) -> np.ndarray:
         """Resamples a weight of the spec `native` to this spec's frames and resolution."""
         return weight
 
@@ -137,14 +134,14 @@ class VideoSpec(Settings):
         """Returns an equivalent spec and weights with any LoRA merged in, for an export."""
         return self, weights
 
-    def _traced(self) -> tuple[Any, dict[str, Any]]:
-        return _abstract(self, cast(Hashable, self.tower))
-
     def describe(self) -> str:
+        """Returns a few words on its sizes, for `rcore import` to print."""
         return f"A {self.kind} tower"
 
 
 class PluginSpec(VideoSpec):
+    """The spec of a user's tower that defines none. `options` is `model.video.options`."""
+
     frames: int
     options: Options = Field(default_factory=dict)
 
@@ -173,24 +170,21 @@ class VideoTower(nn.Module):
 
     @classmethod
     def from_scratch(cls, config: Config) -> VideoSpec:
+        """Returns the spec of a tower that has no pretrained weights."""
         video, data = config.model.video, config.data
         return PluginSpec(
             kind=video.kind, resolution=data.resolution, frames=data.frames, options=video.options
         )
 
     @classmethod
-    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:
+    def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[VideoSpec]:
         """Opens the tower of `model.video.pretrained`, at the sizes that it was published with."""
         raise UserError(
             f"A {config.model.video.kind} tower trains from scratch. Set "
             "model.video.pretrained=None."
         )
 
-    def by_part(self, clips: UInt8[Array, "B T R R 3"]) -> dict[str, Float[Array, "B T _"]]:
-        """Returns the features as they are cached: by `spec.feature_parts`, or under `WHOLE`."""
-        return {WHOLE: self(clips, None)}
-
-    def per_frame(self, frames: UInt8[Array, "B T R R 3"]) -> Any:
+    def per_frame(self, frames: UInt8[Array, "B T R R 3"]) -> PyTree:
         """Encodes each frame, so that overlapping clips can share the work. `per_clip` finishes.
 
         A tower may ignore order and still attend across frames, as adapters do. So a caller first
@@ -198,20 +192,30 @@ class VideoTower(nn.Module):
         """
         return self(frames, None)
 
-    def per_clip(self, encoded: Any) -> Float[Array, "B T D"]:
+    def per_clip(self, encoded: PyTree) -> TowerOutput:
         """Returns clips' features, given the `per_frame` results of their frames."""
         return encoded
 
-    def occluded(
-        self, clip: UInt8[Array, "T R R 3"]
-    ) -> tuple[Float[Array, "T D"], Float[Array, "h w T D"]]:
-        """Returns the clip's features, then those with each region in turn hidden in all frames."""
-        cell = jnp.arange(clip.shape[1]) * _REGIONS // clip.shape[1]
-        cell, grey = (cell[:, None] * _REGIONS + cell)[..., None], clip.mean(axis=(0, 1, 2))
-        hidden = jnp.where(cell == jnp.arange(-1, _REGIONS**2).reshape(-1, 1, 1, 1, 1), grey, clip)
-        run = functools.partial(self.clone().apply, self.variables)
-        features = jax.lax.map(lambda one: run(one[None].astype(jnp.uint8), None)[0], hidden)
-        return features[0], features[1:].reshape(_REGIONS, _REGIONS, *features.shape[1:])
+    def occluded(self, clip: UInt8[Array, "T R R 3"]) -> TowerOutput:
+        """Returns a batch of features: the whole clip's, then with each region hidden in turn.
+
+        The regions are those of a square grid, row by row. One is hidden by painting it in the
+        clip's mean colour, in all frames.
+        """
+        side = clip.shape[1]
+        band_of_pixel = jnp.arange(side) * _REGIONS // side
+        region_of_pixel = band_of_pixel[:, None] * _REGIONS + band_of_pixel
+        mean_colour = clip.mean(axis=(0, 1, 2))
+        # A module that is bound to its variables cannot be called inside a JAX loop.
+        apply = functools.partial(self.clone().apply, self.variables)
+
+        def features_without(region: Array) -> Float[Array, "T D"]:
+            is_hidden = (region_of_pixel == region)[..., None]
+            painted = jnp.where(is_hidden, mean_colour, clip).astype(jnp.uint8)
+            return apply(painted[None], None)[0]
+
+        # No pixel is in the region −1.
+        return jax.lax.map(features_without, jnp.arange(-1, _REGIONS**2))
 
     @nn.nowrap
     def role(self, name: str) -> Role:
@@ -225,6 +229,7 @@ class VideoTower(nn.Module):
 
     @nn.nowrap
     def standardise(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B T R R 3"]:
+        """Scales RGB from 0–255 by the mean and the deviation that the tower was trained with."""
         mean, std = jnp.array(self.spec.pixel_mean), jnp.array(self.spec.pixel_std)
         return ((clips / 255 - mean) / std).astype(self.compute.dtype)
 
@@ -255,6 +260,7 @@ def register_tower(
 
 
 def open_video_tower(config: Config, open_model: hub.Open) -> Published[VideoSpec]:
+    """Returns the config's video tower, with any pretrained weights resized to its data."""
     settings = config.model.video
     tower = VIDEO_TOWERS[settings.kind]
     if settings.pretrained is None:
@@ -268,11 +274,12 @@ def resampled(weights: Tensors, native: VideoSpec, spec: VideoSpec) -> Tensors:
     """Resamples the video towers' weights from the frames and resolution of `native` to `spec`."""
     if (native.resolution, native.frame_count) == (spec.resolution, spec.frame_count):
         return weights
-    return weights | {
-        name: spec.resampled(name.partition(".")[2], weight, native)
-        for name, weight in weights.items()
-        if is_video(name)
-    }
+    resized = dict(weights)
+    for name, weight in weights.items():
+        if is_video(name):
+            _, _, name_in_tower = name.partition(".")
+            resized[name] = spec.resampled(name_in_tower, weight, native)
+    return resized
 
 
 def is_video(name: str) -> bool:
@@ -281,6 +288,7 @@ def is_video(name: str) -> bool:
 
 
 def require_multiple(field: str, value: int, name: str, step: int) -> None:
+    """Refuses a config `field` that is no multiple of `step`, which is the tower's `name`."""
     if value % step:
         raise UserError(
             f"{field} is {value}, but must be a multiple of the tower's {name}, {step}. "
@@ -288,10 +296,22 @@ def require_multiple(field: str, value: int, name: str, step: int) -> None:
         )
 
 
-def flat_weights(part: str, variables: Mapping[str, Any]) -> dict[str, Any]:
+def flat_weights(part: str, variables: Mapping[str, Any]) -> dict[str, Array]:
+    """Turns a Flax module's nested parameters into one dictionary, by names under `part.`."""
     return traverse_util.flatten_dict({part: variables.get("params", {})}, sep=".")
 
 
+def _blank_clip(spec: VideoSpec) -> UInt8[Array, "1 T R R 3"]:
+    return jnp.zeros((1, spec.frame_count, spec.resolution, spec.resolution, 3), jnp.uint8)
+
+
 @functools.cache
-def _abstract(spec: VideoSpec, tower: Hashable) -> tuple[Any, dict[str, Any]]:
-    return jax.eval_shape(spec.initial_weights, jax.random.key(0))
+def _traced(spec: VideoSpec, tower: type[VideoTower]) -> _Shapes:
+    """Finds a tower's shapes by tracing it, with no arithmetic, and remembers them.
+
+    The class is part of what is remembered, since a plug-in may be defined anew under its name.
+    """
+    initialise = tower(spec, Compute()).init_with_output
+    features, variables = jax.eval_shape(initialise, jax.random.key(0), _blank_clip(spec))
+    weights = flat_weights("video", variables)
+    return _Shapes(features.shape, {name: weight.shape for name, weight in weights.items()})

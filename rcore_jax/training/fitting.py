@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import jax
-import numpy as np
 
 from input_pipeline.cache.fingerprints import digest
 from input_pipeline.clips import SPLITS
@@ -123,12 +122,12 @@ class Fitting:
         architecture = self._architecture.model_copy(update={"labels": classes})
         model = inputs.of(config).recogniser(architecture, devices)
         splits = {
-            name: FeaturesInMemory(np.stack([self._features[clip.source] for clip in clips]))
+            name: FeaturesInMemory.of([self._features[clip.source] for clip in clips])
             for name in SPLITS
             if (clips := labels.split(name))
         }
         head = cast(ClosedFormHead, model.head)
-        fit = head.fit(labels, splits["train"].features[:, :, 0], self._embed_texts, config.seed)
+        fit = head.fit(labels, splits["train"].blocks, self._embed_texts, config.seed)
         evaluator = Evaluator(model, devices, config, labels.vocabulary, labels, splits, fit.prior)
         return fit, Learnt(evaluator, fit.weights | self._towers)
 

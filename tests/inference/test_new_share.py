@@ -100,7 +100,7 @@ def test_what_is_no_share_is_refused(light_run, light_fields, tmp_path):
     option = "model.head.options"
     for fields, message in [
         ({f"{option}.new_share": 30}, "at least 0 and below 1"),
-        ({f"{option}.new_share": 0.1, f"{option}.unseen_bias": 1}, "Give one"),
+        ({f"{option}.new_shore": 0.1}, "The options are"),
     ]:
         assert message in commands.refusal(
             *commands.training(tmp_path, light_fields | fields, "quick:light")

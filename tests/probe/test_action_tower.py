@@ -51,7 +51,7 @@ def test_only_a_cpu_with_the_instructions_multiplies_in_bfloat16(quick_run, clip
     for has_them in False, True:
         monkeypatch.setattr(devices, "cpu_multiplies_bfloat16", lambda: has_them)  # noqa: B023
         records, _ = features.cached(*run.towers(), clips, config)
-        found[has_them] = records.evaluation_view(0)
+        found[has_them] = records.evaluation_view(0)["action"]
     assert 1e-4 < np.abs(found[True] - found[False]).max() < 0.05
 
     cpu = devices.Devices.first()
@@ -103,12 +103,11 @@ def test_an_explanation_hides_the_video_models_tokens_where_it_hides_the_stills(
     monkeypatch.setattr(occlusion, "_occluded", None)
     again = occlusion.Explainer(run.config)(model, weights, clips[0], 0)
     np.testing.assert_equal(vars(again), vars(found))
-    whole, hidden = jax.jit(lambda w: model.run_tower(w, "video", "occluded", found.frames))(
-        weights
-    )
-    stored = cached(run, clips[:1], run.config.data.cache)["action"][0, :, 0]
-    np.testing.assert_allclose(run.architecture.video.split(whole)["action"], stored, 0, 1e-5)
-    moved = np.abs(run.architecture.video.split(hidden - whole)["action"]).max(axis=(2, 3)) > 1e-5
+    occluded = jax.jit(lambda w: model.run_tower(w, "video", "occluded", found.frames))(weights)
+    whole, hidden = occluded["action"][:1], occluded["action"][1:]
+    stored = cached(run, clips[:1], run.config.data.cache)["action"]
+    np.testing.assert_allclose(whole, stored, 0, 1e-5)
+    moved = np.abs(hidden - whole).max(axis=(1, 2)).reshape(7, 7) > 1e-5
     # The middles of 3 × 4 patches lie in these of the 7 × 7 regions.
     assert (moved == np.outer(np.isin(range(7), (1, 3, 5)), np.isin(range(7), (0, 2, 4, 6)))).all()
 

@@ -16,7 +16,8 @@ from rcore_jax import load_config
 from rcore_jax.evaluation import score_files
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.planning import outline
-from rcore_jax.probe import regression, selection
+from rcore_jax.probe import regression, ridge, selection
+from rcore_jax.probe.problem import Component, Problem
 
 
 @given(st.integers(2, 12), st.integers(1, 12), st.integers(0, 99))
@@ -39,15 +40,21 @@ def test_ridge_is_weighted_least_squares_with_a_free_bias(clips, width, seed):
         design, np.vstack([np.sqrt(weights)[:, None] * y, np.zeros((width, 2))])
     )[0]
     expected = np.c_[x, np.ones(clips)] @ solution - np.average(y, 0, weights)
-    np.testing.assert_allclose(regression.ridge(x, y, weights)(x), expected, 0, 1e-8)
+    np.testing.assert_allclose(ridge.fit(x, y, weights)(x), expected, 0, 1e-8)
+    by_dots = ridge.predict_from_dot_products(x @ x.T, x @ x.T, y, weights)
+    np.testing.assert_allclose(by_dots, expected, 0, 1e-8)
 
 
 def problem(pairs, names=None, seed=0):
     rng, (verbs, objects) = np.random.default_rng(seed), np.array(pairs).T
     names = np.zeros((objects.max() + 1, 2)) if names is None else np.array(names, float)
-    x, columns = rng.normal(size=(len(pairs), 6)), (np.arange(6) != 1, np.arange(6) < 4)
-    directions = np.eye(6, 2), rng.normal(size=(6, verbs.max() + 1))
-    return regression.Problem(x, verbs, objects, verbs.max() + 1, *columns, names, *directions)
+    names = names - names.mean(axis=0)
+    return Problem(
+        rng.normal(size=(len(pairs), 6)),
+        Component(verbs, np.arange(6) != 1, rng.normal(size=(6, verbs.max() + 1))),
+        Component(objects, np.arange(6) < 4, np.eye(6, 2) @ names.T),
+        names,
+    )
 
 
 @given(st.integers(0, 99))
@@ -59,15 +66,17 @@ def test_the_folds_losses_are_those_of_whole_fits_and_their_gradients_are_right(
     ]
     mix = regression.EvidenceWeights(*rng.uniform(0.1, 3, 8))
     train, test = next(CrossedFolds.deal(clips, seed=seed).rounds())[0]
-    trial, held = next(selection._trials(whole, clips, seed)), whole.of(test)
-    verb, object_, prior = regression.solve(whole.of(train), mix)
+    trial, held = next(selection.held_out_folds(whole, clips, seed)), whole.only(test)
+    verb, object_, prior = regression.solve(whole.only(train), mix)
     logits = verb(held.x)[..., None] + object_(held.x)[:, None] + prior
     grid, weights = scipy.special.log_softmax(logits, (1, 2)), rng.random(len(logits))
 
-    loss, gradient = trial.loss(mix, weights)
-    assert loss == pytest.approx(-weights @ grid[np.arange(len(grid)), held.verbs, held.objects])
+    loss, gradient = trial.loss_and_gradient(mix, weights)
+    assert loss == pytest.approx(
+        -weights @ grid[np.arange(len(grid)), held.verbs.labels, held.objects.labels]
+    )
     expected = scipy.optimize.approx_fprime(
-        mix, lambda at: trial.loss(regression.EvidenceWeights(*at), weights)[0]
+        mix, lambda at: trial.loss_and_gradient(regression.EvidenceWeights(*at), weights)[0]
     )
     np.testing.assert_allclose(gradient, expected, 0, 1e-5)
     masses = [np.exp(prior[trial.plausibility.seen == side]).sum() for side in (True, False)]
@@ -87,13 +96,19 @@ def fit(objects, read, descriptions=None, **options):
     """
     config = load_config("quick:light", {f"model.head.options.{k}": v for k, v in options.items()})
     head, rng = Recogniser(outline.architecture(config)).head, np.random.default_rng(0)
+    blocks = head.architecture.blocks
     looks, moves = rng.normal(size=(2, 3, head.architecture.video.feature_width))
     grid = [*itertools.product(range(3), repeat=2)]
     rows = [(v, o, "train") for v, o in grid * 6 if v != o] + [
         (*pair, "test") for pair in grid * 20
     ]
-    features = np.array([looks[o] + np.outer([-1, 0, 1], moves[v]) for v, o, _ in rows])
-    features += rng.normal(0, 2, features.shape)
+    sequences = np.array([looks[o] + np.outer([-1, 0, 1], moves[v]) for v, o, _ in rows])
+    sequences += rng.normal(0, 2, sequences.shape)
+    ends = np.cumsum([blocks.width_of(block) for block in blocks.computed])
+    features = {
+        block.kind: block.from_time(sequence)
+        for block, sequence in zip(blocks.computed, np.split(sequences, ends[:-1], -1), strict=True)
+    }
     clips = [
         Clip(
             str(i),
@@ -106,8 +121,9 @@ def fit(objects, read, descriptions=None, **options):
         for i, (v, o, split) in enumerate(rows)
     ]
     labels, is_train = Labels(Path(), tuple(clips)), np.array([row[2] == "train" for row in rows])
-    weights = head.fit(labels, features[is_train], read, 0).weights
-    x = head.describe(features[~is_train])
+    train = {name: block[is_train] for name, block in features.items()}
+    weights = head.fit(labels, train, read, 0).weights
+    x = blocks.clip_vectors(features)[~is_train]
     verb, object_ = (
         x @ weights[f"head.{n}.kernel"] + weights[f"head.{n}.bias"] for n in ("verb", "object")
     )
@@ -123,11 +139,6 @@ def test_it_composes_from_change_and_not_without():
     assert blind["verdict"]["kind"] in ("shortcut", "not_learnt")
     assert blind["informedness"] == pytest.approx(0, abs=10)
     assert blind["open_world"]["unseen"]["composition"] > 50
-
-
-def test_unseen_bias_is_added_to_the_unseen_pairs():
-    plain, leaning = (fit("abc", None, names=False, unseen_bias=b)[0] for b in (None, -2))
-    np.testing.assert_allclose(leaning["head.prior"] - plain["head.prior"], -2 * np.eye(3), 0, 1e-5)
 
 
 def test_part_numbers_are_not_read_unless_they_are_described():

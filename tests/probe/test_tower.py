@@ -7,6 +7,7 @@ import pytest
 from input_pipeline.labels import read_labels
 from rcore_jax.inference import occlusion
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.probe.tower import StillTokens
 from rcore_jax.runs.folder import RunFolder
 
 
@@ -21,14 +22,19 @@ def test_it_finds_the_patch_that_moved_and_reverses_with_the_clip(light_run):
     thing = np.eye(32)[20]
     patches[0, 0, 5], patches[0, 1, 9], patches[0, 2, 6] = thing, thing, thing
     looks = np.random.default_rng(0).standard_normal((1, 3, 16, 32), np.float32)
-    per_clip = jax.jit(lambda *tokens: model.run_tower(weights, "video", "per_clip", tokens)[0])
-    features = np.asarray(per_clip(patches, looks))
-    _, _, changed, detour, flow = model.architecture.video.split(features).values()
-    np.testing.assert_allclose(changed[0], (thing + np.eye(32)[6]) / 2, 0, 1e-3)
-    assert detour[1, 9] < -0.5
-    down, right = flow[-1].reshape(16, 2).sum(axis=0)
+
+    @jax.jit
+    def blocks_of(patches, looks):
+        return model.run_tower(weights, "video", "per_clip", StillTokens(patches, looks))
+
+    blocks = blocks_of(patches, looks)
+    np.testing.assert_allclose(blocks["patches"][0, 0], (thing + np.eye(32)[6]) / 2, 0, 1e-3)
+    assert blocks["second_difference"][0, 1, 9] < -0.5
+    down, right = blocks["flow"].reshape(16, 2).sum(axis=0)
     assert right > 10 * abs(down)
-    np.testing.assert_allclose(per_clip(patches[:, ::-1], looks[:, ::-1]), features[::-1], 0, 1e-5)
+    backwards = blocks_of(patches[:, ::-1], looks[:, ::-1])
+    for name, features in model.edit_steps(blocks, lambda steps: steps[:, ::-1]).items():
+        np.testing.assert_allclose(features, backwards[name], 0, 1e-5, err_msg=name)
 
 
 def test_a_regions_heat_is_what_hiding_it_costs(small_run, small_set):

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from .migrations import up_to_date
 from .reading import VideoReader
 from .registry import Spec, twin
 
@@ -20,7 +21,7 @@ def load(folder: str | Path) -> "Rcore":
     description = json.loads(Path(folder, "model.json").read_bytes())
     if description["format_version"] > FORMAT_VERSION:
         raise ValueError(f"{folder} is newer than this file. Use the rcore_torch.py beside it.")
-    model = Rcore(description)
+    model = Rcore(up_to_date(description))
     model.load_state_dict(load_file(Path(folder, "model.safetensors")))
     for name, weight in model.named_parameters():
         weight.requires_grad = name in description["trainable"]
@@ -70,6 +71,7 @@ class Rcore(nn.Module, VideoReader):
         for name, layer in layers:
             self.add_module(name, layer)
         self._heads = (head,)
+        self.reads_blocks = getattr(head, "reads_blocks", False)
         self.register_buffer("pair_bias", _pair_bias(description), persistent=False)
 
     def forward(
@@ -104,8 +106,11 @@ class Rcore(nn.Module, VideoReader):
         """Returns the tower's features [B, T, D] for `verb`, `object` and any `extras`.
 
         T may be less than the clip's frames, and is 1 if the tower gives one vector for the whole
-        clip. With a shared tower, all components have the same tensor.
+        clip. With a shared tower, all components have the same tensor. The head of `quick` reads
+        named blocks instead, so for it these are each block's features, by the block's name.
         """
+        if self.reads_blocks:
+            return self.video_encoder.block_features(clips)
         towers = dict.fromkeys(self.tower_of.values())
         by_tower = {name: self.dropout(getattr(self, name)(clips)) for name in towers}
         return {component: by_tower[name] for component, name in self.tower_of.items()}

@@ -1,4 +1,4 @@
-"""The blocks of `quick`. Each turns tokens into frame features, and those into a vector."""
+"""The blocks of `quick`. Each turns the towers' tokens into one named kind of feature."""
 
 import math
 from collections.abc import Callable
@@ -10,148 +10,214 @@ from torch import Tensor
 
 from .registry import Spec, twin, twin_of
 
-# Exports up to format 3 do not list their blocks. Never edit these.
-_FORMAT_3_BLOCKS = (
-    {"kind": "focus", "share": 1.0, "floor": 1e-6},
-    {"kind": "scene", "share": 0.5, "floor": 1e-6},
-    {"kind": "patches", "share": 1.0, "floor": 1e-6},
-    {"kind": "difference", "share": 0.7, "floor": 0.05},
-    {"kind": "second_difference", "share": 0.35, "floor": 0.05},
-    {"kind": "flow", "share": 0.2, "floor": 0.01, "cells": 4, "sigma": 0.25, "temperature": 0.02},
-)
-
 
 def blocks_of(tower: Spec) -> list["ProbeBlock"]:
-    return [twin("block", spec)(spec, tower) for spec in tower.get("blocks", _FORMAT_3_BLOCKS)]
+    """Builds the blocks that the tower's description lists, in its order."""
+    return [twin("block", spec)(spec, tower) for spec in tower["blocks"]]
+
+
+class ActionFeatures(NamedTuple):
+    """V-JEPA 2's unit vectors for the `whole` clip [B, D] and `by_time` [B, tubelets, D].
+
+    `logits` [B, C] are its scores for the classes that it was trained on.
+    """
+
+    whole: Tensor
+    by_time: Tensor
+    logits: Tensor
 
 
 class ProbeTokens(NamedTuple):
-    """A block's input: `patches` [B, T, N, D], weights `changed` [B, N], `time` [T, 1] to 1.
+    """What a block reads.
 
-    `action` is V-JEPA 2's vector [B, D], its vectors by time [B, tubelets, D] and its logits.
+    Attributes:
+        patches: DINOv2's unit token for each patch of each frame, [B, T, N, D].
+        change_floor: Added to every patch's weight, so that a still clip weights them evenly.
+        pool_siglip: Takes weights on the patches [B, N], or None for even ones. Returns SigLIP's
+            unit vector for the first and the last frame [B, 2, E], with its attention so weighted.
+        action: The video model's outputs, if the tower has one.
     """
 
     patches: Tensor
-    changed: Tensor
-    time: Tensor
-    where_large: Callable[[Tensor], Tensor]
-    pool_looks: Callable[[Tensor | None], Tensor]
-    action: tuple[Tensor, ...]
+    change_floor: float
+    pool_siglip: Callable[[Tensor | None], Tensor]
+    action: ActionFeatures | None
+
+    @property
+    def changed(self) -> Tensor:
+        """Weights on the patches [B, N], high where the last frame differs from the first."""
+        return self.weights_by_size(self.patches[:, -1] - self.patches[:, 0])
+
+    def weights_by_size(self, differences: Tensor) -> Tensor:
+        """Weights the N patches of [..., N, D] by their lengths' fourth power, to a sum of 1."""
+        weights = differences.square().sum(dim=-1).square() + self.change_floor
+        return weights / weights.sum(dim=-1, keepdim=True)
 
 
 class ProbeBlock:
-    tower, borrows = "motion", ""
+    """The base of blocks. Define `features`, and set `tower` to the one whose width they have.
+
+    A block with a `source` has no features of its own, and pools those of that other block.
+    """
+
+    tower = "motion"
+    source = ""
 
     def __init__(self, spec: Spec, tower: Spec) -> None:
-        self.spec, self.kind = spec, spec["kind"]
+        self.spec = spec
+        self.kind = spec["kind"]
         self.width = tower[self.tower]["transformer"]["width"]
 
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        """Returns [B, W], or [B, T, W] if the block has time."""
         raise NotImplementedError
 
-    def vector(self, frames: Tensor) -> Tensor:
-        return frames[:, 0] + frames[:, -1]
+    def vector(self, features: Tensor) -> Tensor:
+        """Returns the one vector for each clip, [B, W], that the ridge head reads."""
+        return features
 
-    def scaled_vector(self, frames: Tensor) -> Tensor:
-        vector = self.vector(frames)
-        length = (vector.square().sum(dim=1, keepdim=True) + self.spec["floor"] ** 2).sqrt()
-        return self.spec["share"] ** 0.5 * vector / length
+    def over_time(self, features: Tensor, steps: int) -> Tensor:
+        """Returns the features at each step through the clip, [B, T, W]. By default, the same."""
+        return features[:, None].expand(-1, steps, -1)
+
+
+class SequenceBlock(ProbeBlock):
+    """A block that has time: its features are [B, T, W]."""
+
+    def over_time(self, features: Tensor, steps: int) -> Tensor:
+        return features
+
+
+class EndsBlock(ProbeBlock):
+    """A block whose features, [B, 2, W], are those of a clip's first frame and of its last."""
+
+    def vector(self, features: Tensor) -> Tensor:
+        return features[:, 0] + features[:, 1]
+
+    def over_time(self, features: Tensor, steps: int) -> Tensor:
+        progress = torch.linspace(0, 1, steps).to(features)[:, None]
+        return features[:, :1] * (1 - progress) + features[:, 1:] * progress
 
 
 @twin_of("block", "focus")
-class FocusBlock(ProbeBlock):
+class FocusBlock(EndsBlock):
+    """What is where the clip changed."""
+
     tower = "looks"
 
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
-        return tokens.pool_looks(tokens.changed)
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        return tokens.pool_siglip(tokens.changed)
 
 
 @twin_of("block", "scene")
-class SceneBlock(ProbeBlock):
+class SceneBlock(EndsBlock):
+    """What the whole picture shows."""
+
     tower = "looks"
 
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
-        return tokens.pool_looks(None)
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        return tokens.pool_siglip(None)
 
 
 @twin_of("block", "patches")
-class PatchesBlock(ProbeBlock):
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
+class PatchesBlock(SequenceBlock):
+    """What the patches that changed look like in each frame."""
+
+    def features(self, tokens: ProbeTokens) -> Tensor:
         return (tokens.changed[:, None, :, None] * tokens.patches).sum(dim=2)
+
+    def vector(self, features: Tensor) -> Tensor:
+        return features[:, 0] + features[:, -1]
 
 
 @twin_of("block", "difference")
 class DifferenceBlock(ProbeBlock):
-    borrows = "patches"
+    """How those patches differ between the first frame and the last."""
 
-    def vector(self, frames: Tensor) -> Tensor:
-        return frames[:, -1] - frames[:, 0]
+    source = "patches"
+
+    def vector(self, features: Tensor) -> Tensor:
+        return features[:, -1] - features[:, 0]
 
 
 @twin_of("block", "second_difference")
-class SecondDifferenceBlock(ProbeBlock):
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
-        patches, time = tokens.patches, tokens.time[..., None]
-        residuals = patches - patches[:, :1] * (1 - time) - patches[:, -1:] * time
-        return (tokens.where_large(residuals)[..., None] * residuals).sum(dim=2)
+class SecondDifferenceBlock(SequenceBlock):
+    """How the frames in between depart from a straight line from the first frame to the last."""
 
-    def vector(self, frames: Tensor) -> Tensor:
-        return frames.sum(dim=1) / max(frames.shape[1] - 2, 1)
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        patches = tokens.patches
+        progress = torch.linspace(0, 1, patches.shape[1]).to(patches)[:, None, None]
+        residuals = patches - patches[:, :1] * (1 - progress) - patches[:, -1:] * progress
+        return (tokens.weights_by_size(residuals)[..., None] * residuals).sum(dim=2)
+
+    def vector(self, features: Tensor) -> Tensor:
+        inner_frames = max(features.shape[1] - 2, 1)
+        return features.sum(dim=1) / inner_frames
 
 
 @twin_of("block", "flow")
 class FlowBlock(ProbeBlock):
+    """Which way the patches that changed have moved, in each cell of a coarse grid."""
+
     def __init__(self, spec: Spec, tower: Spec) -> None:
         super().__init__(spec, tower)
         self.width = 2 * spec["cells"] ** 2
 
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
+    def features(self, tokens: ProbeTokens) -> Tensor:
         first, last = tokens.patches[:, 0], tokens.patches[:, -1]
-        places, cells = (
-            _cell_centres(side).to(first)
-            for side in (math.isqrt(first.shape[1]), self.spec["cells"])
-        )
-        nearness = (
-            -(cells[:, None] - places).square().sum(dim=-1) / (2 * self.spec["sigma"] ** 2)
-        ).exp()
+        positions = _cell_centres(math.isqrt(first.shape[1])).to(first)
         matches = first @ last.mT / self.spec["temperature"]
-        moves = (matches.softmax(-1) - matches.mT.softmax(-1)) @ places / 2
-        by_cell = nearness @ (tokens.changed[..., None] * moves)
-        return (2 * tokens.time - 1) * by_cell.flatten(1)[:, None]
+        # Half of (where a position's content went) − (where its new content came from).
+        moves = (matches.softmax(-1) - matches.mT.softmax(-1)) @ positions / 2
 
-    def vector(self, frames: Tensor) -> Tensor:
-        return frames[:, -1]
+        offsets = _cell_centres(self.spec["cells"]).to(first)[:, None] - positions
+        windows = torch.exp(-offsets.square().sum(dim=-1) / (2 * self.spec["sigma"] ** 2))
+        by_cell = windows @ (tokens.changed[..., None] * moves)
+        return by_cell.flatten(1)
+
+    def over_time(self, features: Tensor, steps: int) -> Tensor:
+        ramp = torch.linspace(-1, 1, steps).to(features)[:, None]
+        return features[:, None] * ramp
 
 
 @twin_of("block", "action")
-class ActionBlock(ProbeBlock):
+class ActionBlock(SequenceBlock):
+    """V-JEPA 2's feature of the clip's first half, of all of it, and of its second half."""
+
     tower = "action"
 
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
-        whole, by_time, _ = tokens.action
-        early, late = by_time.chunk(2, dim=1)
-        return torch.stack([early.mean(dim=1), whole, late.mean(dim=1)], dim=1)
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        assert tokens.action
+        early, late = tokens.action.by_time.chunk(2, dim=1)
+        return torch.stack([early.mean(dim=1), tokens.action.whole, late.mean(dim=1)], dim=1)
 
-    def vector(self, frames: Tensor) -> Tensor:
-        return frames[:, 1]
+    def vector(self, features: Tensor) -> Tensor:
+        return features[:, 1]
 
 
 @twin_of("block", "action_difference")
 class ActionDifferenceBlock(DifferenceBlock):
-    tower, borrows = "action", "action"
+    """How V-JEPA 2's second half of the clip differs from its first."""
+
+    tower = "action"
+    source = "action"
 
 
 @twin_of("block", "classes")
 class ClassesBlock(ProbeBlock):
+    """V-JEPA 2's logits for its own classes, less their mean and at unit length."""
+
     def __init__(self, spec: Spec, tower: Spec) -> None:
         super().__init__(spec, tower)
         self.width = len(tower["action"]["classes"])
 
-    def frame_features(self, tokens: ProbeTokens) -> Tensor:
-        *_, logits = tokens.action
-        return torch.stack([F.normalize(logits - logits.mean(dim=1, keepdim=True))] * 3, dim=1)
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        assert tokens.action
+        logits = tokens.action.logits
+        return F.normalize(logits - logits.mean(dim=1, keepdim=True))
 
 
 def _cell_centres(side: int) -> Tensor:
+    """Returns the (y, x) of each cell's centre in a square grid, row by row, from −1 to 1."""
     axis = (torch.arange(side) + 0.5) / side * 2 - 1
     return torch.stack([axis.repeat_interleave(side), axis.repeat(side)], dim=1)

@@ -1,84 +1,44 @@
-"""A block turns a clip into one named vector. Each is a file here, and has a PyTorch twin.
+"""A block turns the towers' tokens for a clip into one named vector of features.
 
-A run stores every field of its blocks, so a default can change without changing a trained model.
+Each block is one file here, with a twin in `exchange/rcore_torch/probe_blocks.py`. Most define only
+`features`. The few that keep something for several moments of a clip subclass `SequenceBlock` or
+`EndsBlock`. A run stores every field of its blocks, so a default can change without changing a
+trained model.
 """
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeVar
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from input_pipeline.registry import Registry
 from input_pipeline.settings import Settings
+from rcore_jax.probe.tokens import Tokens
 
 Components = tuple[Literal["verb", "object"], ...]
-B = TypeVar("B", bound=type["Block"])
-
-
-class ActionFeatures(NamedTuple):
-    """V-JEPA 2's pooled unit vector for the clip and for each tubelet's frames, and its logits."""
-
-    whole: Float[Array, "B D"]
-    by_time: Float[Array, "B tubelets D"]
-    logits: Float[Array, "B C"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Tokens:
-    """The frozen towers' outputs for a batch of clips, which blocks read.
-
-    Attributes:
-        patches: The motion tower's patch tokens in every frame, as unit vectors.
-        visible: 1 for each patch, or 0 for one that an explanation hides.
-        change_floor: A patch that differs by less than the fourth root of this counts as still.
-        pool_looks: From weights on the patches, or None for even ones, to SigLIP's pooled feature
-            of the first and the last frame, blended linearly over the frames.
-        action: From the video model, in a tower that has one.
-    """
-
-    patches: Float[Array, "B T N D"]
-    visible: Float[Array, "#B #N"]
-    change_floor: float
-    pool_looks: Callable[[Float[Array, "B N"] | None], Float[Array, "B T E"]]
-    action: ActionFeatures | None = None
-
-    @property
-    def time(self) -> Float[np.ndarray, "T 1"]:
-        """Each frame's time, from 0 at the first frame to 1 at the last."""
-        return np.linspace(0, 1, self.patches.shape[1], dtype=np.float32)[:, None]
-
-    @property
-    def changed(self) -> Float[Array, "B N"]:
-        """Weights on the patches that differ most between the first frame and the last."""
-        return self.where_large((self.patches[:, -1] - self.patches[:, 0])[:, None])[:, 0]
-
-    def where_large(self, difference: Float[Array, "B T N D"]) -> Float[Array, "B T N"]:
-        """Weights each frame's patches by their difference's fourth power, to a sum of 1."""
-        size = jnp.square(jnp.square(difference).sum(axis=-1))
-        weights = (size + self.change_floor) * self.visible[:, None]
-        return weights / weights.sum(axis=-1, keepdims=True)
+# Cached features are NumPy's, and a head is fitted on them without compiling anything.
+AnyArray = Array | np.ndarray
+BlockClass = TypeVar("BlockClass", bound=type["Block"])
 
 
 class Block(Settings):
-    """Features for each frame, which are cached, and the clip's vector that is made from them.
+    """One kind of feature of a clip, and how much it counts in the ridge head.
 
     Attributes:
         kind: Its name.
-        version: Raised when its frame features change. Its code goes on giving the earlier ones
-            for a run that stored a lower version.
-        share: Its weight in the ridge regression's kernel.
-        floor: The length below which its vector counts as nothing.
-        read_for: Which of the two regressions read it.
-        name_weight: Its weight in the vector that names are matched with.
-        towers: The towers that its frame features depend on.
-        borrows: The block whose frame features it reads, if it has none of its own.
+        version: Raised when `features` changes, so that the cache is filled anew. The code goes on
+            giving the earlier features for a run that stored a lower version.
+        share: The squared length of its vector, and so its weight in the ridge regression's kernel.
+        floor: A vector much shorter than this is taken for noise, and is not scaled up.
+        read_for: Which of the two regressions read it: the verbs', the objects', both or neither.
+        name_weight: Its weight in the vector that is compared with the names' text embeddings.
+        towers: The towers that it depends on. A model has every block whose towers it has.
+        source: Another block, if this one only pools that one's features and has none of its own.
     """
 
     towers: ClassVar[tuple[str, ...]] = ("motion",)
-    borrows: ClassVar[str | None] = None
+    source: ClassVar[str | None] = None
 
     kind: str
     version: int = 1
@@ -87,31 +47,65 @@ class Block(Settings):
     read_for: Components = ("verb", "object")
     name_weight: float = 0.0
 
-    def width(self, towers: Mapping[str, int]) -> int:
-        """Returns the width of its vector and its frame features, given each tower's width."""
-        return towers[self.towers[-1]]
+    def width(self, tower_widths: Mapping[str, int]) -> int:
+        """Returns W, the width of its features. By default it is that of its last tower."""
+        return tower_widths[self.towers[-1]]
 
-    def frame_features(self, tokens: Tokens) -> Float[Array, "B T W"]:
+    def features(self, tokens: Tokens) -> Float[Array, "B W"]:
+        """Returns the block's features for each clip. They are computed once, and cached."""
         raise NotImplementedError
 
-    def vector(self, frames: Any) -> Any:
-        """Pools frame features `[B, T, W]` to `[B, W]`, in NumPy or JAX. This adds both ends."""
-        return frames[:, 0] + frames[:, -1]
+    def vector(self, features: Float[AnyArray, "B W"]) -> Float[AnyArray, "B W"]:
+        """Returns the one vector for each clip that the ridge head reads, given `features`."""
+        return features
 
-    def scaled_vector(self, frames: Any) -> Any:
-        """Returns `vector`, normalised to the length that gives it its `share` of the kernel."""
-        vector = self.vector(frames)
-        length = ((vector**2).sum(axis=1, keepdims=True) + self.floor**2) ** 0.5
-        return self.share**0.5 * vector / length
+    def over_time(self, features: Float[AnyArray, "B W"], steps: int) -> Float[AnyArray, "B T W"]:
+        """Returns `features` at each of T `steps` through the clip, for a head that reads time.
+
+        By default they are the same at every step, and so do not depend on the frames' order.
+        """
+        return features[:, None] * np.ones((steps, 1), np.float32)
+
+    def from_time(self, sequence: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B W"]:
+        """The inverse of `over_time`: returns the features, given their value at each step."""
+        return sequence[:, -1]
 
     def cache_identity(self) -> str:
-        """Returns the fields that decide the frame features, as text for the cache key."""
+        """Returns the fields that decide `features`, as text for the cache's key."""
         return self.model_dump_json(exclude={"share", "floor", "read_for", "name_weight"})
+
+
+class SequenceBlock(Block):
+    """A block that has time: its features are `[B, T, W]`, and its `vector` pools them."""
+
+    def over_time(self, features: Float[AnyArray, "B T W"], steps: int) -> Float[AnyArray, "B T W"]:
+        return features
+
+    def from_time(self, sequence: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B T W"]:
+        return sequence
+
+
+class EndsBlock(Block):
+    """A block whose features, `[B, 2, W]`, are those of a clip's first frame and of its last."""
+
+    def vector(self, features: Float[AnyArray, "B 2 W"]) -> Float[AnyArray, "B W"]:
+        """Adds the two ends, which gives what is in the clip whichever way it is played."""
+        return features[:, 0] + features[:, 1]
+
+    def over_time(self, features: Float[AnyArray, "B 2 W"], steps: int) -> Float[AnyArray, "B T W"]:
+        """Fills in the steps between the two ends by linear interpolation."""
+        first, last = features[:, :1], features[:, 1:]
+        progress = np.linspace(0, 1, steps, dtype=np.float32)[:, None]
+        return first * (1 - progress) + last * progress
+
+    def from_time(self, sequence: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B 2 W"]:
+        return sequence[:, np.array([0, -1])]
 
 
 BLOCKS = Registry[type[Block]]("block", __name__)
 
 
-def register_block(block: B) -> B:
-    BLOCKS.register(block.model_validate({}).kind, block)
+def register_block(block: BlockClass) -> BlockClass:
+    """Decorates a subclass of `Block`, to register it under the default of its field `kind`."""
+    BLOCKS.register(block.model_fields["kind"].default, block)
     return block

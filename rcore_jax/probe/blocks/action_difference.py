@@ -7,7 +7,7 @@ from rcore_jax.probe.blocks.difference import Difference
 @register_block
 class ActionDifference(Difference):
     towers = ("action",)
-    borrows = "action"
+    source = "action"
 
     kind: str = "action_difference"
     share: float = 1.0

@@ -1,12 +1,16 @@
-"""V-JEPA 2's logits for the classes that it was trained on. Verbs' names are matched with them."""
+"""V-JEPA 2's logits for the classes that it was trained on.
+
+No regression reads them. A verb's name is matched with the names of those classes, and is then
+scored by their logits.
+"""
 
 from collections.abc import Mapping
 
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from rcore_jax.core.scores import normalise
-from rcore_jax.probe.blocks import Block, Components, Tokens, register_block
+from rcore_jax.probe.blocks import Block, Components, register_block
+from rcore_jax.probe.tokens import Tokens
 
 
 @register_block
@@ -17,11 +21,11 @@ class Classes(Block):
     share: float = 0.25
     read_for: Components = ()
 
-    def width(self, towers: Mapping[str, int]) -> int:
-        return towers["classes"]
+    def width(self, tower_widths: Mapping[str, int]) -> int:
+        return tower_widths["classes"]
 
-    def frame_features(self, tokens: Tokens) -> Float[Array, "B 3 W"]:
-        """Returns the centred logits at unit length, the same for every frame."""
+    def features(self, tokens: Tokens) -> Float[Array, "B W"]:
+        """Returns the logits at unit length, less their mean, which a softmax would ignore too."""
         assert tokens.action
         logits = tokens.action.logits
-        return jnp.stack([normalise(logits - logits.mean(axis=1, keepdims=True))] * 3, axis=1)
+        return normalise(logits - logits.mean(axis=1, keepdims=True))

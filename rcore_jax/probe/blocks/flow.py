@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from rcore_jax.probe.blocks import Block, Components, Tokens, register_block
+from rcore_jax.probe.blocks import AnyArray, Block, Components, register_block
+from rcore_jax.probe.tokens import Tokens
 
 
 @register_block
 class Flow(Block):
-    """Mean patch motion in a grid of `cells` a side: Gaussians of `sigma`, on axes from −1 to 1.
+    """A coarse optical flow from the first frame to the last, found by matching patch tokens.
 
-    Patches of the two ends are matched by a softmax of their cosines, at this `temperature`.
+    Attributes:
+        cells: The number of cells along each side of the grid.
+        sigma: The standard deviation of a cell's Gaussian window, on axes that run from −1 to 1.
+        temperature: Of the softmax over cosines that matches a patch with the other frame's.
     """
 
     kind: str = "flow"
@@ -26,21 +29,30 @@ class Flow(Block):
     sigma: float = 0.25
     temperature: float = 0.02
 
-    def width(self, towers: Mapping[str, int]) -> int:
+    def width(self, tower_widths: Mapping[str, int]) -> int:
         return 2 * self.cells**2
 
-    def frame_features(self, tokens: Tokens) -> Float[Array, "B T W"]:
-        """Returns the flow times a ramp from −1 to 1, so that reversing the frames negates it."""
+    def features(self, tokens: Tokens) -> Float[Array, "B W"]:
+        """Returns how far the changed patches near each cell moved down, and how far right."""
         first, last = tokens.patches[:, 0], tokens.patches[:, -1]
-        matches, places = first @ last.mT / self.temperature, _centres(math.isqrt(first.shape[1]))
-        moves = (jax.nn.softmax(matches) - jax.nn.softmax(matches.mT)) @ places / 2
-        distances = np.square(_centres(self.cells)[:, None] - places).sum(axis=-1)
-        by_cell = np.exp(-distances / (2 * self.sigma**2)) @ (tokens.changed[..., None] * moves)
-        return (2 * tokens.time - 1) * by_cell.reshape(len(by_cell), 1, -1)
+        positions = _cell_centres(math.isqrt(first.shape[1]))
+        matches = first @ last.mT / self.temperature
+        # Half of (where a position's content went) − (where its new content came from).
+        forward, backward = jax.nn.softmax(matches), jax.nn.softmax(matches.mT)
+        moves = (forward - backward) @ positions / 2
 
-    def vector(self, frames: Any) -> Any:
-        return frames[:, -1]
+        offsets = _cell_centres(self.cells)[:, None] - positions
+        windows = np.exp(-np.square(offsets).sum(axis=-1) / (2 * self.sigma**2))
+        by_cell = windows @ (tokens.changed[..., None] * moves)
+        return by_cell.reshape(len(by_cell), -1)
+
+    def over_time(self, features: Float[AnyArray, "B W"], steps: int) -> Float[AnyArray, "B T W"]:
+        """Scales the flow from −1 at the first step to 1 at the last, so reversal negates it."""
+        ramp = np.linspace(-1, 1, steps, dtype=np.float32)[:, None]
+        return features[:, None] * ramp
 
 
-def _centres(side: int) -> Float[np.ndarray, "N 2"]:
-    return (np.indices((side, side), np.float32).reshape(2, -1).T + 0.5) / side * 2 - 1
+def _cell_centres(side: int) -> Float[np.ndarray, "N 2"]:
+    """Returns the (y, x) of each cell's centre in a square grid, row by row, from −1 to 1."""
+    rows_and_columns = np.indices((side, side), np.float32).reshape(2, -1).T
+    return (rows_and_columns + 0.5) / side * 2 - 1

@@ -2,16 +2,18 @@
 
 from jaxtyping import Array, Float
 
-from rcore_jax.probe.blocks import Block, Tokens, register_block
+from rcore_jax.probe.blocks import EndsBlock, register_block
+from rcore_jax.probe.tokens import Tokens
 
 
 @register_block
-class Focus(Block):
+class Focus(EndsBlock):
     towers = "motion", "looks"
 
     kind: str = "focus"
     share: float = 1.0
     name_weight: float = 1.0
 
-    def frame_features(self, tokens: Tokens) -> Float[Array, "B T W"]:
-        return tokens.pool_looks(tokens.changed)
+    def features(self, tokens: Tokens) -> Float[Array, "B 2 W"]:
+        """Returns SigLIP's feature of the changed patches, in the first frame and in the last."""
+        return tokens.pool_siglip(tokens.changed)

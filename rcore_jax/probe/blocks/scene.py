@@ -2,16 +2,18 @@
 
 from jaxtyping import Array, Float
 
-from rcore_jax.probe.blocks import Block, Tokens, register_block
+from rcore_jax.probe.blocks import EndsBlock, register_block
+from rcore_jax.probe.tokens import Tokens
 
 
 @register_block
-class Scene(Block):
+class Scene(EndsBlock):
     towers = ("looks",)
 
     kind: str = "scene"
     share: float = 0.5
     name_weight: float = 0.5**0.5
 
-    def frame_features(self, tokens: Tokens) -> Float[Array, "B T W"]:
-        return tokens.pool_looks(None)
+    def features(self, tokens: Tokens) -> Float[Array, "B 2 W"]:
+        """Returns SigLIP's feature of the first frame and of the last, with no patch favoured."""
+        return tokens.pool_siglip(None)

@@ -113,11 +113,11 @@ class _ScoreWindows:
         weights, labels = parameters
         if self.is_encoded:
             by_tower = {
-                tower: model.for_head(model.run_tower(weights, tower, "per_clip", encoded))
+                tower: model.run_tower(weights, tower, "per_clip", encoded)
                 for tower, encoded in windows.items()
             }
-            tower_of = model.architecture.tower_of
-            features = {component: by_tower[tower] for component, tower in tower_of.items()}
+            features = model.head_input(by_tower)
         else:
             features = model.features(weights, windows)
-        return model.score(weights, features, labels).pair, idle.describe(features)
+        descriptors = idle.describe(model.over_time(features))
+        return model.score(weights, features, labels).pair, descriptors

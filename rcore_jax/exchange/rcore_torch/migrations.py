@@ -1,0 +1,31 @@
+"""Brings the `model.json` of an earlier format up to date, so that older exports open too."""
+
+from .registry import Spec
+
+# Up to format 3, an export of `quick` did not list its constants. Never edit these.
+_FORMAT_3_QUICK = {
+    "change_floor": 1e-4,
+    "blocks": (
+        {"kind": "focus", "share": 1.0, "floor": 1e-6},
+        {"kind": "scene", "share": 0.5, "floor": 1e-6},
+        {"kind": "patches", "share": 1.0, "floor": 1e-6},
+        {"kind": "difference", "share": 0.7, "floor": 0.05},
+        {"kind": "second_difference", "share": 0.35, "floor": 0.05},
+        {
+            "kind": "flow",
+            "share": 0.2,
+            "floor": 0.01,
+            "cells": 4,
+            "sigma": 0.25,
+            "temperature": 0.02,
+        },
+    ),
+}
+
+
+def up_to_date(description: Spec) -> Spec:
+    """Adds to an export's description what its format did not store, and returns it."""
+    architecture = description["architecture"]
+    if architecture["video"]["kind"] == "change":
+        architecture["video"] = _FORMAT_3_QUICK | architecture["video"]
+    return description
