@@ -35,7 +35,8 @@ from input_pipeline.errors import UserError, bulleted
 from input_pipeline.settings import DataSettings
 
 FORMAT_VERSION = 1
-STORES, MANIFEST = "per-clip", "store.json"
+STORES = "per-clip"
+MANIFEST = "store.json"
 KIND = re.compile(r"\w+")
 # An entry's time of modification is that of its last use, to within this.
 _USE_PRECISION_SECONDS = 3600
@@ -76,11 +77,13 @@ def cached_arrays(
     """
 
     def make(own: str, batch: list[tuple[Source, Any]]) -> list[Arrays]:
-        some = [source for source, _ in batch]
-        others = [name for name in stores if name != own and stores[name].missing(some)]
+        """Returns a batch's arrays for the store `own`, and writes those that others lack."""
+        batch_sources = [source for source, _ in batch]
+        others = [name for name in stores if name != own and stores[name].missing(batch_sources)]
         made = compute([loaded for _, loaded in batch], (own, *others))
-        for (source, arrays), name in itertools.product(zip(some, made, strict=True), others):
-            stores[name].put(source, arrays[name])
+        for source, arrays in zip(batch_sources, made, strict=True):
+            for name in others:
+                stores[name].put(source, arrays[name])
         return [arrays[own] for arrays in made]
 
     reasons: dict[Source, str] = {}
@@ -93,11 +96,13 @@ def cached_arrays(
             batch_size=batch_size,
         )
         reasons |= {wanted[index]: reason for index, reason in filled.unreadable.items()}
+
     unreadable = {i: reasons[source] for i, source in enumerate(sources) if source in reasons}
-    report_unreadable([*unreadable.values()], len(sources), settings)
-    keys = [each.key for each in fingerprints_of([s for s in sources if s not in reasons])]
-    if sources and not keys:
+    report_unreadable(list(unreadable.values()), len(sources), settings)
+    readable = [source for source in sources if source not in reasons]
+    if sources and not readable:
         raise UserError(f"None of the {len(sources)} clips can be read.")
+    keys = [fingerprint.key for fingerprint in fingerprints_of(readable)]
     return [CachedArrays(store.folder, keys, unreadable) for store in stores.values()]
 
 
@@ -204,9 +209,9 @@ class Store:
     def get(self, source: Source) -> Arrays | None:
         """The source's arrays, if it has an entry."""
         (fingerprint,) = fingerprints_of([source])
-        return (
-            CachedArrays(self.folder, [fingerprint.key], {})[0] if self._use(fingerprint) else None
-        )
+        if not self._use(fingerprint):
+            return None
+        return CachedArrays(self.folder, [fingerprint.key], {})[0]
 
     def put(self, source: Source, arrays: Arrays) -> None:
         """Stores these arrays as the source's entry."""
@@ -241,10 +246,13 @@ class Store:
         keys = [fingerprint.key for fingerprint in wanted]
         distinct = dict(zip(wanted, sources, strict=True))
         failures: dict[str, str] = {}
-        if missing := [fingerprint for fingerprint in distinct if not self._use(fingerprint)]:
+        missing = [fingerprint for fingerprint in distinct if not self._use(fingerprint)]
+        if missing:
             with self._turn(keys):
+                # Another process may have made some while this one waited.
                 jobs = {each: distinct[each] for each in missing if not self._use(each)}
-                failures = self._make(jobs, load, compute, batch_size, name) if jobs else {}
+                if jobs:
+                    failures = self._make(jobs, load, compute, batch_size, name)
         return CachedArrays(
             self.folder,
             [key for key in keys if key not in failures],
@@ -276,9 +284,11 @@ class Store:
         name: str,
     ) -> dict[str, str]:
         """Writes these entries, and gives the reason for each key that failed."""
-        failures, nothing_left = {}, object()
+        failures = {}
+        nothing_left = object()
 
         def start(fingerprint: Fingerprint) -> Any:
+            """Loads a clip, and returns it if `compute` has yet to work on it."""
             # A process that works on other clips too may have come to this one since.
             if self._use(fingerprint):
                 return nothing_left
@@ -297,8 +307,10 @@ class Store:
         with contextlib.closing(started):
             shown = _with_progress(started, len(jobs), self.manifest["kind"])
             waiting = (job for job in shown if job[1] is not nothing_left)
-            while (batch := dict(itertools.islice(waiting, batch_size))) and compute:
-                for fingerprint, arrays in zip(batch, compute([*batch.values()]), strict=True):
+            while batch := dict(itertools.islice(waiting, batch_size)):
+                assert compute
+                made = compute(list(batch.values()))
+                for fingerprint, arrays in zip(batch, made, strict=True):
                     self._write(fingerprint, arrays)
         return failures
 
@@ -357,8 +369,10 @@ def _in_threads(
         }
         while running:
             done, _ = concurrent.futures.wait(running, return_when="FIRST_COMPLETED")
-            for future in [future for future in running if future in done]:
-                running |= {pool.submit(function, i): i for i in itertools.islice(waiting, 1)}
+            done_in_order = [future for future in running if future in done]
+            for future in done_in_order:
+                for next_item in itertools.islice(waiting, 1):
+                    running[pool.submit(function, next_item)] = next_item
                 yield running.pop(future), future.result()
     finally:
         pool.shutdown(cancel_futures=True)
@@ -371,6 +385,8 @@ def _with_progress(items: Iterable[T], total: int, kind: str) -> Iterator[T]:
         for done, item in enumerate(items, 1):
             yield item
             bar.update()
-            if bar.disable and (now := time.monotonic()) - logged >= _SECONDS_BETWEEN_LOG_LINES:
-                left, logged = tqdm.format_interval((now - began) * (total - done) / done), now
+            now = time.monotonic()
+            if bar.disable and now - logged >= _SECONDS_BETWEEN_LOG_LINES:
+                logged = now
+                left = tqdm.format_interval((now - began) * (total - done) / done)
                 log.info("Cached the %s of %d of %d clips, %s to go", kind, done, total, left)

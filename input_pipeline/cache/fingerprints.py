@@ -36,7 +36,7 @@ def fingerprints_of(sources: Iterable[Source]) -> list[Fingerprint]:
         part |= {name: float(value) for name, value in part.items() if isinstance(value, int)}
         return Fingerprint(digest([path, state, repr(part)]), path, state)
 
-    return [*map(fingerprint, sources)]
+    return [fingerprint(source) for source in sources]
 
 
 def state_of(path: str | Path) -> str:

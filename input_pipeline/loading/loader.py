@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import copy
-import itertools
 import logging
 import math
 import multiprocessing
@@ -12,7 +11,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import cast
 
 import cv2
 import grain
@@ -27,7 +26,8 @@ from input_pipeline.settings import DataSettings
 
 _SHARED_MEMORY = "/dev/shm"
 # A worker's: one being written, one in its queue, and two in the thread that Grain reads it by.
-_BATCHES_PER_WORKER, _BATCHES_IN_TRAINER = 4, 3
+_BATCHES_PER_WORKER = 4
+_BATCHES_IN_TRAINER = 3
 _LARGE_BLOCK = 31 * 2**20
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def training_batches(
         is_mixed = np.random.default_rng([seed, step]).random() < mixing.probability
         return always_mixed if is_mixed else never_mixed
 
-    def examples(step: int) -> Iterator[Any]:
+    def examples(step: int) -> Iterator[Batch]:
         source = source_for(step)
         first_place = step * batch_size
         for row in own_rows:
@@ -77,7 +77,7 @@ def training_batches(
             index, rng = draws[first_place + row]
             yield source.example(index, rng, neighbour=order[first_place + next_row])
 
-    def batch(step: int) -> Any:
+    def batch(step: int) -> Batch:
         return _collate(examples(step), len(own_rows))
 
     batches = (
@@ -96,14 +96,15 @@ def _next_in_group(row: int, group_size: int, batch_size: int) -> int:
     return row + 1 if row + 1 < end else first
 
 
-def _collate(examples: Iterator[Any], count: int) -> dict[str, np.ndarray]:
+def _collate(examples: Iterator[Batch], count: int) -> Batch:
     """Stacks examples into a batch, copying each while in the CPU's cache, so memory is reused."""
-    first = next(examples)
-    batch = {name: np.empty((count, *value.shape), value.dtype) for name, value in first.items()}
-    for row, example in enumerate(itertools.chain([first], examples)):
-        for name, value in example.items():
-            batch[name][row] = value
-    return batch
+    arrays = {}
+    for row, example in enumerate(examples):
+        for name, value in cast(dict[str, np.ndarray], example).items():
+            if row == 0:
+                arrays[name] = np.empty((count, *value.shape), value.dtype)
+            arrays[name][row] = value
+    return cast(Batch, arrays)
 
 
 def shared_memory(settings: DataSettings, batch_size: int, workers: int) -> int:
@@ -121,19 +122,26 @@ def workers_that_fit(settings: DataSettings, batch_size: int, processes: int = 1
 
     `processes` is how many processes on this host each load batches of this size.
     """
-    wanted, free = settings.worker_count, free_shared_memory()
+    wanted = settings.worker_count
+    free = free_shared_memory()
     needs = [shared_memory(settings, processes * batch_size, n) for n in range(wanted + 1)]
-    if (fitting := bisect.bisect_right(needs, free) - 1) < wanted:
+    fitting = bisect.bisect_right(needs, free) - 1
+    if fitting < wanted:
         log.warning(
             "%d loader workers need %s MB of %s, which has %s MB free, so %d will run. To load "
             "faster, enlarge it (in Docker: --shm-size).",
-            *(wanted, f"{needs[-1] / 1e6:,.0f}", _SHARED_MEMORY, f"{free / 1e6:,.0f}", fitting),
+            wanted,
+            f"{needs[-1] / 1e6:,.0f}",
+            _SHARED_MEMORY,
+            f"{free / 1e6:,.0f}",
+            fitting,
         )
     return fitting
 
 
 @contextlib.contextmanager
 def explained_worker_deaths() -> Iterator[None]:
+    """Turns Grain's error for a worker that died into advice."""
     try:
         yield
     except RuntimeError as error:
@@ -152,7 +160,8 @@ def evaluation_batches(
     rows: Int[np.ndarray, " B"],
 ) -> grain.IterDataset[UInt8[np.ndarray, "B T R R 3"]]:
     """Returns `rows` of each batch of the clips in order, padded by repeating the last clip."""
-    indices = np.add.outer(range(0, len(records), batch_size), rows).clip(max=len(records) - 1)
+    batch_starts = np.arange(0, len(records), batch_size)
+    indices = np.minimum(batch_starts[:, None] + rows, len(records) - 1)
     threads = settings.thread_count
     return (
         grain.MapDataset.source(indices.ravel().tolist())

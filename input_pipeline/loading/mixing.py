@@ -29,7 +29,8 @@ def mix_boxes(
     """Mixes as the released code does: the donor's moving part, resized into the clip's own."""
     middle = len(donor) // 2
     donor_box = _window(_smoothed(bounding_boxes(donor_masks), middle))
-    patch, patch_mask = donor[middle][donor_box], _smoothed(donor_masks, middle)[donor_box]
+    patch = donor[middle][donor_box]
+    patch_mask = _smoothed(donor_masks, middle)[donor_box]
     boxes = bounding_boxes(masks)
     mixed = clip.copy()
     for index, frame in enumerate(mixed):
@@ -55,7 +56,9 @@ def cut_mix(
     """Applies CutMix (Yun et al., 2019), one box for all frames. Also returns the box's share."""
     side = clip.shape[1]
     reach = int(side * np.sqrt(rng.random())) // 2
-    rows, columns = (slice(max(at - reach, 0), at + reach + 1) for at in rng.integers(side, size=2))
+    centre_row, centre_column = rng.integers(side, size=2)
+    rows = slice(max(centre_row - reach, 0), centre_row + reach + 1)
+    columns = slice(max(centre_column - reach, 0), centre_column + reach + 1)
     mixed = clip.copy()
     mixed[:, rows, columns] = donor[:, rows, columns]
     return mixed, mixed[0, rows, columns, 0].size / side**2
@@ -68,11 +71,13 @@ def bounding_boxes(masks: Bool[np.ndarray, "T H W"]) -> Int[np.ndarray, "T 4"]:
 
 
 def _smoothed(values: np.ndarray, frame: int) -> Float[np.ndarray, "..."]:
+    """Returns the mean of `values` over a frame and the two on each side, as far as they exist."""
     neighbours = values[max(frame - _SMOOTHING_RADIUS, 0) : frame + _SMOOTHING_RADIUS + 1]
     return neighbours.mean(axis=0, dtype=np.float32)
 
 
 def _window(box: Float[np.ndarray, " 4"]) -> tuple[slice, slice]:
+    """Returns a box's rows and columns. As in the released code, the far edges are left out."""
     left, top, right, bottom = box.astype(int)
     return slice(top, bottom), slice(left, right)
 
@@ -83,5 +88,6 @@ def _blend(
     where: Bool[np.ndarray, "H W"],
     weight: float,
 ) -> None:
+    """Blends `overlay` into `target` in place, where the mask is set."""
     blended = cv2.addWeighted(target, 1 - weight, overlay, weight, 0)
     cv2.copyTo(blended, where.view(np.uint8), target)

@@ -28,7 +28,8 @@ def motion_masks(
     side = clip.shape[1]
     cells = min(resolution or side, side)
     motion = _blur(_frame_differences(clip, cells), side)
-    return _threshold(_blur(_foreground_scores(motion, _colour_bins(clip)), side), side)
+    scores = _foreground_scores(motion, _colour_bins(clip))
+    return _threshold(_blur(scores, side), side)
 
 
 def _frame_differences(
@@ -40,12 +41,15 @@ def _frame_differences(
     grid = _grid(side, cells)
     totals = [_cell_totals(cv2.absdiff(*pair).reshape(side, -1), grid.edges) for pair in pairs]
     # The last frame has no next one, so it shares the previous frame's difference, and mask.
-    return np.divide([*totals, totals[-1]][: len(clip)], grid.areas, dtype=np.float32)
+    if len(totals) < len(clip):
+        totals.append(totals[-1])
+    return np.divide(totals, grid.areas, dtype=np.float32)
 
 
 def _cell_totals(
     values: UInt8[np.ndarray, "R R*3"], edges: Int[np.ndarray, " edges"]
-) -> np.ndarray:
+) -> Int[np.ndarray, "cells cells"]:
+    """Sums a picture's values, of all three channels, within each cell between `edges`."""
     cells = len(edges) - 1
     if len(values) % cells == 0:
         # Equal cells take half the time of running sums.
@@ -59,6 +63,8 @@ def _cell_totals(
 
 
 class _Grid(NamedTuple):
+    """A square picture divided into cells, whose sides differ by at most a pixel."""
+
     edges: Int[np.ndarray, " cells+1"]
     areas: Float[np.ndarray, "cells cells"]
     # The pixels' flat indices, cell by cell, and the cell of each.
@@ -77,51 +83,67 @@ def _grid(side: int, cells: int) -> _Grid:
 
 
 def _colour_bins(clip: UInt8[np.ndarray, "T R R 3"]) -> Int[np.ndarray, "R R"]:
+    """Returns each pixel's place among 1,000 bins of the HSV cylinder, in the clip's mean image."""
     image = clip.sum(axis=0, dtype=np.uint16).astype(np.float32)
     image /= 255 * len(clip)
     degrees, saturation, value = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV, image))
     # The hue is already in radians, yet FAME multiplies it by 2π. The masks depend on that.
     angle = 2 * np.pi * (degrees * _RADIANS_PER_DEGREE)
     top = _COLOUR_LEVELS - 1
-    x, y = (np.rint((saturation * wave(angle) + 1) * (top / 2)) for wave in (np.cos, np.sin))
-    return ((np.rint(top * value) * _COLOUR_LEVELS + y) * _COLOUR_LEVELS + x).astype(np.int32)
+    x = np.rint((saturation * np.cos(angle) + 1) * (top / 2))
+    y = np.rint((saturation * np.sin(angle) + 1) * (top / 2))
+    z = np.rint(top * value)
+    return ((z * _COLOUR_LEVELS + y) * _COLOUR_LEVELS + x).astype(np.int32)
 
 
 def _colours_by_cell(bins: Int[np.ndarray, "R R"], grid: _Grid) -> scipy.sparse.coo_array:
     """Counts each cell's pixels of each colour that the clip has, as [cells², colours]."""
     # Neighbours are mostly alike, so each run of them is one entry. Repeated entries add up.
-    pairs = grid.cells * _COLOUR_BINS + bins.take(grid.pixels)
-    ends = np.flatnonzero(np.append(pairs[1:] != pairs[:-1], True))
-    (cells, colours), counts = np.divmod(pairs[ends], _COLOUR_BINS), np.diff(ends, prepend=-1)
-    ranks = np.cumsum(np.bincount(colours) > 0, dtype=np.int32) - 1
-    shape = grid.areas.size, ranks[-1] + 1
-    return scipy.sparse.coo_array((counts.astype(np.float32), (cells, ranks.take(colours))), shape)
+    cell_and_colour = grid.cells * _COLOUR_BINS + bins.take(grid.pixels)
+    ends_a_run = np.append(cell_and_colour[1:] != cell_and_colour[:-1], True)
+    ends = np.flatnonzero(ends_a_run)
+    cells, colours = np.divmod(cell_and_colour[ends], _COLOUR_BINS)
+    counts = np.diff(ends, prepend=-1).astype(np.float32)
+    column_of_colour = np.cumsum(np.bincount(colours) > 0, dtype=np.int32) - 1
+    shape = grid.areas.size, column_of_colour[-1] + 1
+    return scipy.sparse.coo_array((counts, (cells, column_of_colour.take(colours))), shape)
 
 
 def _foreground_scores(
     motion: Float[np.ndarray, "T cells cells"], bins: Int[np.ndarray, "R R"]
 ) -> Float[np.ndarray, "T cells cells"]:
-    grid, chosen = _grid(len(bins), motion.shape[1]), _seed_cells(motion.reshape(len(motion), -1))
+    """Returns each cell's mean of fg / (fg + bg) over its pixels.
+
+    fg and bg are the shares of a pixel's colour among the frame's most moving cells, and among its
+    stillest.
+    """
+    grid = _grid(len(bins), motion.shape[1])
     colours = _colours_by_cell(bins, grid)
-    moving, still = np.hsplit((colours.T @ chosen.T.astype(np.float32, order="C")).astype(float), 2)
+    seeds = _seed_cells(motion.reshape(len(motion), -1))
+    histograms = colours.T @ seeds.T.astype(np.float32, order="C")
+    moving, still = np.hsplit(histograms.astype(float), 2)
+    foreground = moving / moving.sum(axis=0)
     # Every bin of the background counts one pixel more, whether or not the clip has that colour.
-    foreground, background = moving / moving.sum(0), (still + 1) / (still.sum(0) + _COLOUR_BINS)
-    by_colour = (foreground / (foreground + background)).astype(np.float32)
-    return np.divide((colours @ by_colour).T.reshape(motion.shape), grid.areas, order="C")
+    background = (still + 1) / (still.sum(axis=0) + _COLOUR_BINS)
+    score_of_colour = (foreground / (foreground + background)).astype(np.float32)
+    totals = (colours @ score_of_colour).T.reshape(motion.shape)
+    return np.divide(totals, grid.areas, order="C")
 
 
 def _seed_cells(motion: Float[np.ndarray, "T cells"]) -> Bool[np.ndarray, "2*T cells"]:
     """Marks each frame's most moving cells, followed by each frame's stillest."""
-    most, least = (int(s * motion.shape[1]) for s in (_FOREGROUND_SAMPLE, _BACKGROUND_SAMPLE))
+    most = int(_FOREGROUND_SAMPLE * motion.shape[1])
+    least = int(_BACKGROUND_SAMPLE * motion.shape[1])
     ranked = np.partition(motion, -most, axis=1)
     # The stillest are all on one side of the first cut.
     ranked[:, :-most].partition(least - 1, axis=1)
-    return np.concatenate(
-        [_largest(motion, most, ranked[:, -most]), _largest(-motion, least, -ranked[:, least - 1])]
-    )
+    moving = _largest(motion, most, cutoffs=ranked[:, -most])
+    still = _largest(-motion, least, cutoffs=-ranked[:, least - 1])
+    return np.concatenate([moving, still])
 
 
 def _threshold(scores: Float[np.ndarray, "T cells cells"], side: int) -> Bool[np.ndarray, "T R R"]:
+    """Marks each frame's highest 40% of scores, resized from the cells to `side` pixels."""
     flat = scores.reshape(len(scores), -1)
     count = int(_MASK_AREA * flat.shape[1])
     cutoffs = np.partition(flat, -count, axis=1)[:, -count]
@@ -139,7 +161,8 @@ def _largest(
     """Marks exactly the `count` largest of each row, given its cutoff, even where values tie."""
     chosen = values >= cutoffs[:, None]
     for row, cutoff, marks in zip(values, cutoffs, chosen, strict=True):
-        if (surplus := np.count_nonzero(marks) - count) > 0:
+        surplus = np.count_nonzero(marks) - count
+        if surplus > 0:
             marks[np.flatnonzero(row == cutoff)[-surplus:]] = False
     return chosen
 
@@ -147,7 +170,8 @@ def _largest(
 def _blur(
     images: Float[np.ndarray, "T cells cells"], side: int
 ) -> Float[np.ndarray, "T cells cells"]:
-    kernel, blurred = _gaussian(side, images.shape[1]), np.empty_like(images)
+    kernel = _gaussian(side, images.shape[1])
+    blurred = np.empty_like(images)
     for image, target in zip(images, blurred, strict=True):
         cv2.sepFilter2D(image, -1, kernel, kernel, target)
     return blurred
@@ -159,5 +183,6 @@ def _gaussian(side: int, cells: int) -> Float[np.ndarray, " taps"]:
     reach = (int(0.1 * side) // 2 + 0.5) * cells / side
     offsets = np.arange(-np.ceil(reach - 0.5), np.ceil(reach + 0.5))
     # It is cut off at 1.5 σ, where it is still large, so a cell across that edge counts in part.
-    kernel = np.exp(-0.5 * (1.5 * offsets / reach) ** 2) * np.minimum(reach + 0.5 - abs(offsets), 1)
+    share_inside = np.minimum(reach + 0.5 - abs(offsets), 1)
+    kernel = np.exp(-0.5 * (1.5 * offsets / reach) ** 2) * share_inside
     return kernel / kernel.sum()

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol, Self, TypedDict
+from typing import Protocol, Self, TypedDict
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
@@ -50,11 +50,12 @@ class TrainingSet:
     def of(
         cls,
         labels: Labels,
-        clips: Any,
+        clips: FrameSource,
         data: DataSettings,
         mixing: MixingSettings,
         extra_names: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
+        """Returns the set of the train split of `labels`, whose frames are `clips`."""
         verbs, objects = np.divmod(labels.pair_indices("train"), len(labels.vocabulary.objects))
         extras = labels.extra_indices("train", extra_names or {})
         return cls(clips, verbs, objects, extras, data, mixing)
@@ -69,7 +70,8 @@ class TrainingSet:
         `neighbour` is the next clip of its group, which is the donor if `mixing.donor` is `group`.
         """
         clip = self._cropped(index, rng)
-        verb_from, donor, weight = index, index, 0.0
+        verb_from = donor = index
+        weight = 0.0
         if rng.random() < self.mixing.probability:
             if self.mixing.donor == "group":
                 assert neighbour is not None
@@ -96,8 +98,10 @@ class TrainingSet:
         self, index: int, rng: np.random.Generator, middle_only: bool = False
     ) -> UInt8[np.ndarray, "T R R 3"]:
         """Returns a random crop of a clip, drawing one of each segment's `jitter` cached frames."""
-        count, jitter = self.data.frames, self.data.jitter
-        which = jitter * (np.array([count // 2]) if middle_only else np.arange(count))
+        count = self.data.frames
+        jitter = self.data.jitter
+        segments = np.array([count // 2]) if middle_only else np.arange(count)
+        which = jitter * segments
         if jitter > 1:
             which += rng.integers(jitter, size=len(which))
         frames = self.clips.some_frames(index, which.tolist())
@@ -106,9 +110,13 @@ class TrainingSet:
     def _draw_donor(self, index: int, rng: np.random.Generator) -> int:
         """Returns the index of a clip drawn uniformly from those with another object."""
         order, sorted_objects = self._by_object
-        first, after = np.searchsorted(sorted_objects, self.objects[index] + np.arange(2))
+        # In that order, the clips with its own object lie from `first` up to `after`.
+        first = np.searchsorted(sorted_objects, self.objects[index], "left")
+        after = np.searchsorted(sorted_objects, self.objects[index], "right")
         rank = rng.integers(len(order) - (after - first))
-        return int(order[rank if rank < first else rank + after - first])
+        if rank >= first:
+            rank += after - first
+        return int(order[rank])
 
     @functools.cached_property
     def _by_object(self) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, " N"]]:
@@ -122,6 +130,7 @@ class TrainingSet:
         weight: float,
         rng: np.random.Generator,
     ) -> UInt8[np.ndarray, "T R R 3"]:
+        """Blends clip number `donor` into `clip`, in the way that `mixing.mode` says."""
         mode = self.mixing.mode
         if mode == "labels_only":
             return clip

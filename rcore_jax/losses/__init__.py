@@ -1,7 +1,6 @@
 """The loss is a weighted sum of terms. Each file here holds one: its value, weight and needs."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Collection
 from typing import Any, Self, TypeVar
 
@@ -38,8 +37,10 @@ class Pairs:
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> Self:
-        tables = vocabulary.train_counts, vocabulary.frequent_by_conditionals
-        return cls(*map(jnp.asarray, tables))
+        return cls(
+            counts=jnp.asarray(vocabulary.train_counts),
+            frequent=jnp.asarray(vocabulary.frequent_by_conditionals),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +74,8 @@ V = TypeVar("V", bound=Value)
 
 @dataclasses.dataclass(frozen=True)
 class Term:
+    """A registered loss term. `register_loss` says what each attribute means."""
+
     value: Value
     field: str
     needs: tuple[Need, ...]
@@ -83,22 +86,26 @@ class Term:
 
     def ramp(self, config: Config) -> Ramp:
         """Returns the schedule of its weight under this config, which is 0 if it does not apply."""
-        found = self._setting(config)
-        ramp = found if isinstance(found, Ramp) else Ramp(weight=found)
-        return ramp if self.when(config) else Ramp(weight=0)
+        if not self.when(config):
+            return Ramp(weight=0)
+        setting = self._setting(config)
+        return setting if isinstance(setting, Ramp) else Ramp(weight=setting)
 
     def is_on(self, config: Config) -> bool:
         return self.ramp(config).weight > 0
 
     def switch(self, config: Config) -> str:
         """Returns the name of the config field that turns this term off when set to 0."""
-        return self.field + ".weight" * isinstance(self._setting(config), Ramp)
+        if isinstance(self._setting(config), Ramp):
+            return f"{self.field}.weight"
+        return self.field
 
-    def _setting(self, config: Config) -> Any:
-        def step(section: Any, name: str) -> Any:
-            return section[name] if isinstance(section, dict) else getattr(section, name)
-
-        return functools.reduce(step, self.field.split("."), config)
+    def _setting(self, config: Config) -> Ramp | float:
+        """Returns the value of the dotted `field`."""
+        value: Any = config
+        for name in self.field.split("."):
+            value = value[name] if isinstance(value, dict) else getattr(value, name)
+        return value
 
 
 LOSSES = Registry[Term]("loss", __name__)
@@ -147,15 +154,18 @@ def terms_of(config: Config) -> dict[str, Term]:
 
 def values(inputs: LossInputs, available: Collection[Need]) -> dict[str, Float[Array, " #B"]]:
     """Computes every term that is on or is always logged, unweighted, by name."""
-    config, found = inputs.config, {}
-    for name, term in terms_of(config).items():
-        if term.is_on(config) or (term.always_logged and set(term.needs) <= set(available)):
-            found[name] = jnp.asarray(term.value(inputs))
-            if found[name].shape not in ((), inputs.targets.verb.shape):
-                raise UserError(
-                    f"The loss {name} has shape {list(found[name].shape)}. It must give a number "
-                    "for each clip, or one number."
-                )
+    found = {}
+    for name, term in terms_of(inputs.config).items():
+        is_logged = term.always_logged and set(term.needs) <= set(available)
+        if not (term.is_on(inputs.config) or is_logged):
+            continue
+        value = jnp.asarray(term.value(inputs))
+        if value.shape not in ((), inputs.targets.verb.shape):
+            raise UserError(
+                f"The loss {name} has shape {list(value.shape)}. It must give a number for each "
+                "clip, or one number."
+            )
+        found[name] = value
     return found
 
 
@@ -168,5 +178,6 @@ def total(
 
 
 def ramp_weight(ramp: Ramp, epoch: Int[Array, ""]) -> Float[Array, ""]:
+    """Returns a term's weight in this epoch, which is counted from 0."""
     rising = (epoch - ramp.start_epoch) / max(ramp.end_epoch - ramp.start_epoch, 1)
     return ramp.weight * jnp.where(epoch >= ramp.end_epoch, 1.0, jnp.maximum(rising, 0.0))

@@ -33,7 +33,9 @@ def mixed_cross_entropy(
 def soft_labels(
     own: Int[Array, " B"], donor: Int[Array, " B"], share: Float[Array, " B"], classes: int
 ) -> Float[Array, "B C"]:
-    own_label, donor_label = jax.nn.one_hot(own, classes), jax.nn.one_hot(donor, classes)
+    """Returns (1 − share) · own + share · donor, as a distribution over the classes."""
+    own_label = jax.nn.one_hot(own, classes)
+    donor_label = jax.nn.one_hot(donor, classes)
     return own_label + share[:, None] * (donor_label - own_label)
 
 
@@ -62,5 +64,6 @@ def _tool(inputs: LossInputs) -> Float[Array, " B"]:
 def _loss(
     inputs: LossInputs, raw: Float[Array, "B C"], own: Int[Array, " B"], donor: Int[Array, " B"]
 ) -> Float[Array, " B"]:
-    logits, smoothing = inputs.scores.scale * raw, inputs.config.loss.label_smoothing
+    logits = inputs.scores.scale * raw
+    smoothing = inputs.config.loss.label_smoothing
     return mixed_cross_entropy(logits, own, donor, inputs.targets.mix_weight, smoothing=smoothing)

@@ -23,7 +23,8 @@ def cpr_label_set(
         donor_object: The object that was mixed into each, `[B]`.
         mix_weight: λ, `[B]`, which is 0 for a clip that is not mixed.
     """
-    return seen | (jnp.zeros(seen.shape).at[verb, donor_object].add(mix_weight) > 0)
+    mixed_in = jnp.zeros(seen.shape).at[verb, donor_object].add(mix_weight)
+    return seen | (mixed_in > 0)
 
 
 def cpr_composition_loss(
@@ -51,11 +52,15 @@ def cpr_composition_loss(
         smoothing: The share of the label that is spread over the label set.
     """
     label_set = jnp.broadcast_to(label_set, logits.shape)
-    made = verb if donor_verb is None else donor_verb, donor_object
-    share = mix_weight * pair_at(label_set, *made)
-    target = (1 - share) * pair_at(logits, verb, object_) + share * pair_at(logits, *made)
+    mixed_verb = verb if donor_verb is None else donor_verb
+    share = jnp.where(pair_at(label_set, mixed_verb, donor_object), mix_weight, 0)
+    own_logit = pair_at(logits, verb, object_)
+    mixed_logit = pair_at(logits, mixed_verb, donor_object)
+    # The cross-entropy against a label q is logsumexp(logits) − Σ q · logits.
+    target = (1 - share) * own_logit + share * mixed_logit
     if smoothing:
-        target += smoothing * (logits.mean(axis=(1, 2), where=label_set) - target)
+        mean_logit = logits.mean(axis=(1, 2), where=label_set)
+        target += smoothing * (mean_logit - target)
     return jax.nn.logsumexp(logits, axis=(1, 2), where=label_set) - target
 
 

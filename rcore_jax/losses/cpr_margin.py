@@ -45,14 +45,18 @@ def cpr_margin_loss(
         rival_object: Hard negatives have the clip's verb or this object, `[B]`. By default it is
             the donor's, as in the paper.
     """
+    if rival_object is None:
+        rival_object = donor_object
     _, verbs, objects = logits.shape
     has_verb = jnp.arange(verbs)[:, None] == verb[:, None, None]
-    has_own, has_donor, has_rival = (
-        jnp.arange(objects) == index[:, None, None]
-        for index in (object_, donor_object, donor_object if rival_object is None else rival_object)
-    )
-    negatives = frequent & (has_verb | has_rival) & ~(has_verb & (has_own | has_donor))
-    violations = jax.nn.relu(logits - pair_at(logits, verb, donor_object)[:, None, None] + margin)
+    has_own = jnp.arange(objects) == object_[:, None, None]
+    has_donor = jnp.arange(objects) == donor_object[:, None, None]
+    has_rival = jnp.arange(objects) == rival_object[:, None, None]
+    is_right = has_verb & (has_own | has_donor)
+    negatives = frequent & (has_verb | has_rival) & ~is_right
+
+    mixed_logit = pair_at(logits, verb, donor_object)
+    violations = jax.nn.relu(logits - mixed_logit[:, None, None] + margin)
     return jnp.where(mix_weight > 0, violations.sum(axis=(1, 2), where=negatives), 0.0)
 
 
@@ -65,14 +69,18 @@ def cpr_margin_loss(
     title="CPR's margin",
 )
 def _margin(inputs: LossInputs) -> Float[Array, " B"]:
-    scores, targets, settings = inputs.scores, inputs.targets, inputs.config.cpr
+    targets = inputs.targets
+    settings = inputs.config.cpr
+    penalised = inputs.pairs.frequent
+    if settings.penalty_set == "all":
+        penalised = jnp.ones_like(penalised)
     return cpr_margin_loss(
-        scores.scale * scores.pair,
+        inputs.scores.scale * inputs.scores.pair,
         targets.verb,
         targets.object,
         targets.donor_object,
         targets.mix_weight,
-        inputs.pairs.frequent | (settings.penalty_set == "all"),
+        penalised,
         margin=settings.margin,
         rival_object=targets.object if settings.hard_negatives == "own_object" else None,
     )

@@ -11,7 +11,10 @@ from rcore_jax.losses import LossInputs, register_loss
 
 @register_loss("crossed", weight="loss.crossed_weight", needs=[Need.DONOR_VERB, Need.EVERY_PAIR])
 def _crossed(inputs: LossInputs) -> Float[Array, " B"]:
-    logits, targets = inputs.scores.scale * inputs.scores.pair, inputs.targets
-    crossed = pair_at(logits, targets.verb, targets.donor_object)
-    crossed += pair_at(logits, targets.donor_verb, targets.object)
-    return jnp.where(targets.mix_weight > 0, 2 * jax.nn.logsumexp(logits, axis=(1, 2)) - crossed, 0)
+    """Returns the sum of two cross-entropies over the whole grid, one for each crossed pair."""
+    targets = inputs.targets
+    logits = inputs.scores.scale * inputs.scores.pair
+    normaliser = jax.nn.logsumexp(logits, axis=(1, 2))
+    with_own_verb = normaliser - pair_at(logits, targets.verb, targets.donor_object)
+    with_own_object = normaliser - pair_at(logits, targets.donor_verb, targets.object)
+    return jnp.where(targets.mix_weight > 0, with_own_verb + with_own_object, 0)

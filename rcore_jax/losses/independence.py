@@ -17,7 +17,8 @@ def independence(
     conditionals: Conditionals, verbs: Float[Array, "B V"], objects: Float[Array, "B O"]
 ) -> Float[Array, ""]:
     """Returns a loss that ties each feature to its label, and not to its input or the other."""
-    verb, object_ = conditionals.verb_feature, conditionals.object_feature
+    verb = conditionals.verb_feature
+    object_ = conditionals.object_feature
     half = verb.shape[1] // 2
     return (
         dependence(conditionals.verb_input, verb)
@@ -30,6 +31,7 @@ def independence(
 
 def dependence(a: Float[Array, "B D"], b: Float[Array, "B E"]) -> Float[Array, ""]:
     """Returns the normalised Hilbert-Schmidt independence criterion, with Gaussian kernels."""
+    # tr(R_a R_b), and a product's trace is the sum of one matrix times the other's transpose.
     return (_whitened_kernel(a) * _whitened_kernel(b).T).sum()
 
 
@@ -48,6 +50,7 @@ def _independence(inputs: LossInputs) -> Float[Array, ""]:
 
 
 def _whitened_kernel(x: Float[Array, "B D"]) -> Float[Array, "B B"]:
+    """Returns R = K (K + 1e-5 · B · I)⁻¹, where K is the clips' centred Gaussian kernel."""
     clips, width = x.shape
     distances = jnp.square(x[:, None] - x).sum(axis=-1)
     # The kernel is all but 1 everywhere, and centring removes the 1: leaving it out keeps digits.

@@ -23,13 +23,14 @@ def prior(
         mean = (share[:, None, None] * scores).sum(axis=0)
         return -(target * jax.nn.log_softmax(scale * mean, axis=over)).sum(axis=over).mean()
 
-    both = cross_entropy(conditionals.object_given_verb, 1)
-    both += cross_entropy(conditionals.verb_given_object, 0)
-    return both * unmixed.mean()
+    of_objects = cross_entropy(conditionals.object_given_verb, over=1)
+    of_verbs = cross_entropy(conditionals.verb_given_object, over=0)
+    return (of_objects + of_verbs) * unmixed.mean()
 
 
 @register_loss("prior", weight="loss.prior_weight", needs=[Need.CONDITIONALS], across_clips=True)
 def _prior(inputs: LossInputs) -> Float[Array, ""]:
-    scores, unmixed = inputs.scores, inputs.targets.mix_weight == 0
+    scores = inputs.scores
+    unmixed = inputs.targets.mix_weight == 0
     assert scores.conditionals
     return prior(scores.conditionals, scores.scale, unmixed, inputs.pairs.counts)

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from input_pipeline.errors import first_line
 from input_pipeline.loading.training_set import Batch
@@ -54,17 +55,22 @@ class Program:
     @functools.cached_property
     def memory(self) -> int | None:
         """The bytes of its arguments, temporaries and results on each device."""
-        if not (sizes := self.compiled and self.compiled.memory_analysis()):
+        sizes = self.compiled.memory_analysis() if self.compiled else None
+        if not sizes:
             return None
         results = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
         return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + results
 
     def share_of(self, limit: float) -> float:
         """Returns its memory over the usable part of `limit`. Above 1, it does not fit."""
-        return (self.memory or 0) / (USABLE * limit) if self.compiled else 2
+        if self.compiled is None:
+            # The compiler gave up, so its need is unknown, and the next try takes half the clips.
+            return 2
+        return (self.memory or 0) / (USABLE * limit)
 
 
 def step_for(config: Config, architecture: Architecture, devices: Devices, per_epoch: int) -> Step:
+    """Returns the config's step on these devices, for `per_epoch` steps in an epoch."""
     model = inputs.of(config).recogniser(architecture, devices)
     return Step(model, config, per_epoch, devices.accumulation_steps(config.train))
 
@@ -75,13 +81,20 @@ def fitted(
     """Compiles ever leaner steps, and returns the first to fit `limit` bytes, or else the last."""
     program = Program.of(step.jitted(), *arguments)
     excess = max(hosts.together(lambda: program.share_of(limit)))
-    if excess <= 1 or not (change := _memory_saving(step, devices, excess)):
+    if excess <= 1:
         return step, program
+    saving = _memory_saving(step, devices, excess)
+    if saving is None:
+        return step, program
+    field, value = saving
     log.info(
         "A pass of %d clip(s) a device does not fit in %.1f GiB. Trying %s=%s.",
-        *(step.clips_per_pass, USABLE * limit / GIB, *change),
+        step.clips_per_pass,
+        USABLE * limit / GIB,
+        field,
+        value,
     )
-    config = config_files.parse(step.config.model_dump(), dict([change]))
+    config = config_files.parse(step.config.model_dump(), {field: value})
     leaner = step_for(config, step.model.architecture, devices, step.steps_per_epoch)
     return fitted(leaner, devices, arguments, limit)
 
@@ -100,7 +113,8 @@ def summary(step: Step, program: Program, devices: Devices) -> dict[str, Any]:
 
 def abstract_arguments(step: Step, devices: Devices, pairs: losses.Pairs) -> Arguments:
     """Returns the arguments of `step.update` as shapes and shardings, with no data."""
-    model, replicated = step.model, devices.replicated
+    model = step.model
+    replicated = devices.replicated
     weights = {name: _array(replicated, *shape) for name, shape in model.shapes().items()}
     trainable, frozen = model.partition(weights)
     counter = _array(replicated, dtype=np.int32)
@@ -113,8 +127,11 @@ def abstract_arguments(step: Step, devices: Devices, pairs: losses.Pairs) -> Arg
 
 
 def abstract_batch(step: Step, devices: Devices) -> Batch:
-    model, config, rows = step.model, step.config, devices.by_row
-    clips, clip = config.train.batch_size, model.abstract_clip(config.data.frames)
+    """Returns the shapes and shardings of a whole batch."""
+    model = step.model
+    rows = devices.by_row
+    clips = step.config.train.batch_size
+    clip = model.abstract_clip(step.config.data.frames)
     index = _array(rows, clips, dtype=np.int32)
     return Batch(
         clips=_array(rows, clips, *clip.shape, dtype=clip.dtype),
@@ -127,15 +144,18 @@ def abstract_batch(step: Step, devices: Devices) -> Batch:
     )
 
 
-def _array(sharding: jax.NamedSharding, *shape: int, dtype: Any = np.float32) -> Any:
+def _array(sharding: jax.NamedSharding, *shape: int, dtype: DTypeLike = np.float32) -> Any:
+    """Returns a stand-in for an array, which the step's arguments take wherever one belongs."""
     return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 
 
-def _memory_saving(step: Step, devices: Devices, excess: float) -> tuple[str, Any] | None:
+def _memory_saving(step: Step, devices: Devices, excess: float) -> tuple[str, int | bool] | None:
     """Returns a (field, value) that saves memory and leaves the gradients the same, or None.
 
     So where a loss compares the clips of a pass, the pass keeps them all.
     """
     if step.clips_per_pass > 1 and not resuming.clips_per_pass(step.config, devices):
         return "train.device_batch_size", max(int(step.clips_per_pass / excess), 1)
-    return None if step.config.train.remat else ("train.remat", True)
+    if not step.config.train.remat:
+        return "train.remat", True
+    return None

@@ -54,9 +54,11 @@ class Loop:
 
     def run_to_end(self, state: TrainState, progress: Progress) -> None:
         """Trains to the last epoch, updating `progress`. A signal to stop saves, then exits."""
-        settings, per_epoch = self.step.config.train, self.step.steps_per_epoch
+        settings = self.step.config.train
+        per_epoch = self.step.steps_per_epoch
         steps = range(progress.step, settings.epochs * per_epoch)
-        vote, outputs = hosts.StopVote(self.devices), self.outputs
+        outputs = self.outputs
+        vote = hosts.StopVote(self.devices)
         unread: list[Scalars] = []
         with (
             deferred_stops() as signals,
@@ -66,10 +68,10 @@ class Loop:
             for done, batch in enumerate(batches, steps.start + 1):
                 state, scalars = self.update(state, self.constants, batch)
                 unread.append(scalars)
+                stop_signal = vote.cast(signals[0] if signals else 0)
                 logs = done % settings.log_every_steps == 0 or done == steps.start + 1
                 ends_epoch = done % per_epoch == 0
-                stop = vote.cast(signals[0] if signals else 0)
-                saves = ends_epoch or stop or done % settings.checkpoint_every_steps == 0
+                saves = ends_epoch or stop_signal or done % settings.checkpoint_every_steps == 0
                 # Between these moments the host runs ahead of the devices, and never waits.
                 if logs or saves:
                     latest = _read(unread, progress)
@@ -79,14 +81,20 @@ class Loop:
                     self._end_epoch(state, progress)
                 elif saves and outputs:
                     outputs.checkpoints.save(state, progress)
-                if stop:
+                if stop_signal:
                     break
             hosts.from_leader(lambda: outputs.checkpoints.wait() if outputs else None)
-        if stop := stop or vote.settle(signals[0] if signals else 0):
+
+        if not stop_signal:
+            stop_signal = vote.settle(signals[0] if signals else 0)
+        if stop_signal:
             log.info("Stopped, and saved step %d. Run the same command to go on.", progress.step)
-            raise KeyboardInterrupt if stop == signal.SIGINT else SystemExit(128 + stop)
+            if stop_signal == signal.SIGINT:
+                raise KeyboardInterrupt
+            raise SystemExit(128 + stop_signal)
 
     def _batches(self, steps: range) -> grain.DatasetIterator[Batch]:
+        """Loads this host's rows of each step's batch, and puts them on the devices in advance."""
         config = self.step.config
         batches = loader.training_batches(
             self.training_set,
@@ -102,6 +110,7 @@ class Loop:
         ).__iter__()
 
     def _end_epoch(self, state: TrainState, progress: Progress) -> None:
+        """Validates, and then records the epoch in the history, a checkpoint and the log."""
         started = time.monotonic()
         row = progress.end_epoch(self.validate(state.trainable | self.constants.frozen))
         if self.outputs:

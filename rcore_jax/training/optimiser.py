@@ -1,7 +1,7 @@
 """AdamW, with a rate and a decay for each role, under one warm-up and cosine schedule."""
 
+import typing
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import optax
@@ -17,7 +17,8 @@ _WARMUP_START = 0.1
 def schedule(peak: float, settings: TrainSettings, steps_per_epoch: int) -> optax.Schedule:
     """Returns a linear warm-up from a tenth of `peak`, followed by a cosine decay to 0."""
     steps = settings.epochs * steps_per_epoch
-    warmup: Any = min(settings.warmup_epochs * steps_per_epoch, steps)
+    # It may end between two steps, which optax computes rightly but does not annotate.
+    warmup = typing.cast(int, min(settings.warmup_epochs * steps_per_epoch, steps))
     rising = optax.linear_schedule(_WARMUP_START * peak, peak, warmup or 1)
     falling = optax.cosine_decay_schedule(peak, steps - warmup or 1)
     return optax.join_schedules([rising, falling], [warmup])
@@ -26,6 +27,8 @@ def schedule(peak: float, settings: TrainSettings, steps_per_epoch: int) -> opta
 def adamw(
     model: Recogniser, settings: TrainSettings, steps_per_epoch: int
 ) -> optax.GradientTransformation:
+    """Returns AdamW as PyTorch computes it, with each weight's rate and decay set by its role."""
+
     def decays(weights: Weights) -> dict[str, bool]:
         return jax.tree.map(lambda weight: settings.decay_vectors or weight.ndim > 1, weights)
 
@@ -53,14 +56,23 @@ def adamw(
 def apply_gradients(
     optimiser: optax.GradientTransformation, state: TrainState, gradients: Weights
 ) -> TrainState:
+    """Returns the state after one update."""
     # The moments are kept under our own names, so checkpoints do not depend on optax's nesting.
-    moments = {"mu": state.first_moments, "nu": state.second_moments}
-    inner = optax.tree.set(optimiser.init(state.trainable), count=state.step, **moments)
-    updates, inner = optimiser.update(gradients, inner, state.trainable)
-    first, second = (optax.tree.get(inner, name) for name in moments)
-    trainable: Any = optax.apply_updates(state.trainable, updates)
-    return TrainState(state.step + 1, trainable, first, second)
+    optax_state = optax.tree.set(
+        optimiser.init(state.trainable),
+        count=state.step,
+        mu=state.first_moments,
+        nu=state.second_moments,
+    )
+    updates, optax_state = optimiser.update(gradients, optax_state, state.trainable)
+    return TrainState(
+        step=state.step + 1,
+        trainable=typing.cast(Weights, optax.apply_updates(state.trainable, updates)),
+        first_moments=optax.tree.get(optax_state, "mu"),
+        second_moments=optax.tree.get(optax_state, "nu"),
+    )
 
 
 def _labelled(label: Callable[[str], str]) -> Callable[[Weights], dict[str, str]]:
+    """Returns the function by which `optax.partition` sorts weights, given each name's label."""
     return lambda weights: {name: label(name) for name in weights}

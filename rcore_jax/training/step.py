@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import einops
 import flax.struct
@@ -22,6 +22,11 @@ from rcore_jax.runs.state import TrainState
 from rcore_jax.training import optimiser
 
 Scalars = dict[str, Float[Array, ""]]
+LabelSets = Bool[Array, "B V O"]
+# With respect to the trainable weights, and to the label embeddings.
+Gradients = tuple[Weights, LabelEmbeddings | None]
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 @flax.struct.dataclass
@@ -45,6 +50,8 @@ class Examples:
 
 @dataclasses.dataclass(frozen=True)
 class Step:
+    """One update of a model, whose batch is taken in `accumulation_steps` passes."""
+
     model: Recogniser
     config: Config
     steps_per_epoch: int
@@ -56,6 +63,7 @@ class Step:
         return self.config.train.batch_size // self.model.compute.devices // self.accumulation_steps
 
     def jitted(self) -> jax.stages.Wrapped:
+        """Returns `update` for the model's devices. It takes over the old state's memory."""
         mesh = self.model.compute.mesh
         replicated = jax.NamedSharding(mesh, jax.P()) if mesh else None
         return jax.jit(
@@ -65,13 +73,14 @@ class Step:
             compiler_options=self._compiler_options(),
         )
 
-    def _compiler_options(self) -> dict[str, Any] | None:
+    def _compiler_options(self) -> dict[str, bool] | None:
         """Returns XLA options that keep `remat`'s saving on several GPUs, or None.
 
         On H100s this estimator turns on the latency-hiding scheduler, which recomputes blocks ahead
         of their turn. Sharded weights hold it back, and need it to hide their gathers.
         """
-        compute, settings = self.model.compute, self.config.train
+        compute = self.model.compute
+        settings = self.config.train
         on_gpus = compute.mesh and compute.mesh.devices.flat[0].platform == "gpu"
         if on_gpus and compute.devices > 1 and settings.remat and not settings.shard_frozen:
             return {"xla_gpu_enable_analytical_sol_latency_estimator": False}
@@ -82,8 +91,10 @@ class Step:
     ) -> tuple[TrainState, Scalars]:
         """Takes one optimiser step on the batch. Returns the new state, and scalars to log."""
         key = jax.random.fold_in(jax.random.key(constants.seed), state.step)
+        examples = with_randomness(batch, key)
         epoch = state.step // self.steps_per_epoch
-        gradients, scalars = self.gradients(state.trainable, constants, _draw(batch, key), epoch)
+        gradients, scalars = self.gradients(state.trainable, constants, examples, epoch)
+
         settings = self.config.train
         schedule = optimiser.schedule(settings.learning_rate, settings, self.steps_per_epoch)
         scalars["gradient_norm"] = optax.tree.norm(gradients)
@@ -97,80 +108,88 @@ class Step:
     def gradients(
         self, trainable: Weights, constants: Constants, examples: Examples, epoch: Int[Array, ""]
     ) -> tuple[Weights, Scalars]:
-        """Returns the batch's gradients and mean losses. All passes share one label tower run."""
+        """Returns the batch's gradients and mean losses.
+
+        The label tower runs once for all passes. Each pass gives the gradient of its loss with
+        respect to the label embeddings, and their mean goes back through the tower at the end.
+        """
         label_sets = composition.label_sets(constants.pairs, examples.targets, self.config.cpr)
 
         def embed_labels(weights: Weights) -> LabelEmbeddings | None:
             return self.model.embed_labels(weights | constants.frozen)
 
-        # Its activations would otherwise take up the device's memory through every pass.
-        is_recomputed = self.accumulation_steps > 1 and self.model.compute.selective_remat
-        labels, through_label_tower = jax.vjp(
-            jax.checkpoint(embed_labels) if is_recomputed else embed_labels, trainable
-        )
+        if self.accumulation_steps > 1 and self.model.compute.selective_remat:
+            # Its activations would otherwise take up the device's memory through every pass.
+            embed_labels = jax.checkpoint(embed_labels)
+        labels, back_through_label_tower = jax.vjp(embed_labels, trainable)
 
-        def loss(
-            weights: Weights,
-            labels: LabelEmbeddings | None,
-            part: Examples,
-            label_set: Bool[Array, "B V O"],
-        ) -> tuple[Float[Array, ""], Scalars]:
-            weights = weights | constants.frozen
-            features = self.model.features(weights, part.clips, part.clip_keys)
-            scores = self.model.score(weights, features, labels)
-            probe = self.model.probe_order(weights, features, labels, part.permutation)
-            inputs = losses.LossInputs(
-                scores,
-                part.targets,
-                constants.pairs,
-                label_set,
-                self.config,
-                features,
-                labels,
-                probe,
-            )
-            with jax.default_matmul_precision("highest"):
-                available = parts.available(self.config, self.model.architecture.video)
-                terms = losses.values(inputs, available)
-            means = {name: term.mean() for name, term in terms.items()}
-            total = losses.total(means, epoch, self.config)
-            return total, means | {"loss": total}
+        def one_pass(part: tuple[Examples, LabelSets]) -> tuple[Gradients, Scalars]:
+            gradient = jax.grad(self._loss, argnums=(0, 1), has_aux=True)
+            return gradient(trainable, labels, constants, *part, epoch)
 
-        gradient = jax.grad(loss, argnums=(0, 1), has_aux=True)
         (direct, of_labels), scalars = _mean_over_passes(
-            lambda part: gradient(trainable, labels, *part),
-            (examples, label_sets),
-            self.accumulation_steps,
+            one_pass, (examples, label_sets), self.accumulation_steps
         )
-        return optax.tree.add(direct, *through_label_tower(of_labels)), scalars
+        (through_labels,) = back_through_label_tower(of_labels)
+        return optax.tree.add(direct, through_labels), scalars
+
+    def _loss(
+        self,
+        trainable: Weights,
+        labels: LabelEmbeddings | None,
+        constants: Constants,
+        examples: Examples,
+        label_sets: LabelSets,
+        epoch: Int[Array, ""],
+    ) -> tuple[Float[Array, ""], Scalars]:
+        """Returns the weighted loss of one pass, and each term's mean over its clips."""
+        weights = trainable | constants.frozen
+        features = self.model.features(weights, examples.clips, examples.clip_keys)
+        inputs = losses.LossInputs(
+            scores=self.model.score(weights, features, labels),
+            targets=examples.targets,
+            pairs=constants.pairs,
+            label_set=label_sets,
+            config=self.config,
+            features=features,
+            labels=labels,
+            probe=self.model.probe_order(weights, features, labels, examples.permutation),
+        )
+        available = parts.available(self.config, self.model.architecture.video)
+        with jax.default_matmul_precision("highest"):
+            terms = losses.values(inputs, available)
+        means = {name: term.mean() for name, term in terms.items()}
+        total = losses.total(means, epoch, self.config)
+        return total, means | {"loss": total}
 
 
-def _draw(batch: Batch, key: Key[Array, ""]) -> Examples:
-    """Adds each clip's frame permutation and dropout key to a batch."""
-    arrays: Any = batch
-    clips, frames = batch["clips"].shape[:2]
-    order_keys, clip_keys = jax.random.split(key, (2, clips))
+def with_randomness(batch: Batch, key: Key[Array, ""]) -> Examples:
+    """Draws, for each clip of a batch, TORC's order of shuffled frames and a key for dropout."""
+    arrays = {name: jnp.asarray(array) for name, array in batch.items()}
+    clips = arrays.pop("clips")
+    count, frames = clips.shape[:2]
+    order_keys, clip_keys = jax.random.split(key, (2, count))
     return Examples(
-        clips=arrays["clips"],
-        targets=losses.Targets(**{name: arrays[name] for name in arrays if name != "clips"}),
+        clips=clips,
+        targets=losses.Targets(**arrays),
         permutation=jax.vmap(lambda key: jax.random.permutation(key, frames))(order_keys),
         clip_keys=clip_keys,
     )
 
 
-def _mean_over_passes(function: Callable[[Any], Any], examples: Any, passes: int) -> Any:
+def _mean_over_passes(function: Callable[[Part], Result], batch: Part, passes: int) -> Result:
+    """Splits each array of `batch` into equal parts, and averages `function` over the parts."""
     if passes == 1:
-        return function(examples)
+        return function(batch)
     # Each pass takes every `passes`-th clip, which leaves all clips on the devices that hold them.
-    stacked = jax.tree.map(
-        lambda x: einops.rearrange(x, "(b n) ... -> n b ...", n=passes), examples
-    )
+    stacked = jax.tree.map(lambda x: einops.rearrange(x, "(b n) ... -> n b ...", n=passes), batch)
     # Jitted, so that finding the sums' shapes and the loop share one trace.
-    function = jax.jit(function)
-    shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], stacked))
-    sums, _ = jax.lax.scan(
-        lambda sums, part: (optax.tree.add(sums, function(part)), None),
-        optax.tree.zeros_like(shapes),
-        stacked,
-    )
+    jitted = jax.jit(function)
+    first_part = jax.tree.map(lambda x: x[0], stacked)
+    zeros = optax.tree.zeros_like(jax.eval_shape(jitted, first_part))
+
+    def add_pass(sums: Result, part: Part) -> tuple[Result, None]:
+        return optax.tree.add(sums, jitted(part)), None
+
+    sums, _ = jax.lax.scan(add_pass, zeros, stacked)
     return optax.tree.scale(1 / passes, sums)

@@ -5,12 +5,13 @@ import logging
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.core.config import Config
+from rcore_jax.core.config import Config, LabelTowerSettings
 from rcore_jax.experiments import building, config_files
-from rcore_jax.heads import HEADS
+from rcore_jax.heads import HEADS, Head
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.runs.folder import RunFolder
@@ -41,56 +42,92 @@ log = logging.getLogger(__name__)
 
 
 def parent_of(config: Config) -> RunFolder:
+    """Returns the run that `model.start_from` names."""
     return RunFolder(Path(str(config.model.start_from)).expanduser())
 
 
 def start_from(
     config: Config, vocabulary: Vocabulary, extras: building.ExtraNames = ()
 ) -> tuple[Architecture, Weights]:
-    """Builds a model on the towers of `model.start_from`, keeping every weight that still fits."""
-    run, head = parent_of(config), HEADS[config.model.head.kind]
-    source, known = run.architecture, run.vocabulary
-    video = video_tower(config, source, run.path)
-    weights = resampled(run.best_weights().trainable | run.frozen_weights(), source.video, video)
-    same_names = (vocabulary.verbs, vocabulary.objects) == (known.verbs, known.objects)
-    labels: LabelSpec = head.classes(vocabulary, extras)
-    if head.embeds_labels:
-        labels = source.labels if source.labels.reads_names else TableSpec.of(vocabulary)
-    if labels.reads_names and not same_names:
-        asked, own = (run.manifest.pinned(each).model.labels for each in (config, run.config))
-        reading = asked.model_copy(update={"tokenizer": asked.tokenizer or own.tokenizer})
-        labels, weights = labels.with_names(vocabulary, weights, reading)
-    if not same_names or labels != source.labels:
+    """Builds a model on the towers of `model.start_from`, keeping every weight that still fits.
+
+    Returns its architecture and all of its weights, of which those that did not fit are new.
+    """
+    parent = parent_of(config)
+    source = parent.architecture
+    known = parent.vocabulary
+    video = video_tower(config, source, parent.path)
+    weights = parent.best_weights().trainable | parent.frozen_weights()
+    weights = resampled(weights, source.video, video)
+
+    has_same_names = (vocabulary.verbs, vocabulary.objects) == (known.verbs, known.objects)
+    labels = _label_spec(HEADS[config.model.head.kind], source.labels, vocabulary, extras)
+    if labels.reads_names and not has_same_names:
+        labels, weights = labels.with_names(vocabulary, weights, _text_settings(config, parent))
+    if not has_same_names or labels != source.labels:
         weights = keys.other_than(weights, rf"head\.({source.head_class.per_class})")
-    architecture = building.assemble(config, video, labels).model_copy(
-        update={"head": config.model.head.model_copy(update={"hidden": source.head.hidden})}
-    )
+    head = config.model.head.model_copy(update={"hidden": source.head.hidden})
+    architecture = building.assemble(config, video, labels).model_copy(update={"head": head})
 
     model = Recogniser(architecture)
-    shapes, by_name = model.shapes(), model.labels.rows_by_name
+    shapes = model.shapes()
+    # A table has a row for each name, so it is kept row by row instead of whole.
+    kind_of_table = model.labels.rows_by_name
     tables = {
-        name: table
-        for name in by_name
-        if (table := weights.pop(name, None)) is not None and shapes[name][1:] == table.shape[1:]
+        name: weights[name]
+        for name in kind_of_table
+        if name in weights and weights[name].shape[1:] == shapes[name][1:]
     }
-    kept = {name: weight for name, weight in weights.items() if shapes.get(name) == weight.shape}
+    kept = {
+        name: weight
+        for name, weight in weights.items()
+        if name not in kind_of_table and weight.shape == shapes.get(name)
+    }
     weights = model.initialise(config.seed, kept)
+
     rows = {
         "verb": _shared_rows(vocabulary.verbs, known.verbs),
         "object": _shared_rows(vocabulary.objects, known.objects),
     }
     for name, table in tables.items():
-        weights[name] = fresh = np.array(weights[name])
-        fresh[list(rows[by_name[name]])] = table[list(rows[by_name[name]].values())]
+        weights[name] = _with_rows(weights[name], table, rows[kind_of_table[name]])
     if not tables and labels != source.labels and not labels.reads_names:
         rows = {kind: {} for kind in _KINDS}
-    _log_what_was_kept(run, architecture, kept, rows, vocabulary)
+    _log_what_was_kept(parent, architecture, kept, rows, vocabulary)
     return architecture, weights
+
+
+def _label_spec(
+    head: type[Head], inherited: LabelSpec, vocabulary: Vocabulary, extras: building.ExtraNames
+) -> LabelSpec:
+    """Returns what the head needs of labels: their counts, the parent's text tower, or a table."""
+    if not head.embeds_labels:
+        return head.classes(vocabulary, extras)
+    if inherited.reads_names:
+        return inherited
+    return TableSpec.of(vocabulary)
+
+
+def _text_settings(config: Config, parent: RunFolder) -> LabelTowerSettings:
+    """Returns the settings that read new names, with the parent's tokenizer unless one is set."""
+    asked = parent.manifest.pinned(config).model.labels
+    inherited = parent.manifest.pinned(parent.config).model.labels
+    return asked.model_copy(update={"tokenizer": asked.tokenizer or inherited.tokenizer})
+
+
+def _with_rows(
+    fresh: Float[np.ndarray, "C D"], trained: Float[np.ndarray, "K D"], rows: dict[int, int]
+) -> Float[np.ndarray, "C D"]:
+    """Returns `fresh`, with each of its `rows` replaced by the matching row of `trained`."""
+    table = np.array(fresh)
+    table[list(rows)] = trained[list(rows.values())]
+    return table
 
 
 def as_built(config: Config, architecture: Architecture) -> Config:
     """Returns the config, changed to describe the towers that came from `model.start_from`."""
-    asked, theirs = config.model, parent_of(config).config
+    asked = config.model
+    theirs = parent_of(config).config
     changes = {
         "model.labels.kind": architecture.labels.setting,
         "model.labels.pretrained": asked.labels.pretrained or theirs.model.labels.pretrained,
@@ -105,7 +142,8 @@ def as_built(config: Config, architecture: Architecture) -> Config:
 
 def video_tower(config: Config, source: Architecture, path: Path) -> VideoSpec:
     """Returns the video spec of `source`, the model at `path`, changed as the config asks."""
-    model, video = config.model, source.video.configured(config.model.video, config.data)
+    model = config.model
+    video = source.video.configured(model.video, config.data)
     if model.frozen_towers and model.towers != source.towers:
         raise UserError(
             f"model.towers is {model.towers}, but those of {path} are {source.towers}, "
@@ -126,6 +164,7 @@ def video_tower(config: Config, source: Architecture, path: Path) -> VideoSpec:
 
 
 def _shared_rows(new: tuple[str, ...], old: tuple[str, ...]) -> dict[int, int]:
+    """Maps the row of each name in `new` that `old` has too, to its row in `old`."""
     index = {name: row for row, name in enumerate(old)}
     return {row: index[name] for row, name in enumerate(new) if name in index}
 
@@ -137,21 +176,28 @@ def _log_what_was_kept(
     rows: dict[str, dict[int, int]],
     vocabulary: Vocabulary,
 ) -> None:
+    """Logs which parts were kept, are new or were dropped, and how many names are known."""
+    shapes = Recogniser(architecture).shapes()
+    names = shapes.keys() | Recogniser(run.architecture).shapes().keys()
     fates_of = collections.defaultdict(set)
-    tables, shapes = {"labels.verbs", "labels.objects"}, Recogniser(architecture).shapes()
-    for name in (shapes.keys() | Recogniser(run.architecture).shapes().keys()) - tables:
+    for name in names - {"labels.verbs", "labels.objects"}:
         part = next(part for marker, part in _PARTS.items() if marker in name)
-        fates_of[part].add("kept" if name in kept else "new" if name in shapes else "dropped")
-    lines = [
-        f"{part}: {', partly '.join(sorted(fates, key=_FATES.index))}"
-        for part, fates in sorted(fates_of.items())
-    ]
-    others = (
-        "are read by the text encoder" if architecture.labels.reads_names else "start at random"
-    )
+        if name in kept:
+            fates_of[part].add("kept")
+        elif name in shapes:
+            fates_of[part].add("new")
+        else:
+            fates_of[part].add("dropped")
+    lines = []
+    for part, fates in sorted(fates_of.items()):
+        lines.append(f"{part}: " + ", partly ".join(sorted(fates, key=_FATES.index)))
+
+    reads_names = architecture.labels.reads_names
+    fate_of_new = "are read by the text encoder" if reads_names else "start at random"
     for kind, count in zip(_KINDS, vocabulary.shape, strict=True):
-        new = count - len(rows[kind])
-        lines.append(
-            f"{kind}s: {len(rows[kind])} of {count} kept" + (f"; {new} new {others}" if new else "")
-        )
+        known = len(rows[kind])
+        line = f"{kind}s: {known} of {count} kept"
+        if known < count:
+            line += f"; {count - known} new {fate_of_new}"
+        lines.append(line)
     log.info("Starting from %s:%s", run.path, bulleted(lines))
