@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -56,7 +57,8 @@ class Clip:
 
     `target` and `tool` are further parts of an action, outside the grid of verbs and objects.
     `object_description` says in words what the object is. `checked` is None unless a model proposed
-    the label, and then says whether a person has looked at it.
+    the label, and then says whether a person has looked at it. `footage` is the `footage_name` of
+    its file, if that was noted down for when the file is out of reach.
     """
 
     id: str
@@ -70,6 +72,7 @@ class Clip:
     tool: str | None = None
     object_description: str | None = None
     checked: bool | None = dataclasses.field(default=None, compare=False)
+    footage: str | None = dataclasses.field(default=None, compare=False)
 
     @property
     def is_guess(self) -> bool:
@@ -79,6 +82,15 @@ class Clip:
     def identity(self) -> tuple[str, Source, str, str]:
         """The fields that identify a clip in every fold, whichever split it is in."""
         return self.id, self.source, self.verb, self.object
+
+
+def footage_name(path: Path) -> str:
+    """Names a video, or a folder of frames, by its name and size, which a move does not change."""
+    paths = path.iterdir() if os.path.isdir(path) else [path]
+    sizes = [file.stat().st_size for file in paths if os.path.isfile(file)]
+    if not sizes:
+        return str(path)
+    return f"{path.name}:{sum(sizes)}"
 
 
 def recording_names(clips: Sequence[Clip]) -> list[str | None]:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# sbatch --nodes=2 launch/slurm.sbatch --config=sthcom --config.data.cache=/shared/cache ...
+# sbatch --nodes=2 launch/slurm.sbatch --config=sthcom --config.data.labels=/shared/prepared ...
 #
 # One task per GPU. Slurm's SIGTERM before the time limit makes the run save, and it is requeued.
 #SBATCH --job-name=rcore

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# launch/tpu_pod.sh NAME ZONE SOURCE --config=sthcom --workdir=/shared/run --config.data.cache=/shared/cache ...
+# launch/tpu_pod.sh NAME ZONE SOURCE --config=sthcom --workdir=/shared/run --config.data.labels=/shared/prepared ...
 #
 # Installs SOURCE, a clone that every worker can see, and trains on all of the pod's workers.
 set -euo pipefail

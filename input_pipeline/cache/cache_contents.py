@@ -17,13 +17,16 @@ from input_pipeline import cache, files
 from input_pipeline.cache import fingerprints
 from input_pipeline.errors import UserError
 
-RECORDS, DATASET_INFO, DATASET_NAME = "records", "dataset_info.json", "rcore_clips"
+RECORDS = "records"
+DATASET_INFO = "dataset_info.json"
+DATASET_NAME = "rcore_clips"
+CLIP_LIST = "clips.json"
 PROGRAMS = "programs"
 
 _STORE = rf"{cache.KIND.pattern}-[0-9a-f]{{16}}"
 _ENTRY = r"[0-9a-f]{32}\.safetensors"
 _SHARD = rf"{DATASET_NAME}-\w+\.array_record-\d+-of-\d+"
-_BESIDE_SHARDS = r"dataset_info\.json|features\.json|unreadable-\d+-of-\d+\.json"
+_BESIDE_SHARDS = r"clips\.json|dataset_info\.json|features\.json|unreadable-\d+-of-\d+\.json"
 _PROGRAM = r".+-[0-9a-f]{64}-(cache|atime)"
 # Until then, a scratch file may belong to a process that is still writing it.
 _ABANDONED_AFTER_SECONDS = 3600
@@ -31,7 +34,7 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 @dataclasses.dataclass(frozen=True)
 class Item:
-    """Files that are kept or removed together: a clip's entry, a split's records, or a program."""
+    """Files that are kept or removed together: a clip's entry, a prepared folder, or a program."""
 
     paths: Sequence[Path]
     clips: int
@@ -54,11 +57,10 @@ class Section:
 
 def sections(root: Path) -> list[Section]:
     """All that the cache in this folder holds, apart from what a newer format wrote."""
-    found = [
-        *map(_store, _folders(root / cache.STORES, _STORE)),
-        *map(_records, _folders(root / RECORDS, "[0-9a-f]{20}")),
-        Section(PROGRAMS, root / PROGRAMS, {}, _items(root / PROGRAMS, _PROGRAM, read_counts=True)),
-    ]
+    found = [_store(folder) for folder in _folders(root / cache.STORES, _STORE)]
+    found += [_records(folder) for folder in _folders(root / RECORDS, "[0-9a-f]{20}")]
+    programs = _items(root / PROGRAMS, _PROGRAM, read_counts=True)
+    found.append(Section(PROGRAMS, root / PROGRAMS, {}, programs))
     return [section for section in found if section and (section.items or section.fittings)]
 
 
@@ -79,7 +81,8 @@ def prune(
         gone: The entries whose footage is missing or has changed, or that are damaged.
         dry_run: Nothing is removed.
     """
-    now, state_of = time.time(), functools.cache(fingerprints.state_of)
+    now = time.time()
+    state_of = functools.cache(fingerprints.state_of)
 
     def is_chosen(item: Item) -> bool:
         idle = now - item.last_used
@@ -92,15 +95,18 @@ def prune(
     for section in sections(root):
         chosen = [item for item in section.items if is_chosen(item)]
         if not dry_run:
+            paths = [path for item in chosen for path in item.paths]
             is_emptied = everything or 0 < len(chosen) == len(section.items)
-            fittings = section.fittings if is_emptied else ()
-            _remove([*(path for item in chosen for path in item.paths), *fittings])
+            if is_emptied:
+                paths += section.fittings
+            _remove(paths)
         if chosen:
             removed.append(dataclasses.replace(section, items=chosen))
     return removed
 
 
 def _store(folder: Path) -> Section | None:
+    """Lists a folder of per-clip entries, or returns None if a newer release wrote it."""
     manifest = _json_object(folder / cache.MANIFEST)
     if manifest.get("format_version", cache.FORMAT_VERSION) != cache.FORMAT_VERSION:
         return None
@@ -116,6 +122,7 @@ def _store(folder: Path) -> Section | None:
 
 
 def _records(folder: Path) -> Section | None:
+    """Lists a prepared folder as one item, or returns None if the folder is not one of ours."""
     info = _json_object(folder / DATASET_INFO)
     # Records that were cut short have no description yet, and are known by their shards.
     if info.get("name") != DATASET_NAME and not _items(folder, f"{_SHARD}|{_scratch(_SHARD)}"):
@@ -124,14 +131,16 @@ def _records(folder: Path) -> Section | None:
     parts = _items(folder, rf"{own}|{_scratch(own)}|\.lock")
     if not parts:
         return None
-    split = info.get("splits", [{}])[0]
+    splits = info.get("splits", [])
+    clips = sum(int(length) for split in splits for length in split["shardLengths"])
+    settings = {"split": ",".join(split["name"] for split in splits)} if splits else {}
     whole = Item(
         sorted((part.paths[0] for part in parts), key=lambda path: path.name != DATASET_INFO),
-        sum(map(int, split.get("shardLengths", []))),
+        clips,
         sum(part.size for part in parts),
         max(part.last_used for part in parts),
     )
-    return Section(RECORDS, folder, {"split": split["name"]} if split else {}, [whole])
+    return Section(RECORDS, folder, settings, [whole])
 
 
 def _scratch(pattern: str) -> str:

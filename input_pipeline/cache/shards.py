@@ -1,92 +1,89 @@
-"""Records as ArrayRecord shards, laid out so that tensorflow-datasets opens them.
+"""A prepared folder's frames: ArrayRecord shards, which tensorflow-datasets opens.
 
-Training reads the cache instead, and so never pays for this module's slow imports.
+Its imports are slow, so only commands that write or read shards import this file.
 """
 
-from collections.abc import Iterable, Sequence
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow_datasets as tfds
-from array_record.python.array_record_data_source import ArrayRecordDataSource
 from array_record.python.array_record_module import ArrayRecordWriter
-from filelock import FileLock
 from tensorflow_datasets.proto import tf_example_pb2
 from tqdm import tqdm
 
-from input_pipeline import cache, files
-from input_pipeline.cache import preparation
-from input_pipeline.cache.cache_contents import DATASET_INFO, DATASET_NAME, RECORDS
-from input_pipeline.cache.fingerprints import digest, fingerprints_of
+from input_pipeline import files
+from input_pipeline.cache.cache_contents import DATASET_INFO, DATASET_NAME
+from input_pipeline.cache.prepared import FORMAT_VERSION
 from input_pipeline.cache.records import Jpeg, Records
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
-from input_pipeline.settings import DataSettings
+from input_pipeline.labels import Labels
 
-FORMAT_VERSION = 1
 CLIPS_PER_SHARD = 256
+# A reader keeps each shard open, and a process may have only 1,024 open files by default.
+_MOST_SHARDS_PER_SPLIT = 128
 
 
-def write_shards(
-    split: str, clips: Sequence[Clip], records: Records, settings: DataSettings
-) -> Path:
-    """Copies a prepared split out of the cache, and gives its folder. Nothing is decoded.
+@dataclasses.dataclass(frozen=True)
+class ShardedJpegs:
+    """The frames of some clips of a prepared folder. `places` has each one's split and index."""
 
-    `clips` and `records` are the split's, as `preparation.prepare` returns them. The folder's name
-    differs whenever its content would. If stopped, this goes on from its last whole shard.
-    """
-    content = [
-        FORMAT_VERSION,
-        CLIPS_PER_SHARD,
-        split,
-        preparation.frame_store(split, settings).manifest,
-        [(clip.id, clip.verb, clip.object) for clip in clips],
-        [fingerprint.key for fingerprint in fingerprints_of(clip.source for clip in clips)],
-    ]
-    folder = cache.root(settings) / RECORDS / digest(content)[:20]
-    starts = range(0, len(clips), CLIPS_PER_SHARD)
-    shards = {
-        folder / _shard_name(split, number, len(starts)): range(len(clips))[start:][
-            :CLIPS_PER_SHARD
-        ]
-        for number, start in enumerate(starts)
-    }
-    if all(path.exists() for path in (*shards, folder / DATASET_INFO)):
-        return folder
-    with cache.writing(folder), FileLock(folder / ".lock"):
-        pending = [path for path in shards if not path.exists()]
-        for path in tqdm(pending, desc=split, unit="shard", disable=None, leave=False):
-            _write_shard(path, (_example(clips[i], records.jpegs[i]) for i in shards[path]))
-        _write_metadata(split, {path: len(indices) for path, indices in shards.items()})
-    return folder
-
-
-def read_shards(folder: Path) -> Records:
-    """The frames in a folder of records that this or an earlier release wrote."""
-    info = files.read_json(folder / DATASET_INFO)
-    if int(info["version"].partition(".")[0]) > FORMAT_VERSION:
-        raise UserError(f"{folder} was written by a newer release. Upgrade rcore-jax to read it.")
-    (split,) = info["splits"]
-    count = len(split["shardLengths"])
-    return Records(
-        _ShardedJpegs(folder / _shard_name(split["name"], n, count) for n in range(count))
-    )
-
-
-class _ShardedJpegs:
-    def __init__(self, shards: Iterable[Path]) -> None:
-        self._source = ArrayRecordDataSource([str(shard) for shard in shards])
+    folder: Path
+    digest: str
+    places: Sequence[tuple[str, int]] = dataclasses.field(repr=False)
 
     def __len__(self) -> int:
-        return len(self._source)
+        return len(self.places)
 
     def __getitem__(self, index: int) -> list[Jpeg]:
-        features = tf_example_pb2.Example.FromString(self._source[index]).features.feature
+        split, index_in_split = self.places[index]
+        try:
+            record = _data_sources(self.folder, self.digest)[split][index_in_split]
+        except (RuntimeError, ValueError, OSError) as error:
+            raise UserError(
+                f"A {split} shard in {self.folder} is missing or damaged: {error}"
+            ) from None
+        features = tf_example_pb2.Example.FromString(record).features.feature
         return [np.frombuffer(jpeg, np.uint8) for jpeg in features["frames"].bytes_list.value]
 
 
-def _shard_name(split: str, number: int, count: int) -> str:
-    return f"{DATASET_NAME}-{split}.array_record-{number:05d}-of-{count:05d}"
+@functools.lru_cache(maxsize=2)
+def _data_sources(folder: Path, digest: str) -> Mapping[str, Sequence[bytes]]:
+    """Opens each split, once in each process and for each `digest` that the folder has had."""
+    builder = tfds.builder_from_directory(folder)
+    # Raw records, since only their frames are needed.
+    return builder.as_data_source(deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
+
+
+def write(folder: Path, labels: Labels, records: Mapping[str, Records]) -> None:
+    """Copies each split's `records` into shards, and then describes them for tensorflow-datasets.
+
+    Nothing is decoded. Shards that are there already are kept, so a stopped call can go on.
+    """
+    lengths = {}
+    for split, frames in records.items():
+        clips = labels.split(split)
+        shards = _shards_of(folder, split, len(clips))
+        pending = [path for path in shards if not path.exists()]
+        for path in tqdm(pending, desc=split, unit="shard", disable=None, leave=False):
+            _write_shard(path, (_example(clips[i], frames.jpegs[i]) for i in shards[path]))
+        lengths[split] = {path: len(indices) for path, indices in shards.items()}
+    _write_metadata(folder, lengths)
+
+
+def _shards_of(folder: Path, split: str, clips: int) -> dict[Path, range]:
+    """Returns the file of each shard of a split, with the indices of the clips that it holds."""
+    size = max(CLIPS_PER_SHARD, math.ceil(clips / _MOST_SHARDS_PER_SPLIT))
+    starts = range(0, clips, size)
+    shards = {}
+    for number, start in enumerate(starts):
+        name = f"{DATASET_NAME}-{split}.array_record-{number:05d}-of-{len(starts):05d}"
+        shards[folder / name] = range(start, min(start + size, clips))
+    return shards
 
 
 def _example(clip: Clip, jpegs: Sequence[Jpeg]) -> bytes:
@@ -108,30 +105,32 @@ def _write_shard(path: Path, examples: Iterable[bytes]) -> None:
             writer.close()
         except RuntimeError as error:
             raise UserError(
-                f"Cannot write {path}: {error}. Free some space, or move data.cache."
+                f"Cannot write {path}: {error}. Free some space, or choose another folder."
             ) from None
 
 
-def _write_metadata(split: str, shards: dict[Path, int]) -> None:
-    """What tensorflow-datasets needs to open these shards, given their lengths."""
-    folder = next(iter(shards)).parent
+def _write_metadata(folder: Path, lengths: Mapping[str, Mapping[Path, int]]) -> None:
+    """Writes what tensorflow-datasets needs, given the number of clips in each split's shards."""
     text = tfds.features.Text()
     frames = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.bytes_))
     features = tfds.features.FeaturesDict(
         {"id": text, "verb": text, "object": text, "frames": frames}
     )
     features.save_config(str(folder))
-    split_info = {
-        "name": split,
-        "shardLengths": list(shards.values()),
-        "numBytes": sum(path.stat().st_size for path in shards),
-    }
+    splits = [
+        {
+            "name": split,
+            "shardLengths": list(shards.values()),
+            "numBytes": sum(path.stat().st_size for path in shards),
+        }
+        for split, shards in lengths.items()
+    ]
     files.write_json(
         folder / DATASET_INFO,
         {
             "name": DATASET_NAME,
             "version": f"{FORMAT_VERSION}.0.0",
             "fileFormat": "array_record",
-            "splits": [split_info],
+            "splits": splits,
         },
     )

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
+from input_pipeline.cache import prepared
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels, read_labels
 from input_pipeline.labels.rows import Rows
@@ -50,7 +51,10 @@ def register_dataset(
 
 
 def read(settings: DataSettings) -> Labels:
+    """Returns the labels of the chosen dataset, or of the prepared folder in `data.labels`."""
     check(settings)
+    if prepared.is_named_by(settings):
+        return prepared.named_by(settings).labels
     found = DATASETS[settings.dataset].read(settings)
     return found if isinstance(found, Labels) else read_labels(found, settings.videos, settings)
 

@@ -11,8 +11,8 @@ _HOW_TO_GET_IT = """\
 Sth-com needs two downloads:
   1. The Something-Something V2 videos, unpacked and left as .webm files:
      https://www.qualcomm.com/developer/software/something-something-v-2-dataset
-  2. train_pairs.json, val_pairs.json and test_pairs.json, from data_split/generalized in
-     https://github.com/RongchangLi/ZSCAR_C2C
+  2. train_pairs.json, val_pairs.json and test_pairs.json, from data_split/sth_com in
+     https://github.com/KHU-VLL/RCORE (the train file in C2C's repository is not the same)
 Then set two fields:
   --config.data.videos=FOLDER_OF_VIDEOS --config.data.labels=FOLDER_OF_SPLITS"""
 # RCORE's Temporal verbs, which need the order of frames, and its Static ones, which do not.

@@ -4,12 +4,11 @@ import collections
 import dataclasses
 import functools
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from input_pipeline.clips import Clip, Source
+from input_pipeline.clips import Clip, Source, footage_name
 from input_pipeline.errors import bulleted
 
 log = logging.getLogger(__name__)
@@ -53,8 +52,8 @@ class TrainedClip:
 
 def of(clips: Iterable[Clip]) -> list[TrainedClip]:
     """Pairs each clip with the key of its video. A video that many clips share is sized once."""
-    footage_key = functools.cache(_footage_key)
-    return [TrainedClip(clip, footage_key(clip.source.path)) for clip in clips]
+    name_of = functools.cache(footage_name)
+    return [TrainedClip(clip, clip.footage or name_of(clip.source.path)) for clip in clips]
 
 
 def among(clips: Sequence[Clip], trained: Iterable[TrainedClip]) -> list[Clip]:
@@ -87,12 +86,3 @@ def flagged(leaked: Sequence[Clip], split: str) -> dict[str, list[str]]:
         bulleted(ids, 5),
     )
     return {"trained_on": ids}
-
-
-def _footage_key(path: Path) -> str:
-    """Returns a video's or a frame folder's name and size in bytes, or its path if it is gone."""
-    members = path.iterdir() if os.path.isdir(path) else [path]
-    sizes = [member.stat().st_size for member in members if os.path.isfile(member)]
-    if not sizes:
-        return str(path)
-    return f"{path.name}:{sum(sizes)}"

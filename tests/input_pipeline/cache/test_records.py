@@ -12,6 +12,7 @@ import tensorflow_datasets as tfds
 
 from input_pipeline import video
 from input_pipeline.cache import preparation, shards
+from input_pipeline.cache.records import Records
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
@@ -56,11 +57,16 @@ def prepare(clips, **fields):
 def write_shards(clips, **fields):
     labels, splits, settings = arguments(clips, **fields)
     labels, prepared = preparation.prepare(labels, splits, settings)
-    return shards.write_shards("train", labels.clips, prepared["train"], settings)
+    return preparation.write_prepared_folder(labels, prepared, settings)
 
 
 def examples(folder):
     return list(tfds.builder_from_directory(folder).as_data_source(split="train"))
+
+
+def read_shards(folder, count):
+    places = [("train", index) for index in range(count)]
+    return Records(shards.ShardedJpegs(folder, "", places))
 
 
 def shown(prepared):
@@ -152,7 +158,7 @@ def test_shards_come_from_the_cache_and_tensorflow_datasets_opens_them(clips, de
     assert numbered_videos.indices(frame[None]) == [3]
     next(folder.glob("*-00001-of-00003")).unlink()
     assert write_shards(clips) == folder
-    assert shown(shards.read_shards(folder)) == [0, 1, 2, 3, 4]
+    assert shown(read_shards(folder, 5)) == [0, 1, 2, 3, 4]
     relabelled = write_shards([dataclasses.replace(clips[0], verb="close"), *clips[1:]])
     assert examples(relabelled)[0]["verb"] == b"close"
     assert len(decoded) == 5
@@ -166,8 +172,7 @@ def test_stored_records_open_and_hold_the_very_frames_that_are_cached_today(tmp_
         for time, picture in enumerate(pictures):
             cv2.imwrite(str(tmp_path / f"{i}/{time}.png"), picture)
         clips.append(Clip(f"0{i}", "open", "café", Source(tmp_path / str(i)), "train"))
-    stored, fields = shards.read_shards(STORED), {"frames": 2, "resolution": 16}
-    assert len(stored) == 3
+    stored, fields = read_shards(STORED, 3), {"frames": 2, "resolution": 16}
     for index in range(3):
         np.testing.assert_equal(stored.frames(index), prepare(clips, **fields).frames(index))
     assert examples(write_shards(clips, **fields)) == examples(STORED)
