@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 
 from input_pipeline.errors import UserError, first_line
-from rcore_jax.core.config import Config
+from input_pipeline.settings import DataSettings
 
 
 class _Failure(NamedTuple):
@@ -87,7 +87,7 @@ def _known_failure(error: Exception) -> _Failure | None:
 
 
 @contextlib.contextmanager
-def explained(config: Config) -> Iterator[None]:
+def explained(data: DataSettings) -> Iterator[None]:
     """Turns known device errors in its block into a `UserError` with advice."""
     try:
         yield
@@ -99,6 +99,6 @@ def explained(config: Config) -> Iterator[None]:
             message += (
                 " Lower train.device_batch_size, below the clips that a pass took, or set "
                 "train.remat: the batch stays the same. Or, in a new run, lower data.frames "
-                f"({config.data.frames}) or data.resolution ({config.data.resolution})."
+                f"({data.frames}) or data.resolution ({data.resolution})."
             )
         raise UserError(message) from None

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
 from rcore_jax.inference.classifier import ClipClassifier
+from rcore_jax.runs import training_labels
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class NeighbourIndex:
     def of(cls, classifier: ClipClassifier) -> Self:
         """Reads the run's embeddings. If it has none, they are computed now, and stored."""
         run = classifier.run
-        trained = run.trained_clips(inherited=False) or run.recovered_clips()
+        trained = run.trained_clips(inherited=False) or training_labels.trained_clips_of(run)
         clips = [each.clip for each in trained]
         if not clips:
             raise UserError(f"The clips that {run.path} trained on are not known.")

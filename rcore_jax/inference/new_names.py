@@ -48,7 +48,7 @@ def widened(
     if not new:
         return architecture, weights, known
     wider = _vocabulary(set(known.verbs + wanted.verbs), set(known.objects + wanted.objects))
-    config = run.pinned(run.config)
+    config = run.manifest.pinned(run.config)
     head = Recogniser(architecture).head
     embed_texts = text_embeddings.reader(config)
     refitted = head.with_names(weights, known, wider, run.embeddings(), embed_texts)

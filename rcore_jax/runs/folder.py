@@ -233,32 +233,11 @@ class RunFolder:
     def write_imported_extras(self, extras: Tensors) -> None:
         write_safetensors(self.path / IMPORTED_EXTRAS, extras)
 
-    @property
-    def plugins(self) -> dict[str, plugins.Plugin]:
-        return self.manifest.plugins
-
-    @property
-    def is_cross_validated(self) -> bool:
-        return self.manifest.cross_validated
-
-    def pinned(self, config: Config) -> Config:
-        return self.manifest.pinned(config)
-
     def as_in_training(self, labels: Labels) -> Labels:
         return self.manifest.as_in_training(labels)
 
     def began_with(self, labels: Labels) -> bool:
         return self.manifest.began_with(labels)
-
-    def recovered_clips(self) -> list[TrainedClip]:
-        from rcore_jax.runs import training_labels
-
-        return training_labels.trained_clips_of(self)
-
-    def provenance(self, epoch: int | None) -> dict[str, object]:
-        from rcore_jax.runs import stored_results
-
-        return stored_results.provenance(self, epoch)
 
     def unseen_bias(self) -> float | None:
         from rcore_jax.runs import stored_results

@@ -137,9 +137,6 @@ class Manifest(Settings):
     def write(self, folder: Path) -> None:
         files.write_json(folder / FILE, self.model_dump(mode="json"))
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return getattr(self, name) or default
-
     def updated(self, **changes: object) -> Self:
         """Returns a copy with these fields changed. Unlike `model_copy`, it checks the changes."""
         return self.model_validate(dict(self) | changes)

@@ -127,5 +127,5 @@ def _baseline_of(run: RunFolder, actions: Sequence[Action]) -> BlindBaseline:
         seconds = statistics.durations.typical
     else:
         seconds = float(np.median([action.seconds for action in actions]))
-    template = [Action(*action) for action in run.manifest.get("usual_timeline", ())]
+    template = [Action(*action) for action in run.manifest.usual_timeline]
     return BlindBaseline(commonest_pair, seconds, template)

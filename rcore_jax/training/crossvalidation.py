@@ -3,7 +3,8 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from input_pipeline.clips import Clip
@@ -22,7 +23,7 @@ from rcore_jax.inference import occlusion
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
-from rcore_jax.runs import trained_clips
+from rcore_jax.runs import stored_results, trained_clips
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.training.learner import FinalModel, Learner, Learnt
 
@@ -39,13 +40,46 @@ class _TestedFold:
     assessment: Assessment
 
 
+@dataclasses.dataclass(frozen=True)
+class CrossValidation:
+    """A `final` model on all clips, and the folds' `pooled` results, to be written to `out`."""
+
+    final: FinalModel
+    folds: Sequence[_TestedFold]
+    pooled: Assessment
+    explainer: occlusion.Explainer
+    out: Path
+
+    def publish(self, model: RunFolder, epoch: int | None) -> dict[str, Any]:
+        """Writes the pooled results, and returns their metrics. `model` holds the final model."""
+        labels = self.final.evaluator.labels
+        origin = stored_results.provenance(model, epoch)
+        origin |= _leaks([fold.labels for fold in self.folds], model, len(labels.clips))
+        return publishing.publish(
+            self.out,
+            self.pooled,
+            None,
+            labels,
+            "test",
+            origin,
+            explanations=self._explain,
+            timeline=model.manifest.timeline,
+        )
+
+    def _explain(self, clip: Clip, row: int) -> Explanation:
+        """Finds the regions on which the pooled answer at `row` rests, in its own fold's model."""
+        fold = self.folds[self.pooled.main.fold_numbers[row]]
+        called = self.pooled.main.outcomes.predicted[row]
+        weights = self.final.weights | fold.trainable
+        return self.explainer(fold.evaluator.model, weights, clip, called)
+
+
 def run_folds(
     learner: Learner, config: Config, labels: Labels, folds: int | Sequence[Labels], run: RunFolder
-) -> tuple[FinalModel, Callable[[RunFolder], dict[str, Any]]]:
+) -> CrossValidation:
     """Learns a final model on all clips, and tests a model on each fold.
 
-    Returns the final model, and a function that writes the pooled results into `run` and returns
-    their metrics. That function takes a folder that holds the final model.
+    `folds` is their number, or each one's labels. Neither model nor results are in `run` yet.
     """
     if isinstance(folds, int):
         # Too few clips are refused here, before the long work.
@@ -66,22 +100,7 @@ def run_folds(
     if learner.has_steps and crossed:
         calibrated = _calibrated_in_train(pooled.composition, tested[: len(crossed)], final)
         pooled = dataclasses.replace(pooled, calibrated_in_train=calibrated)
-
-    explainer = occlusion.Explainer(config)
-
-    def explain(clip: Clip, row: int) -> Explanation:
-        fold = tested[pooled.main.fold_numbers[row]]
-        called = pooled.main.outcomes.predicted[row]
-        return explainer(fold.evaluator.model, final.weights | fold.trainable, clip, called)
-
-    def publish(model: RunFolder) -> dict[str, Any]:
-        origin = model.provenance(final.epoch) | _leaks(crossed + plain, model, len(labels.clips))
-        timeline = model.manifest.get("timeline")
-        return publishing.publish(
-            run.path, pooled, None, labels, "test", origin, explanations=explain, timeline=timeline
-        )
-
-    return final, publish
+    return CrossValidation(final, tested, pooled, occlusion.Explainer(config), run.path)
 
 
 def made_folds(
@@ -165,7 +184,7 @@ def _calibrated_in_train(
 def _folder(run: RunFolder, number: int, fold: Labels) -> RunFolder:
     """Returns where this fold trains: `folds/NUMBER`, unless that holds a fold of other clips."""
     usual = RunFolder(run.path / "folds" / str(number))
-    if usual.has_begun and not usual.began_with(fold):
+    if usual.has_begun and not usual.manifest.began_with(fold):
         return RunFolder(usual.path.with_name(f"{number}-{fold.digest()}"))
     return usual
 

@@ -1,8 +1,9 @@
 """A trained model's full evaluation: at the end of its run, or later on any clips."""
 
+import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from rcore_jax.inference import inputs, occlusion
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
-from rcore_jax.runs import trained_clips
+from rcore_jax.runs import stored_results, trained_clips
 from rcore_jax.runs.folder import RunFolder
 
 _FREE_IN_EVALUATION = {"data.jpeg_quality", "cpr.mixing.mask_resolution"}
@@ -71,11 +72,11 @@ def evaluate(
     )
     if not save_scores and any(out.glob("*_scores.npy")):
         log.warning("The *_scores.npy in %s are from an earlier evaluation.", out)
-    with device_errors.explained(config), files.staged(out) as stage:
+    with device_errors.explained(config.data), files.staged(out) as stage:
         title = run.path.resolve().name
         scores_in = stage if save_scores else None
-        publish = evaluate_best(evaluator, weights, title, epoch, split, out, scores_in)
-        return publish(run)
+        tested = evaluate_split(evaluator, weights, split, title, out, scores_in)
+        return tested.publish(run, epoch)
 
 
 def _overridden(run: RunFolder, overrides: Mapping[str, Any]) -> Config:
@@ -85,10 +86,10 @@ def _overridden(run: RunFolder, overrides: Mapping[str, Any]) -> Config:
     if fixed:
         raise UserError(f"{', '.join(fixed)} cannot change: it is part of the trained model.")
     has_other_labels = config.data.labels != run.config.data.labels
-    if has_other_labels and f"dataset.{config.data.dataset}" in run.plugins:
+    if has_other_labels and f"dataset.{config.data.dataset}" in run.manifest.plugins:
         # Other labels are an ordinary table, which the run's own dataset need not be there to read.
         return config_files.parse(config.model_dump(), {"data.dataset": "custom"})
-    plugins.require(run.plugins, run.path, "dataset")
+    plugins.require(run.manifest.plugins, run.path, "dataset")
     return config
 
 
@@ -99,7 +100,7 @@ def _labels_to_test(run: RunFolder, config: Config, split: str) -> Labels:
         labels = _as_in_training(labels, run)
     elif not any(clip.split for clip in labels.clips):
         labels = labels.all_in(split)
-    if not labels.split(split) and run.is_cross_validated:
+    if not labels.split(split) and run.manifest.cross_validated:
         raise UserError(
             f"{run.path} was fitted on all of its clips, so none is left to test it on. Its "
             "report.html is cross-validated. To test it on other clips, give them as --labels."
@@ -111,79 +112,86 @@ def _labels_to_test(run: RunFolder, config: Config, split: str) -> Labels:
 
 
 def _as_in_training(labels: Labels, run: RunFolder) -> Labels:
-    labels = run.as_in_training(labels)
-    if not run.began_with(labels):
+    labels = run.manifest.as_in_training(labels)
+    if not run.manifest.began_with(labels):
         log.warning(
             "%s has changed since: it may now test clips that the model trained on.", labels.path
         )
     return labels
 
 
-def evaluate_best(
+@dataclasses.dataclass(frozen=True)
+class SplitResults:
+    """How a model did on one split and on val, with the `title` and the folder of its report."""
+
+    evaluator: Evaluator
+    weights: Weights
+    assessments: Mapping[str, Assessment]
+    split: str
+    title: str
+    out: Path
+
+    def publish(self, model: RunFolder, epoch: int | None) -> dict[str, Any]:
+        """Writes the results of this epoch of the `model` to `out`, and returns the metrics."""
+        config, labels = self.evaluator.config, self.evaluator.labels
+        origin = stored_results.provenance(model, epoch)
+        if self.split != "train":
+            origin |= _leaks(labels, self.split, model)
+        history = model.history()
+        mixes_pixels = history and inputs.of(config).pixels_per_clip
+        return publishing.publish(
+            self.out,
+            self.assessments[self.split],
+            self.assessments.get("val"),
+            labels,
+            self.split,
+            origin,
+            name=self.title,
+            history=[record for record in history if record["val"]],
+            mixing=config.cpr.mixing if mixes_pixels else None,
+            # Only the leader comes here, and it cannot run weights that other hosts share.
+            explanations=self._explain if jax.process_count() == 1 else None,
+            timeline=model.manifest.timeline,
+        )
+
+    def _explain(self, clip: Clip, row: int) -> Explanation:
+        """Finds the regions on which the answer for the split's clip at `row` rests."""
+        called = self.assessments[self.split].main.outcomes.predicted[row]
+        return self._explainer(self.evaluator.model, self.weights, clip, called)
+
+    @functools.cached_property
+    def _explainer(self) -> occlusion.Explainer:
+        return occlusion.Explainer(self.evaluator.config)
+
+
+def evaluate_split(
     evaluator: Evaluator,
     weights: Weights,
-    title: str,
-    epoch: int | None,
     split: str,
+    title: str,
     out: Path,
     scores_in: Path | None = None,
-) -> Callable[[RunFolder], dict[str, Any]]:
+) -> SplitResults:
     """Evaluates the weights on the split, and on val, which tunes the bias on unseen pairs.
 
-    Every process takes part. One process then calls what this returns with the model's folder,
-    which writes the results to `out` and returns the metrics. With `scores_in`, each evaluated
-    split's scores are saved in that folder.
+    Every process takes part, and one then publishes the results, under `title` and to `out`. With
+    `scores_in`, each evaluated split's scores are saved in that folder.
     """
     assessments = {}
     for name in dict.fromkeys(("val", split)):
         if name in evaluator.records:
             scores_file = scores_in / f"{name}_scores.npy" if scores_in else None
             assessments[name] = _assess(evaluator, weights, name, scores_file)
-    return functools.partial(_write, evaluator, weights, assessments, title, epoch, split, out)
+    return SplitResults(evaluator, weights, assessments, split, title, out)
 
 
-def _write(
-    evaluator: Evaluator,
-    weights: Weights,
-    assessments: Mapping[str, Assessment],
-    title: str,
-    epoch: int | None,
-    split: str,
-    out: Path,
-    run: RunFolder,
-) -> dict[str, Any]:
-    """Writes the results of `run`'s model to `out`, and returns the metrics."""
-    config, labels = evaluator.config, evaluator.labels
-    assessment, clips = assessments[split], labels.split(split)
-    history = run.history()
-    origin = run.provenance(epoch)
-    if split != "train":
-        trained = run.trained_clips() or []
-        origin |= trained_clips.flagged(trained_clips.among(clips, trained), split)
-        known = [each.clip for each in trained] + labels.split("train")
-        origin["from_trained_recordings"] = recordings.also_trained(clips, known)
-    mixing = config.cpr.mixing if history and inputs.of(config).pixels_per_clip else None
-
-    explainer = occlusion.Explainer(config)
-
-    def explain(clip: Clip, row: int) -> Explanation:
-        called = assessment.main.outcomes.predicted[row]
-        return explainer(evaluator.model, weights, clip, called)
-
-    return publishing.publish(
-        out,
-        assessment,
-        assessments.get("val"),
-        labels,
-        split,
-        origin,
-        name=title,
-        history=[row for row in history if row["val"]],
-        mixing=mixing,
-        # Only the leader comes here, and it cannot run weights that other hosts share.
-        explanations=explain if jax.process_count() == 1 else None,
-        timeline=run.manifest.get("timeline"),
-    )
+def _leaks(labels: Labels, split: str, model: RunFolder) -> dict[str, Any]:
+    """Returns the entries of `provenance` on the split's clips that the model may know."""
+    clips = labels.split(split)
+    trained = model.trained_clips() or []
+    provenance = trained_clips.flagged(trained_clips.among(clips, trained), split)
+    known = [each.clip for each in trained] + labels.split("train")
+    return provenance | {"from_trained_recordings": recordings.also_trained(clips, known)}
 
 
 def _assess(

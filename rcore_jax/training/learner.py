@@ -42,6 +42,16 @@ class FinalModel(Learnt, abc.ABC):
         """Passes the model's test metrics to the callbacks and to TensorBoard."""
 
 
+class TestResults(Protocol):
+    """How a model did on its test clips, before that is written anywhere."""
+
+    def publish(self, model: RunFolder, epoch: int | None) -> dict[str, Any]:
+        """Writes the metrics, predictions and report, and returns the metrics. One process does so.
+
+        `model` is a folder that holds the model, and `epoch` is its weights', if it has epochs.
+        """
+
+
 class Learner(Protocol):
     """A way of learning a config's model."""
 

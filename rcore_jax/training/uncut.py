@@ -5,19 +5,19 @@ from rcore_jax.timeline.frames import storage, training
 from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.frames.training import Trained
 from rcore_jax.towers.backbone import image_backbone
-from rcore_jax.training.learner import Learnt
+from rcore_jax.training.fitting import FittedModel
 
 
-def learn(learnt: Learnt, folds: int) -> Trained | None:
-    """Trains a frame model on the labels of the classifier `learnt`, and scores it in `folds`.
+def learn(fitted: FittedModel, folds: int) -> Trained | None:
+    """Trains a frame model on the labels of the classifier `fitted`, and scores it in `folds`.
 
     Returns None if the config wants none, the classifier's tower has no frozen image model to
     lend, or the clips are no neighbours in longer videos.
     """
-    evaluator = learnt.evaluator
+    evaluator = fitted.evaluator
     config = evaluator.config
-    frozen = learnt.frozen
-    is_wanted = learnt.epoch is None and config.model.head.options.get("frames", True)
+    frozen = fitted.frozen
+    is_wanted = config.model.head.options.get("frames", True)
     if not is_wanted or not frozen:
         return None
     backbone = image_backbone(evaluator.model.architecture.video, lambda _: frozen)

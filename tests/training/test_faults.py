@@ -192,7 +192,7 @@ def test_running_out_of_device_memory_names_the_fields(workdir, small_fields, mo
     ],
 )
 def test_a_gpu_librarys_error_is_quoted_with_its_own_advice(raised, said):
-    with pytest.raises(UserError) as error, device_errors.explained(Config()):
+    with pytest.raises(UserError) as error, device_errors.explained(Config().data):
         raise jax.errors.JaxRuntimeError(raised)
     assert raised.splitlines()[0] in str(error.value)
     assert said in str(error.value)
