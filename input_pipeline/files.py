@@ -15,6 +15,7 @@ from filelock import FileLock
 from input_pipeline.errors import UserError
 
 _SCRATCH = ".staged"
+# The folder of new files of each `staged` block in progress, by its thread and its target.
 _open_stages: dict[tuple[int, Path], Path] = {}
 
 
@@ -49,10 +50,12 @@ def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
         folder: Made if need be. A block inside another for the same folder adds to the outer one.
         obsolete: Glob patterns of files in `folder` that go, even if no new file has their name.
     """
-    if (key := (threading.get_ident(), folder.resolve())) in _open_stages:
+    key = threading.get_ident(), folder.resolve()
+    if key in _open_stages:
         yield _open_stages[key]
         return
-    new, old = folder / _SCRATCH / "new", folder / _SCRATCH / "old"
+    new = folder / _SCRATCH / "new"
+    old = folder / _SCRATCH / "old"
     with _alone_in(folder):
         new.mkdir()
         old.mkdir()
@@ -61,15 +64,29 @@ def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
             yield new
         finally:
             del _open_stages[key]
-        arriving = {path: folder / path.name for path in sorted(new.iterdir())}
-        leaving = {*arriving.values(), *(path for glob in obsolete for path in folder.glob(glob))}
-        # All old files leave before a new one arrives, so that no program ever sees a mixture.
-        moves = [(path, old / str(i)) for i, path in enumerate(sorted(leaving)) if path.is_file()]
-        moves += arriving.items()
-        write_json(_journal(folder), [[str(p.relative_to(folder)) for p in move] for move in moves])
-        for source, target in moves:
-            source.replace(target)
-        _journal(folder).unlink()
+        _move_in(folder, new, old, obsolete)
+
+
+def _move_in(folder: Path, new: Path, old: Path, obsolete: Iterable[str]) -> None:
+    """Moves the files of `new` into `folder`, and those that they replace into `old`.
+
+    A journal lists the moves until all are done, so that they can be undone after a kill.
+    """
+    arriving = {path: folder / path.name for path in sorted(new.iterdir())}
+    leaving = set(arriving.values())
+    for pattern in obsolete:
+        leaving.update(folder.glob(pattern))
+    # All old files leave before a new one arrives, so that no program ever sees a mixture.
+    moves = [(path, old / str(i)) for i, path in enumerate(sorted(leaving)) if path.is_file()]
+    moves += arriving.items()
+
+    journal = []
+    for source, target in moves:
+        journal.append([str(source.relative_to(folder)), str(target.relative_to(folder))])
+    write_json(_journal(folder), journal)
+    for source, target in moves:
+        source.replace(target)
+    _journal(folder).unlink()
 
 
 def recover(folder: Path) -> None:
@@ -100,7 +117,9 @@ def _alone_in(folder: Path) -> Iterator[None]:
 
 
 def _undo(folder: Path) -> None:
-    journal, home = _journal(folder), folder.resolve()
+    """Reverses the moves that an unfinished journal lists, and deletes the staged files."""
+    journal = _journal(folder)
+    home = folder.resolve()
     if journal.exists():
         for source, target in reversed(read_json(journal)):
             source, target = folder / source, folder / target
@@ -119,15 +138,18 @@ def _journal(folder: Path) -> Path:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8 atomically, with the line endings as they are."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
+    """Writes indented JSON atomically. NaN is refused, since it is not JSON."""
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Reads a JSON file that we wrote. If it is missing or damaged, the error says so."""
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -137,5 +159,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_json_lines(path: Path) -> list[Any]:
-    """The value on each line, or an empty list if there is no such file."""
-    return list(map(json.loads, path.read_bytes().splitlines())) if path.exists() else []
+    """Returns the value on each line, or an empty list if there is no such file."""
+    if not path.exists():
+        return []
+    return [json.loads(line) for line in path.read_bytes().splitlines()]

@@ -6,6 +6,7 @@ import unicodedata
 # Variation selectors and blank letters. The other invisible characters are of category C.
 _BLANKS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0]")
 _STRAY = " .,;:!?*_-'\"`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb\u2013\u2014\u3001\u3002"
+# Cyrillic and Greek letters, dashes and an apostrophe that look like those of ASCII.
 _AS_LATIN = str.maketrans(
     "\u0430\u0435\u043e\u0440\u0441\u0443\u0445\u0456\u0458\u0455\u03bf\u2010\u2013\u2212\u2019",
     "aeopcyxijso---'",
@@ -13,6 +14,7 @@ _AS_LATIN = str.maketrans(
 
 
 def clean_name(name: str) -> str:
+    """Returns a name as it is stored: in composed Unicode, with single spaces between words."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
@@ -30,6 +32,7 @@ def folded(name: str) -> str:
 
 
 def is_idle_verb(verb: str) -> bool:
+    """Whether a verb or class is a usual name for nothing happening."""
     return folded(verb) in ("idle", "background", "nothing", "none", "no action")
 
 
@@ -37,8 +40,9 @@ def appearance(name: str) -> str:
     """Returns `folded`, also ignoring outer punctuation and other alphabets' look-alike letters."""
     plain = folded(name).translate(_AS_LATIN)
     # A sign belongs to its number: `-90` is not `90`.
-    strip = plain.rstrip if re.match(r"[-.]\d", plain) else plain.strip
-    return strip(_STRAY) or plain
+    begins_with_a_number = re.match(r"[-.]\d", plain)
+    stripped = plain.rstrip(_STRAY) if begins_with_a_number else plain.strip(_STRAY)
+    return stripped or plain
 
 
 def class_key(name: str) -> str:
@@ -49,4 +53,5 @@ def class_key(name: str) -> str:
 def letters(name: str) -> str:
     """Returns only the letters and digits, without accents: alike for `pick up` and `pick-up`."""
     decomposed = unicodedata.normalize("NFD", appearance(name))
+    # This removes combining accents, and ASCII that is no letter or digit.
     return re.sub(r"[\u0300-\u036f]|(?![^\x00-\x7f])[\W_]", "", decomposed) or name

@@ -35,19 +35,25 @@ def read(settings: DataSettings) -> Labels:
 
 
 def _read(folder: Path, videos: Path, annotations: Path) -> Labels:
+    """Reads the splits in `folder`, and gives each clip its video and times from EPIC's tables."""
     clips = pair_lists.read_folder(folder, videos)
     ids = {clip.id for clip in clips}
     segments: dict[str, Source] = {}
     for name in epic_tables.NARRATIONS:
         segments.update(_segments(annotations, name, ids))
-    if unknown := [f"{clip.id} ({clip.place})" for clip in clips if clip.id not in segments]:
+    unknown = [f"{clip.id} ({clip.place})" for clip in clips if clip.id not in segments]
+    if unknown:
         raise UserError(
             f"{len(unknown)} clips of {folder} are no narration_id of the tables in {annotations}. "
             f"Are both complete?{bulleted(unknown, 5)}"
         )
     paths = sources.find(videos, {str(segment.path) for segment in segments.values()})
-    located = {id_: Source(paths[str(s.path)], s.start, s.end) for id_, s in segments.items()}
-    return Labels(folder, tuple(dataclasses.replace(c, source=located[c.id]) for c in clips))
+    located = []
+    for clip in clips:
+        segment = segments[clip.id]
+        source = dataclasses.replace(segment, path=paths[str(segment.path)])
+        located.append(dataclasses.replace(clip, source=source))
+    return Labels(folder, tuple(located))
 
 
 def _segments(annotations: Path, name: str, ids: Collection[str]) -> list[tuple[str, Source]]:

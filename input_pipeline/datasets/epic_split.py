@@ -1,6 +1,7 @@
 """The recipe of the paper's Appendix B, which makes EK100-com out of EPIC-KITCHENS-100's tables."""
 
 import collections
+import itertools
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,9 +29,12 @@ class Action(NamedTuple):
 
 def write(annotations: Path, out: Path, *, seed: int, swap_share: float) -> Labels:
     """Splits the tables in `annotations`, writes `*_pairs.json` to `out`, and reads them back."""
-    train, validation = (_actions(annotations, name) for name in epic_tables.NARRATIONS)
-    splits = split(*filtered(train, validation), random.Random(seed), swap_share)
-    if empty := [name for name, actions in splits.items() if not actions]:
+    train, validation = filtered(
+        _actions(annotations, "train"), _actions(annotations, "validation")
+    )
+    splits = split(train, validation, random.Random(seed), swap_share)
+    empty = [name for name, actions in splits.items() if not actions]
+    if empty:
         raise UserError(
             f"The tables in {annotations} leave no {' or '.join(empty)} clips, since only pairs "
             f"with {_FEWEST_CLIPS} clips or more are kept. Are they complete?"
@@ -45,11 +49,9 @@ def filtered(
     train: Sequence[Action], validation: Sequence[Action]
 ) -> tuple[list[Action], list[Action]]:
     """Drops pairs that are rare over both tables, and validation's names that train lacks."""
-    counts = collections.Counter(action.pair for action in (*train, *validation))
-    train, validation = (
-        [action for action in actions if counts[action.pair] >= _FEWEST_CLIPS]
-        for actions in (train, validation)
-    )
+    counts = collections.Counter(action.pair for action in itertools.chain(train, validation))
+    train = [action for action in train if counts[action.pair] >= _FEWEST_CLIPS]
+    validation = [action for action in validation if counts[action.pair] >= _FEWEST_CLIPS]
     return train, _with_trained_names(validation, train)
 
 
@@ -66,6 +68,7 @@ def split(
     held.sort(key=lambda action: action.pair)
     splits: dict[str, list[Action]] = {"train": train, "val": [], "test": []}
     for index, action in enumerate(held):
+        # Of every seven in a row, this picks three that are spread out.
         is_val = index * _VAL_PARTS % (_VAL_PARTS + _TEST_PARTS) < _VAL_PARTS
         splits["val" if is_val else "test"].append(action)
     return {name: sorted(actions) for name, actions in splits.items()}
@@ -78,15 +81,19 @@ def _split_off_pairs(
     pairs = sorted({action.pair for action in actions})
     drawn = set(rng.sample(pairs, round(share * len(pairs))))
     ordered = sorted(actions)
-    return [a for a in ordered if a.pair not in drawn], [a for a in ordered if a.pair in drawn]
+    staying = [action for action in ordered if action.pair not in drawn]
+    leaving = [action for action in ordered if action.pair in drawn]
+    return staying, leaving
 
 
 def _with_trained_names(actions: Sequence[Action], train: Sequence[Action]) -> list[Action]:
+    """Keeps the actions whose verb and object both occur in `train`, if not as that pair."""
     trained = TrainingPairs(action.pair for action in train)
     return [action for action in actions if trained.has_names_of(action.pair)]
 
 
 def _actions(annotations: Path, name: str) -> list[Action]:
+    """Reads the table `train` or `validation`, with names in place of the classes' ids."""
     path, table = epic_tables.read(annotations, name, ("narration_id", "verb_class", "noun_class"))
     names = {kind: _class_names(annotations, kind) for kind in ("verb", "noun")}
 

@@ -11,6 +11,7 @@ NARRATIONS = "train", "validation"
 
 
 def read(folder: Path, name: str, columns: Sequence[str]) -> tuple[Path, tables.Table]:
+    """Returns the path and the content of `EPIC_100_{name}.csv`, which must have these columns."""
     path = folder / f"EPIC_100_{name}.csv"
     if not path.is_file():
         raise UserError(f"There is no {path}. It comes with {REPOSITORY}.")

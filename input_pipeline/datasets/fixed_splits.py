@@ -14,9 +14,11 @@ _TRAIN_SHARE, _VAL_SHARE = 0.7, 0.15
 def split_by_hash(recording: str) -> str:
     """Returns `train`, `val` or `test`, from a hash of the recording's name alone."""
     drawn = hash_fraction(recording)
-    return (
-        "train" if drawn < _TRAIN_SHARE else "val" if drawn < _TRAIN_SHARE + _VAL_SHARE else "test"
-    )
+    if drawn < _TRAIN_SHARE:
+        return "train"
+    if drawn < _TRAIN_SHARE + _VAL_SHARE:
+        return "val"
+    return "test"
 
 
 def drop_from_train(path: Path, clips: Iterable[Clip], pairs: Collection[Pair]) -> Labels:
@@ -28,6 +30,7 @@ def drop_from_train(path: Path, clips: Iterable[Clip], pairs: Collection[Pair]) 
 
 
 def require_seen_and_unseen(labels: Labels) -> None:
+    """Refuses labels unless val and test each have clips of both seen and unseen pairs."""
     for split in "val", "test":
         is_seen = labels.vocabulary.seen.ravel()[labels.pair_indices(split)]
         if is_seen.all() or not is_seen.any():

@@ -70,7 +70,8 @@ def render(
     verb: str, object_: str, rng: np.random.Generator, stripes: bool = True
 ) -> UInt8[np.ndarray, "T H W 3"]:
     """Draws a shape that moves or changes size. `stripes` in the background hint at the verb."""
-    tint, outline = _OBJECTS[object_].random_tint(rng), _OBJECTS[object_].random_outline(rng)
+    tint = _OBJECTS[object_].random_tint(rng)
+    outline = _OBJECTS[object_].random_outline(rng)
     halfway = rng.uniform((0.42, 0.42, 0.16), (0.58, 0.58, 0.22))
     change = np.multiply(_VERBS[verb], rng.uniform(0.8, 1.2))
     background = rendering.background(_SIDE, 3, rng)
@@ -87,18 +88,26 @@ def _stripes(verb: str) -> Float[np.ndarray, "H W"]:
     """Returns stripes along the axis of motion, which give away the axis but not the direction."""
     dx, dy, _ = _VERBS[verb]
     rows, columns = np.indices((_SIDE, _SIDE)) // _STRIPE_WIDTH % 2
-    return rows * bool(dx) + columns * bool(dy)
+    stripes = np.zeros_like(rows)
+    if dx:
+        stripes += rows
+    if dy:
+        stripes += columns
+    return stripes
 
 
 def _plan(subset: str | None) -> Iterator[tuple[str, str, str]]:
-    names = {None: _DEMO_NAMES, "diagonal": diagonal.NAMES}.get(subset, len(_VERBS))
-    verbs, objects = list(_VERBS)[:names], list(_OBJECTS)[:names]
+    """Yields the verb, the object and the split of each clip of a subset, or else of the demo."""
+    names = {None: _DEMO_NAMES, "diagonal": diagonal.NAMES, "balanced": len(_VERBS)}[subset]
+    verbs = list(_VERBS)[:names]
+    objects = list(_OBJECTS)[:names]
     for (i, verb), (j, object_) in itertools.product(enumerate(verbs), enumerate(objects)):
         for split, count in _clip_counts(subset, i, j).items():
             yield from [(verb, object_, split)] * count
 
 
 def _clip_counts(subset: str | None, i: int, j: int) -> dict[str, int]:
+    """Returns the clips in each split of the pair of verb number `i` and object number `j`."""
     if subset == "balanced":
         return _BALANCED_CLIPS_PER_PAIR
     if subset == "diagonal":
@@ -106,10 +115,11 @@ def _clip_counts(subset: str | None, i: int, j: int) -> dict[str, int]:
     # Object j's favourite is verb j. The next two pairs of opposites follow, in turn.
     rank = (i // 2 - j // 2) % 3
     is_trained = i % 2 == (j + rank) % 2
-    return {"train": _TRAIN_CLIPS_BY_RANK[rank] * is_trained} | _CLIPS_PER_PAIR
+    train_clips = _TRAIN_CLIPS_BY_RANK[rank] if is_trained else 0
+    return {"train": train_clips} | _CLIPS_PER_PAIR
 
 
 def _clips(subset: str | None) -> Iterator[Rendered]:
     for number, (verb, object_, split) in enumerate(_plan(subset)):
         rng = np.random.default_rng(number)
-        yield verb, object_, split, render(verb, object_, rng, stripes=subset is None)
+        yield Rendered(verb, object_, split, render(verb, object_, rng, stripes=subset is None))

@@ -42,6 +42,7 @@ def read(settings: DataSettings) -> Labels:
 
 
 def _read(settings: DataSettings, folder: Path, videos: Path) -> Labels:
+    """Reads the annotations of the chosen view and hand, with the held-out pairs out of train."""
     chosen = {}
     for path in downloads.annotation_files(folder, "*_aa_temporal.txt"):
         name = _FILE_NAME.fullmatch(path.name)
@@ -50,21 +51,30 @@ def _read(settings: DataSettings, folder: Path, videos: Path) -> Labels:
                 f"{path} does not say its recording, view and hand. "
                 "Name it like S01A04I01_view0_lh_aa_temporal.txt."
             )
-        view, hand = _VIEWS[name["view"]], _HANDS[name["hand"]]
+        view = _VIEWS[name["view"]]
+        hand = _HANDS[name["hand"]]
         if settings.view in (None, view) and settings.hand in (None, hand):
             chosen[path] = name
     if not chosen:
         raise UserError(f"{folder} holds no annotations of this data.view and data.hand.")
     paths = sources.find(videos, {_video(name) for name in chosen.values()})
-    clips = (c for path, name in chosen.items() for c in _clips(path, name, paths[_video(name)]))
+    clips = []
+    for path, name in chosen.items():
+        clips += _clips(path, name, paths[_video(name)])
     return fixed_splits.drop_from_train(folder, clips, {_pair(label) for label in _HELD_OUT})
 
 
 def _video(name: re.Match[str]) -> str:
+    """Returns the stem of the video that an annotation file's parsed name refers to."""
     return name["recording"] + _CAMERAS[name["view"]]
 
 
 def _clips(path: Path, name: re.Match[str], video: Path) -> list[Clip]:
+    """Reads one annotation file, in which a line has a first frame, a last frame and a label.
+
+    A label is a letter for the verb, then two each for the object, and any target and tool.
+    """
+
     def clip(row: tables.Row) -> Clip:
         text = " ".join(row.cells)
         match = _ROW.fullmatch(text)

@@ -69,17 +69,16 @@ def read(settings: DataSettings) -> Labels:
 
 
 def _read(settings: DataSettings, folder: Path, videos: Path) -> Labels:
+    """Reads the actions of the chosen view and hand, with the held-out pairs out of train."""
     annotations = {path: _annotation(path) for path in downloads.annotation_files(folder, "*.json")}
     views = sorted({annotation.view for annotation in annotations.values()})
-    if settings.view not in (None, *views):
+    if settings.view is not None and settings.view not in views:
         raise UserError(f"data.view is {settings.view!r}, but {folder} has {', '.join(views)}.")
     shown = {path.stem for path, a in annotations.items() if settings.view in (None, a.view)}
     paths = sources.find(videos, shown)
-    actions = [
-        action
-        for path, annotation in annotations.items()
-        for action in _actions(path, annotation, paths.get(path.stem, videos))
-    ]
+    actions = []
+    for path, annotation in annotations.items():
+        actions += _actions(path, annotation, paths.get(path.stem, videos))
     # One view decides, so that all hold out the same pairs, and no action counts five times.
     deciding = "front" if "front" in views else views[0]
     held_out = _held_out_pairs([action for action in actions if action.view == deciding])
@@ -89,7 +88,8 @@ def _read(settings: DataSettings, folder: Path, videos: Path) -> Labels:
         if settings.view in (None, action.view) and settings.hand in (None, action.hand)
     )
     hands = [settings.hand] if settings.hand else _HANDS
-    if short := [hand for hand in hands if len(held_out[hand]) < _HELD_OUT_PER_HAND]:
+    short = [hand for hand in hands if len(held_out[hand]) < _HELD_OUT_PER_HAND]
+    if short:
         counts = " and ".join(f"{len(held_out[hand])} for the {hand} hand" for hand in short)
         log.warning("%s has too few pairs to hold out: %s. Are files missing?", folder, counts)
     return fixed_splits.drop_from_train(
@@ -110,17 +110,17 @@ def _annotation(path: Path) -> _Annotation:
 
 
 def _actions(path: Path, annotation: _Annotation, video: Path) -> list[_Action]:
+    """Returns an action for each segment of one video's annotation that is not background."""
     recording = _RECORDING.match(path.stem)
     if recording is None:
         raise UserError(
             f"{path} does not say its recording. Name it like its video, as in "
             "AL07EJ17_Disassembly_A_001_front.json."
         )
-    verbs, nouns = (
-        {entry.id: clean_name(entry.name.replace("_", " ")) for entry in entries}
-        for entries in (annotation.verbs, annotation.nouns)
-    )
-    split, actions = fixed_splits.split_by_hash(recording[0]), []
+    verbs = _names_by_id(annotation.verbs)
+    nouns = _names_by_id(annotation.nouns)
+    split = fixed_splits.split_by_hash(recording[0])
+    actions = []
     for number, segment in enumerate(annotation.segments, 1):
         if segment.verb == _BACKGROUND:
             continue
@@ -144,6 +144,10 @@ def _actions(path: Path, annotation: _Annotation, video: Path) -> list[_Action]:
         )
         actions.append(_Action(annotation.view, segment.entity, clip))
     return actions
+
+
+def _names_by_id(classes: Sequence[_Class]) -> dict[int, str]:
+    return {each.id: clean_name(each.name.replace("_", " ")) for each in classes}
 
 
 def _held_out_pairs(actions: Sequence[_Action]) -> dict[str, set[Pair]]:

@@ -52,16 +52,14 @@ def read(settings: DataSettings) -> Labels:
 
 
 def _read(renamed: Mapping[str, str], folder: Path, videos: Path) -> Labels:
+    """Reads all splits, with some objects `renamed`, and the held-out pairs out of train."""
     clips = [clip for split in SPLITS for clip in _clips(folder, split)]
     paths = sources.find(videos, {str(clip.source.path) for clip in clips}, folders=True)
-    located = (
-        dataclasses.replace(
-            c,
-            object=renamed.get(c.object, c.object),
-            source=Source(paths[str(c.source.path)], frames=c.source.frames),
-        )
-        for c in clips
-    )
+    located = []
+    for clip in clips:
+        source = dataclasses.replace(clip.source, path=paths[str(clip.source.path)])
+        object_ = renamed.get(clip.object, clip.object)
+        located.append(dataclasses.replace(clip, object=object_, source=source))
     return fixed_splits.drop_from_train(folder, located, _HELD_OUT)
 
 
@@ -71,7 +69,8 @@ def _clips(folder: Path, split: str) -> list[Clip]:
     table = table_files.read_table(path, {column: column for column in _COLUMNS}, _COLUMNS)
 
     def clip(row: tables.Row) -> Clip:
-        video, action, *edges = (table.cell(row, column) for column in _COLUMNS)
+        video = table.cell(row, "video_id")
+        action = table.cell(row, "action_name")
         if not video:
             raise UserError("the video_id is empty.")
         # A spreadsheet drops the zeros.
@@ -79,7 +78,8 @@ def _clips(folder: Path, split: str) -> list[Clip]:
         words = action.replace("_", " ").split()
         if len(words) < 2:
             raise UserError(f"the action {action!r} is not a verb and an object, as take_screw is.")
-        first, last = map(_frame_number, edges)
+        first = _frame_number(table.cell(row, "start_frame"))
+        last = _frame_number(table.cell(row, "end_frame"))
         return Clip(
             id=f"{video}_{first}_{last}_{'_'.join(words)}",
             verb=words[0],

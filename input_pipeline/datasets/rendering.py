@@ -7,6 +7,7 @@ import dataclasses
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import cv2
@@ -23,10 +24,16 @@ _SUPERSAMPLING = 4
 # With AVX-512, x264 otherwise encodes the same frames differently each time.
 _X264 = {"crf": "16", "threads": "1", "x264-params": "cpu-independent=1"}
 
-# A verb, an object, a split and the frames.
-Rendered = tuple[str, str, str, UInt8[np.ndarray, "T H W 3"]]
-
 log = logging.getLogger(__name__)
+
+
+class Rendered(NamedTuple):
+    """A clip that has been drawn, with its labels."""
+
+    verb: str
+    object: str
+    split: str
+    frames: UInt8[np.ndarray, "T H W 3"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +89,7 @@ def rendered_once(folder: Path, whose: str, clips: Iterable[Rendered]) -> Labels
 
 
 def write_video(path: Path, frames: UInt8[np.ndarray, "T H W 3"]) -> None:
+    """Encodes RGB frames as H.264 at 12 frames a second."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=12, options=_X264)
         stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]

@@ -22,7 +22,7 @@ _DISTRACTOR_RADIUS = 0.06
 _DISTRACTOR_DRIFT = 0.1
 _MAT_RADIUS = 0.31
 _MAT_DISTANCE = 0.52
-_MAT_GREY = 110
+_MAT = Shape((110, 110, 110), 32)
 
 Sprite = Float[np.ndarray, "S S 4"]
 
@@ -61,22 +61,27 @@ OBJECTS = {
 
 
 def render(verb: str, object_: str, rng: np.random.Generator) -> UInt8[np.ndarray, "T H W 3"]:
-    action, time = VERBS[verb], rendering.TIMES
+    """Draws a clip of this verb and object. Everything else in it comes from `rng`."""
+    action = VERBS[verb]
+    time = rendering.TIMES
     # A fourth channel, to match the sprites', makes pasting several times faster.
     clip = np.stack([rendering.background(_SIDE, 4, rng)] * len(time), dtype=np.float32)
-    halfway, pace = rng.uniform(0.43, 0.57, 2), rng.uniform(0.8, 1.2)
+    halfway = rng.uniform(0.43, 0.57, 2)
+    pace = rng.uniform(0.8, 1.2)
 
-    by_chance, bearing = rng.random() < 0.5, rng.uniform(0, 2 * np.pi)
+    by_chance = rng.random() < 0.5
+    bearing = rng.uniform(0, 2 * np.pi)
     on_mat = by_chance if action.on_mat is None else action.on_mat
     distance = rng.uniform(0, 0.05) + (0 if on_mat else _MAT_DISTANCE)
     mat = halfway + distance * np.array([np.cos(bearing), np.sin(bearing)])
-    _paste(clip, _sprite(Shape((_MAT_GREY,) * 3, 32), rng), mat + 0 * time, _MAT_RADIUS)
+    _paste(clip, _sprite(_MAT, rng), np.tile(mat, (len(time), 1)), _MAT_RADIUS)
 
     for index in rng.integers(len(OBJECTS), size=_DISTRACTORS):
         path = rng.uniform(0.1, 0.9, 2) + time * rng.normal(0, _DISTRACTOR_DRIFT, 2)
-        _paste(clip, _sprite([*OBJECTS.values()][index], rng), path, _DISTRACTOR_RADIUS)
+        _paste(clip, _sprite(list(OBJECTS.values())[index], rng), path, _DISTRACTOR_RADIUS)
 
-    sprite, radius = _sprite(OBJECTS[object_], rng), rng.uniform(0.21, 0.25)
+    sprite = _sprite(OBJECTS[object_], rng)
+    radius = rng.uniform(0.21, 0.25)
     path = halfway + pace * time * action.travel
     gap = pace * (abs(action.parting) / 2 + time * action.parting)
     is_upper = np.arange(_SPRITE_SIDE)[:, None, None] < _SPRITE_SIDE // 2
@@ -102,6 +107,7 @@ def _paste(
     path: Float[np.ndarray, "T 2"],
     radius: float,
 ) -> None:
+    """Draws a sprite over each frame of the clip, centred on that frame's point of the path."""
     scale = 2 * radius * _SIDE / _SPRITE_SIDE
     for frame, (left, top) in zip(clip, (path - radius) * _SIDE, strict=True):
         placing = np.array([[scale, 0, left], [0, scale, top]])
@@ -113,5 +119,6 @@ def _paste(
 def _shifted(
     frame: Float[np.ndarray, "H W 4"], offset: Float[np.ndarray, " 2"]
 ) -> Float[np.ndarray, "H W 4"]:
+    """Returns the frame moved by an offset, as when the camera shakes."""
     placing = np.column_stack([np.eye(2), offset * _SIDE])
     return cv2.warpAffine(frame, placing, (_SIDE, _SIDE), borderMode=cv2.BORDER_REPLICATE)

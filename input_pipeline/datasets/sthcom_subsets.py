@@ -42,7 +42,9 @@ def _balanced(labels: Labels) -> Labels:
 
 
 def _diagonal(labels: Labels) -> Labels:
-    clips, short = [], []
+    """Keeps 4 × 4 pairs, and trains on the diagonal. A pair with too few clips shares them out."""
+    clips = []
+    short = []
     for (verb, object_), group in _clips_by_pair(labels, diagonal.NAMES).items():
         counts = diagonal.clip_counts(is_seen=_VERBS.index(verb) == _OBJECTS.index(object_))
         needed = counts["train"] + counts["test"]

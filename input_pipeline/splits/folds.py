@@ -18,7 +18,7 @@ from jaxtyping import Bool, Int
 from input_pipeline.clips import Clip, named_recordings
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import Labels
-from input_pipeline.splits.holding_out import Pair, TrainingPairs, names_of, pair_of
+from input_pipeline.splits.holding_out import Name, Pair, TrainingPairs, names_of, pair_of
 from input_pipeline.splits.recordings import recording_groups
 
 
@@ -29,12 +29,16 @@ class FoldMasks(NamedTuple):
     test: Bool[np.ndarray, " N"]
 
     def applied_to(self, labels: Labels) -> Labels:
-        """The same clips, with the split `train`, `test` or none."""
-        clips = tuple(
-            dataclasses.replace(clip, split="train" if train else "test" if test else None)
-            for clip, train, test in zip(named_recordings(labels.clips), *self, strict=True)
-        )
-        return dataclasses.replace(labels, clips=clips)
+        """Returns the same clips, with the split `train`, `test` or none."""
+        clips = []
+        for index, clip in enumerate(named_recordings(labels.clips)):
+            split = None
+            if self.train[index]:
+                split = "train"
+            elif self.test[index]:
+                split = "test"
+            clips.append(dataclasses.replace(clip, split=split))
+        return dataclasses.replace(labels, clips=tuple(clips))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +59,14 @@ class CrossedFolds:
         if count < 2:
             raise UserError(f"Cross-validation needs 2 folds or more, not {count}.")
         recordings, is_one_recording = recording_groups(clips)
-        if (found := len(set(recordings))) == 1:
+        found = len(set(recordings))
+        if found == 1:
             raise UserError(
                 "The labels cannot be cross-validated: they have no two clips with separate ids "
                 "and footage, to train on one and test the other. Are start and end times missing?"
             )
-        pairs, rng = [*map(pair_of, clips)], random.Random(seed)
+        pairs = [pair_of(clip) for clip in clips]
+        rng = random.Random(seed)
         dealt = _deal_recordings(recordings, pairs, min(count, found), rng)
         pair_groups, left_over = _deal_pairs(pairs, count, rng)
         cautions = []
@@ -76,10 +82,11 @@ class CrossedFolds:
                 f"With {count} folds, some pairs are never held out. Use 3 or more:"
                 + bulleted(map(" · ".join, left_over))
             )
-        return cls(pairs, np.unique(dealt, return_inverse=True)[1], pair_groups, cautions)
+        _, consecutive_groups = np.unique(dealt, return_inverse=True)
+        return cls(pairs, consecutive_groups, pair_groups, cautions)
 
     def by_recording(self) -> list[FoldMasks]:
-        """Plain folds, which hold out no pair: what a model meets on a new recording."""
+        """Returns plain folds, which hold out no pair: what a model meets on a new recording."""
         tests = (self.recording_group == group for group in np.unique(self.recording_group))
         return [FoldMasks(~test, test) for test in tests]
 
@@ -90,13 +97,19 @@ class CrossedFolds:
         """
         groups = self.pair_groups or [()]
         for turn in range(len(groups)):
-            folds = (
-                self._without(groups[(number + turn) % len(groups)], fold, is_first=not turn)
-                for number, fold in enumerate(self.by_recording())
-            )
-            yield [fold for fold in folds if fold.test.any()]
+            folds = []
+            for number, plain in enumerate(self.by_recording()):
+                held_out = groups[(number + turn) % len(groups)]
+                fold = self._without(held_out, plain, is_first=turn == 0)
+                if fold.test.any():
+                    folds.append(fold)
+            yield folds
 
     def _without(self, group: Sequence[Pair], fold: FoldMasks, is_first: bool) -> FoldMasks:
+        """Takes a group of pairs out of a plain fold's training, as far as their names stay in it.
+
+        `is_first` says whether this fold is of the first round.
+        """
         training = TrainingPairs(itertools.compress(self.pairs, fold.train))
         # A pair that only the tested recordings show is unseen in every round, but counts once.
         is_tested = np.array([is_first or training.clips[pair] > 0 for pair in self.pairs])
@@ -110,59 +123,68 @@ class CrossedFolds:
 def _deal_recordings(
     groups: Sequence[int], pairs: Sequence[Pair], count: int, rng: random.Random
 ) -> list[int]:
-    """The fold that tests each clip's group. Folds get like sizes, and like shares of each pair."""
-    members: dict[int, collections.Counter[Pair]] = collections.defaultdict(collections.Counter)
+    """Returns which of `count` folds tests each clip, given the clips' recordings and pairs.
+
+    The recordings are dealt from the largest down, so that the folds get like sizes, and like
+    shares of each pair.
+    """
+    pairs_of: dict[int, collections.Counter[Pair]] = collections.defaultdict(collections.Counter)
     for group, pair in zip(groups, pairs, strict=True):
-        members[group][pair] += 1
-    order = list(members)
+        pairs_of[group][pair] += 1
+    order = list(pairs_of)
     rng.shuffle(order)
-    order.sort(key=lambda group: -members[group].total())
-    totals, fair_size = collections.Counter(pairs), math.ceil(len(pairs) / count)
+    order.sort(key=lambda group: -pairs_of[group].total())
+
+    totals = collections.Counter(pairs)
+    fair_size = math.ceil(len(pairs) / count)
     dealt = [collections.Counter[Pair]() for _ in range(count)]
-    sizes, fold_of_group = [0] * count, {}
+    sizes = [0] * count
+    fold_of_group = {}
     for group in order:
-        own, size = members[group], members[group].total()
-        _, _, _, fold = min(
-            (
-                max(sizes[fold] + size - fair_size, 0),
-                sum(clips * dealt[fold][pair] / totals[pair] for pair, clips in own.items()),
-                sizes[fold],
-                fold,
-            )
-            for fold in range(count)
-        )
-        fold_of_group[group] = fold
-        dealt[fold].update(own)
-        sizes[fold] += size
+        own = pairs_of[group]
+        costs = {}
+        for fold in range(count):
+            overflow = max(sizes[fold] + own.total() - fair_size, 0)
+            # How much of these clips' pairs the fold has already.
+            repetition = sum(n * dealt[fold][pair] / totals[pair] for pair, n in own.items())
+            costs[fold] = overflow, repetition, sizes[fold]
+        best = min(costs, key=costs.__getitem__)
+        fold_of_group[group] = best
+        dealt[best].update(own)
+        sizes[best] += own.total()
     return [fold_of_group[group] for group in groups]
 
 
 def _deal_pairs(
     pairs: Sequence[Pair], count: int, rng: random.Random
 ) -> tuple[list[list[Pair]], list[Pair]]:
-    """The groups, and any pairs that fit none. A verb's or an object's pairs go to different ones.
+    """Deals the clips' pairs to at most `count` groups, each of which can be held out as a whole.
 
-    From three groups up every pair fits, since each of its two names bars one group at most.
+    The pairs of one verb, or of one object, go to different groups where they can. Returns the
+    groups, and the pairs that fit none. From three groups up every pair fits, since each of its two
+    names bars one group at most.
     """
     order = TrainingPairs(pairs).that_can_be_held_out()
     rng.shuffle(order)
     count = min(count, len(order))
-    training = [TrainingPairs(pairs) for _ in range(count)]
-    names_held = [collections.Counter[object]() for _ in range(count)]
+    totals = collections.Counter(pairs)
     groups: list[list[Pair]] = [[] for _ in range(count)]
-    totals, sizes, left_over = collections.Counter(pairs), [0] * count, []
+    training_without = [TrainingPairs(pairs) for _ in range(count)]
+    names_held = [collections.Counter[Name]() for _ in range(count)]
+    sizes = [0] * count
+    left_over = []
     for pair in order:
-        choices = [
-            (sum(names_held[group][name] for name in names_of(pair)), sizes[group], group)
-            for group in range(count)
-            if training[group].can_hold_out(pair)
-        ]
-        if not choices:
+        costs = {}
+        for group in range(count):
+            if training_without[group].can_hold_out(pair):
+                shared_names = sum(names_held[group][name] for name in names_of(pair))
+                costs[group] = shared_names, sizes[group]
+        if not costs:
             left_over.append(pair)
             continue
-        *_, group = min(choices)
-        groups[group].append(pair)
-        training[group].hold_out(pair)
-        names_held[group].update(names_of(pair))
-        sizes[group] += totals[pair]
+        best = min(costs, key=costs.__getitem__)
+        groups[best].append(pair)
+        training_without[best].hold_out(pair)
+        names_held[best].update(names_of(pair))
+        sizes[best] += totals[pair]
     return [group for group in groups if group], left_over

@@ -16,6 +16,8 @@ from input_pipeline.splits.holding_out import Pair, pair_of
 
 # A given fold may leave out a few clips, such as those whose verb it does not train.
 _FEWEST_LISTED = 0.9
+# A clip is the same in two folds if it has the same id and footage.
+_Identity = tuple[str, Source]
 
 log = logging.getLogger(__name__)
 
@@ -34,25 +36,19 @@ def read_folds(
     if len(folds) < 2:
         raise UserError(f"Cross-validation needs the tables of 2 folds or more, not {len(folds)}.")
     clips = {_identity(clip): clip for clip in all_clips(folds).clips}
-    test_parts: dict[frozenset[object], Path] = {}
+    test_parts: dict[frozenset[_Identity], Path] = {}
     for fold in folds:
         fold.require_splits("train", "test")
-        absent = clips.keys() - map(_identity, fold.clips)
-        if len(absent) > (1 - _FEWEST_LISTED) * len(clips):
-            raise UserError(
-                f"The folds must list the same clips, but {fold.path} lacks {len(absent)} of "
-                f"{len(clips)}. Check their ids, paths and times:"
-                + bulleted(
-                    (f"{c.id} ({c.source.path})" for i, c in clips.items() if i in absent), 5
-                )
-            )
+        _refuse_missing_clips(fold, clips)
         tested = frozenset(map(_identity, fold.split("test")))
         if tested in test_parts:
             raise UserError(f"{test_parts[tested]} and {fold.path} test the same clips. Give one.")
         test_parts[tested] = fold.path
     _refuse_other_labels(folds)
+
     ever_tested = frozenset().union(*test_parts)
-    if untested := [clip.id for identity, clip in clips.items() if identity not in ever_tested]:
+    untested = [clip.id for identity, clip in clips.items() if identity not in ever_tested]
+    if untested:
         log.warning("No fold tests %d of the clips:%s", len(untested), bulleted(untested, 5))
     return folds
 
@@ -69,7 +65,8 @@ def all_clips(folds: Sequence[Labels]) -> Labels:
 
 def with_the_clips_of(labels: Labels, fold: Labels) -> Labels:
     """Returns `fold` with exactly the clips of `labels`. Those it did not list get no split."""
-    readable, listed = ({clip.source for clip in some.clips} for some in (labels, fold))
+    readable = {clip.source for clip in labels.clips}
+    listed = {clip.source for clip in fold.clips}
     clips = [clip for clip in fold.clips if clip.source in readable]
     clips += [dataclasses.replace(c, split=None) for c in labels.clips if c.source not in listed]
     whole = Labels(fold.path, tuple(clips))
@@ -77,21 +74,38 @@ def with_the_clips_of(labels: Labels, fold: Labels) -> Labels:
     return whole
 
 
-def _identity(clip: Clip) -> tuple[str, Source]:
+def _identity(clip: Clip) -> _Identity:
     return clip.id, clip.source
 
 
+def _refuse_missing_clips(fold: Labels, clips: dict[_Identity, Clip]) -> None:
+    """Refuses a fold that lacks over a tenth of the clips that the folds list between them."""
+    listed = {_identity(clip) for clip in fold.clips}
+    absent = [clip for identity, clip in clips.items() if identity not in listed]
+    if len(absent) > (1 - _FEWEST_LISTED) * len(clips):
+        examples = bulleted((f"{clip.id} ({clip.source.path})" for clip in absent), 5)
+        raise UserError(
+            f"The folds must list the same clips, but {fold.path} lacks {len(absent)} of "
+            f"{len(clips)}. Check their ids, paths and times:{examples}"
+        )
+
+
 def _refuse_other_labels(folds: Sequence[Labels]) -> None:
-    first: dict[tuple[str, Source], tuple[Path, set[Pair]]] = {}
+    """Raises an error if a clip has other labels in one fold than in an earlier one."""
+    first_seen: dict[_Identity, tuple[Path, set[Pair]]] = {}
     for fold in folds:
         labelled = collections.defaultdict(set)
         for clip in fold.clips:
             labelled[_identity(clip)].add(pair_of(clip))
         for identity, pairs in labelled.items():
-            path, expected = first.setdefault(identity, (fold.path, pairs))
+            path, expected = first_seen.setdefault(identity, (fold.path, pairs))
             if pairs != expected:
-                before, now = (", ".join(map(" · ".join, sorted(p))) for p in (expected, pairs))
+                id_, _source = identity
                 raise UserError(
-                    f"The folds must agree on labels, but the clip {identity[0]} is {before} in "
-                    f"{path} and {now} in {fold.path}."
+                    f"The folds must agree on labels, but the clip {id_} is {_describe(expected)} "
+                    f"in {path} and {_describe(pairs)} in {fold.path}."
                 )
+
+
+def _describe(pairs: set[Pair]) -> str:
+    return ", ".join(" · ".join(pair) for pair in sorted(pairs))

@@ -58,7 +58,8 @@ def pair_of(clip: Clip) -> Pair:
 
 
 def names_of(pair: Pair) -> tuple[Name, Name]:
-    return ("verb", pair[0]), ("object", pair[1])
+    verb, object_ = pair
+    return ("verb", verb), ("object", object_)
 
 
 def clip_groups(clips: Sequence[Clip], *, by_recording: bool = True) -> list[int]:
@@ -70,10 +71,11 @@ def clip_groups(clips: Sequence[Clip], *, by_recording: bool = True) -> list[int
     clips = named_recordings(clips) if by_recording else clips
     first_with: dict[object, int] = {}
     for index, (clip, footage) in enumerate(zip(clips, shared_footage(clips), strict=True)):
-        recording = clip.recording if by_recording else None
-        for key in footage, ("id", clip.id), ("recording", recording or index):
-            if (first := first_with.setdefault(key, index)) != index:
-                joined.merge(index, first)
+        keys = [("footage", footage), ("id", clip.id)]
+        if by_recording and clip.recording:
+            keys.append(("recording", clip.recording))
+        for key in keys:
+            joined.merge(index, first_with.setdefault(key, index))
     return [joined[index] for index in range(len(clips))]
 
 
@@ -84,6 +86,7 @@ def hash_fraction(*names: str) -> float:
 
 
 def _name_counts(clips: Mapping[Pair, int]) -> collections.Counter[Name]:
+    """Turns the clips of each pair into the clips of each verb and of each object."""
     names: collections.Counter[Name] = collections.Counter()
     for pair, count in clips.items():
         for name in names_of(pair):

@@ -10,7 +10,7 @@ _RARELY_NEW = 0.05
 
 
 def recording_groups(clips: Sequence[Clip]) -> tuple[list[int], bool]:
-    """A number per clip, the same within a recording; and whether there is only one recording.
+    """Returns a number per clip, the same within a recording, and whether there is only one.
 
     A single recording is divided, into the clips that share neither an id nor footage.
     """
@@ -21,13 +21,15 @@ def recording_groups(clips: Sequence[Clip]) -> tuple[list[int], bool]:
 
 
 def new_share(clips: Sequence[Clip]) -> float:
-    """The share of the clips whose pair no other recording shows, from 0 to 1.
+    """Returns the share of the clips whose pair no other recording shows, from 0 to 1.
 
     This is Good and Turing's estimate of how much of a further recording will show a new pair.
     """
-    pairs, (groups, _) = [*map(pair_of, clips)], recording_groups(clips)
-    shown_in = collections.Counter(pair for pair, _ in {*zip(pairs, groups, strict=True)})
-    return sum(shown_in[pair] == 1 for pair in pairs) / len(pairs)
+    groups, _ = recording_groups(clips)
+    recordings_of = collections.defaultdict(set)
+    for clip, group in zip(clips, groups, strict=True):
+        recordings_of[pair_of(clip)].add(group)
+    return sum(len(recordings_of[pair_of(clip)]) == 1 for clip in clips) / len(clips)
 
 
 def is_fixed_list(pairs: Iterable[Pair], share: float) -> bool:
@@ -37,13 +39,17 @@ def is_fixed_list(pairs: Iterable[Pair], share: float) -> bool:
     that no other pair has. A grid that is nearly full is no list, if any pair can be held out.
     """
     known = TrainingPairs(pairs)
-    verbs, objects = map(set, zip(*known.clips, strict=True))
+    verbs = {verb for verb, _object in known.clips}
+    objects = {object_ for _verb, object_ in known.clips}
+    are_plain_classes = objects == {""}
+    if are_plain_classes:
+        return True
     is_nearly_full = 3 * len(known.clips) > 2 * len(verbs) * len(objects)
     enough = 1 if is_nearly_full else len(known.clips) / 2
-    return objects == {""} or (share < _RARELY_NEW and len(known.that_can_be_held_out()) < enough)
+    return share < _RARELY_NEW and len(known.that_can_be_held_out()) < enough
 
 
 def also_trained(tested: Iterable[Clip], trained: Iterable[Clip]) -> int:
-    """How many tested clips are from a recording, or a video, that has training clips too."""
+    """Counts the tested clips from a recording, or a video, that has training clips too."""
     known = {key for clip in trained for key in (clip.recording, clip.source.path) if key}
     return sum((clip.recording or clip.source.path) in known for clip in tested)

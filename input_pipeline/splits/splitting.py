@@ -42,14 +42,19 @@ class _Partition:
                 self.move(group, group.split)
 
     def training_groups(self, pair: Pair) -> list[_Group]:
+        """Returns the groups in train that show this pair."""
         return [group for group in self.groups_of[pair] if group.split == "train"]
 
     def obstacle(self, pair: Pair, keep: float = 0.0) -> str | None:
-        """Says why the pair cannot be held out, or None. Names must keep over a share `keep`."""
+        """Says why the pair cannot be held out, or returns None if it can.
+
+        Every verb and object must be left with more than the share `keep` of its training clips.
+        """
         groups = self.training_groups(pair)
         if any(group.is_fixed for group in groups):
             return f"{pair!r}: rows that are already in train show it. Add --start_over."
-        if starved := self.training.starved_by(_pair_counts(groups), keep):
+        starved = self.training.starved_by(_pair_counts(groups), keep)
+        if starved:
             names = " or ".join(f"the {kind} {name!r}" for kind, name in starved)
             shared = any(len(group.pairs) > 1 for group in groups)
             reason = "without the recordings that show it, " if shared else ""
@@ -57,16 +62,20 @@ class _Partition:
         return None
 
     def hold_out(self, pair: Pair) -> None:
+        """Moves each training group that shows the pair to the side with least of that pair."""
         for group in self.training_groups(pair):
-            self.move(group, min(self.sides, key=lambda s: (self.counts[s][pair], self.sizes[s])))
+            side = min(self.sides, key=lambda side: (self.counts[side][pair], self.sizes[side]))
+            self.move(group, side)
 
     def move(self, group: _Group, split: str) -> None:
+        """Takes a group out of train, into val or test."""
         group.split = split
         self.training.remove(group.pairs)
         self.counts[split].update(group.pairs)
         self.sizes[split] += group.pairs.total()
 
     def seen_clips(self, split: str) -> int:
+        """Counts the clips of val or test whose pair is still trained."""
         return sum(count for pair, count in self.counts[split].items() if self.training.clips[pair])
 
 
@@ -93,10 +102,11 @@ def split_clips(
     kept = [clip for clip in clips if clip.split]
     trained = {pair_of(clip) for clip in kept if clip.split == "train"}
     evaluated = [clip for clip in kept if clip.split != "train"] if trained else []
-    held_before = sorted({*map(pair_of, evaluated)} - trained)
+    held_before = sorted({pair_of(clip) for clip in evaluated} - trained)
     sides = [split for split in _EVALUATION_SPLITS if any(c.split == split for c in evaluated)]
 
-    rng, group_of_clip = random.Random(seed), _groups(clips, {*held_before, *hold_out})
+    rng = random.Random(seed)
+    group_of_clip = _groups(clips, set(held_before) | set(hold_out))
     groups = list(dict.fromkeys(group_of_clip))
     rng.shuffle(groups)
     partition = _Partition(groups, sides or _EVALUATION_SPLITS)
@@ -111,7 +121,9 @@ def split_clips(
         unseen_share = 0.0 if hold_out or held_before else DEFAULT_SHARE
     kept_seen = collections.Counter(c.split for c in evaluated if pair_of(c) in trained)
     if any(clip.object for clip in clips):
-        is_needed = unseen_share > 0 and recording_names(clips) == [c.recording for c in clips]
+        # If recordings were only inferred from shared files, having no unseen pair is no error.
+        are_recordings_given = recording_names(clips) == [clip.recording for clip in clips]
+        is_needed = unseen_share > 0 and are_recordings_given
         aim = unseen_share * len(clips) + kept_seen.total()
         _hold_out_at_random(partition, aim, rng, is_needed)
     if seen_share is None and evaluated:
@@ -130,12 +142,16 @@ def split_clips(
 
 def _groups(clips: Sequence[Clip], held_out: Collection[Pair]) -> list[_Group]:
     """Returns each clip's group. New clips join their recording's split, unless held out of it."""
-    numbers, known = clip_groups(clips), collections.defaultdict[int, list[str]](list)
+    numbers = clip_groups(clips)
+    earlier_splits = collections.defaultdict(list)
     for clip, number in zip(clips, numbers, strict=True):
         if clip.split:
-            known[number].append(clip.split)
+            earlier_splits[number].append(clip.split)
     # In a recording that is on several sides already, only a clip for train leaks nothing more.
-    side_of = {n: "train" if "train" in on else statistics.mode(on) for n, on in known.items()}
+    side_of = {}
+    for number, splits in earlier_splits.items():
+        side_of[number] = "train" if "train" in splits else statistics.mode(splits)
+
     groups: dict[tuple[int, str | None], _Group] = {}
     group_of_clip = []
     for clip, number in zip(clips, numbers, strict=True):
@@ -151,6 +167,7 @@ def _groups(clips: Sequence[Clip], held_out: Collection[Pair]) -> list[_Group]:
 
 
 def _pair_counts(groups: Iterable[_Group]) -> collections.Counter[Pair]:
+    """Counts each pair's clips in these groups."""
     pairs: collections.Counter[Pair] = collections.Counter()
     for group in groups:
         pairs.update(group.pairs)
@@ -158,9 +175,12 @@ def _pair_counts(groups: Iterable[_Group]) -> collections.Counter[Pair]:
 
 
 def _hold_out_named(partition: _Partition, pair: Pair) -> None:
+    """Holds out a pair that the user asked for, or says why it cannot be."""
     if pair not in partition.groups_of:
-        raise UserError(f"No clip has the verb {pair[0]!r} and the object {pair[1]!r}.")
-    if obstacle := partition.obstacle(pair):
+        verb, object_ = pair
+        raise UserError(f"No clip has the verb {verb!r} and the object {object_!r}.")
+    obstacle = partition.obstacle(pair)
+    if obstacle:
         raise UserError(f"Cannot hold out {obstacle}")
     partition.hold_out(pair)
 
@@ -168,6 +188,11 @@ def _hold_out_named(partition: _Partition, pair: Pair) -> None:
 def _hold_out_at_random(
     partition: _Partition, aim: float, rng: random.Random, is_needed: bool
 ) -> None:
+    """Holds out random pairs for as long as val and test stay within `aim` clips together.
+
+    Each verb and object keeps over a third of its clips. If no pair fits, the cheapest possible one
+    goes. If there is none, that is an error if `is_needed`, and otherwise a warning.
+    """
     pairs = sorted(partition.groups_of)
     rng.shuffle(pairs)
     # A pair with one group can be in val or in test, but not in both, so it comes last.
@@ -201,11 +226,16 @@ def _hold_out_at_random(
 def _add_seen_clips(
     partition: _Partition, groups: Sequence[_Group], aims: Mapping[str, float]
 ) -> None:
+    """Moves groups out of train until val and test each have about their aim of seen clips.
+
+    A group goes only if all of its pairs keep a training clip, and so stay seen.
+    """
     trained = partition.training.clips
     added = {split: partition.seen_clips(split) for split in reversed(partition.sides)}
     for group in groups:
         split = min(added, key=lambda split: added[split] - aims[split])
         stays_seen = all(trained[pair] > count for pair, count in group.pairs.items())
+        # It fits if it brings the side nearer to its aim. A side with no seen clip takes any.
         fits = added[split] + group.pairs.total() / 2 <= aims[split] or not added[split]
         if group.split == "train" and not group.is_fixed and stays_seen and fits:
             partition.move(group, split)

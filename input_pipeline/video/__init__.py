@@ -45,6 +45,7 @@ def read_frames(
     images, count = _decode(source, expected, frames, short_side, whole)
     if not count:
         raise UserError(f"{source.path}: has no frames.")
+    # The packets did not tell the number of frames, so the wrong ones were kept.
     if count != expected:
         images, _ = _decode(source, count, frames, short_side, whole)
     return _stacked(images)
@@ -73,9 +74,16 @@ def upright(
     if matrix is not None:
         # It shows the pixel (x, y) at (a·x + c·y, b·x + d·y).
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-        if abs(b) > abs(a):
-            image, pixel_aspect, a, d = image.swapaxes(0, 1), 1 / pixel_aspect, c, b
-        image = image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+        horizontal_scale, vertical_scale = a, d
+        is_turned_sideways = abs(b) > abs(a)
+        if is_turned_sideways:
+            image = image.swapaxes(0, 1)
+            pixel_aspect = 1 / pixel_aspect
+            horizontal_scale, vertical_scale = c, b
+        if vertical_scale < 0:
+            image = image[::-1]
+        if horizontal_scale < 0:
+            image = image[:, ::-1]
     return _resized(image, short_side, whole, pixel_aspect)
 
 
@@ -98,6 +106,7 @@ def _decode(
 def _read_folder(
     source: Source, frames: int, short_side: int, whole: bool
 ) -> UInt8[np.ndarray, "T H W 3"]:
+    """Reads evenly spaced pictures of a folder of frames, as `read_frames` does a video's."""
     if source.start is not None or source.end is not None:
         raise UserError(
             f"{source.path}: a folder of frames has no times, so takes no start or end."
@@ -112,6 +121,7 @@ def _read_folder(
 
 
 def _read_picture(path: Path) -> Image:
+    """Decodes a picture as upright RGB. One that is too large is refused before it is decoded."""
     try:
         # Pillow reads the header alone. OpenCV then handles 16 bits and EXIF rotation.
         with PIL.Image.open(path) as picture:
@@ -125,11 +135,15 @@ def _read_picture(path: Path) -> Image:
 
 
 def _resized(image: Image, short_side: int, whole: bool, pixel_aspect: float = 1.0) -> Image:
+    """Scales a picture so that its short side is `short_side` or, with `whole`, both sides are."""
+    if whole:
+        return transforms.resize(image, short_side, short_side)
     height, width, _ = image.shape
-    size = transforms.size_with_short_side(height, width * pixel_aspect, short_side)
-    return transforms.resize(image, *((short_side, short_side) if whole else size))
+    height, width = transforms.size_with_short_side(height, width * pixel_aspect, short_side)
+    return transforms.resize(image, height, width)
 
 
 def _stacked(images: list[Image]) -> UInt8[np.ndarray, "T H W 3"]:
     """Stacks the frames, resizing any that differ to the first one's shape."""
-    return np.stack([transforms.resize(image, *images[0].shape[:2]) for image in images])
+    height, width, _ = images[0].shape
+    return np.stack([transforms.resize(image, height, width) for image in images])

@@ -23,9 +23,11 @@ MAX_MISSING_FRAMES = 12
 # Sound often leads by a frame or two, which nobody's labels are exact enough to show.
 _NOTABLE_DELAY_SECONDS = 0.1
 _TIME_TOLERANCE = 1e-6
+_FLOAT32_EPSILON = 2**-23
 
 
 def check_frames(path: Path, wanted: range, present: int) -> None:
+    """Refuses a segment in frame numbers of which more than a few frames are not `present`."""
     if not present or len(wanted) - present > MAX_MISSING_FRAMES:
         raise UserError(
             f"{path}: has {present} of the frames {wanted[0]} to {wanted[-1]}. "
@@ -48,6 +50,7 @@ class Decoder:
         return sum(not packet.is_discard for packet in self.stream.packets())
 
     def frames(self) -> Iterator[av.VideoFrame]:
+        """Yields the frames in the order in which they are shown."""
         return self.stream.decode(self.stream.packets())
 
     def _from_the_beginning(self) -> Iterator[av.VideoFrame]:
@@ -57,7 +60,7 @@ class Decoder:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Timed(Decoder):
+class _ByTimestamps(Decoder):
     """Decodes the frames that begin in a span of seconds from `zero`, found by their timestamps."""
 
     zero: int
@@ -72,8 +75,9 @@ class _Timed(Decoder):
         for packet in self.stream.packets():
             if packet.dts is not None and self._seconds(packet.dts) >= self.end:
                 break
-            inside = packet.pts is None or self.start <= self._seconds(packet.pts) < self.end
-            count += inside and not packet.is_discard
+            is_inside = packet.pts is None or self.start <= self._seconds(packet.pts) < self.end
+            if is_inside and not packet.is_discard:
+                count += 1
         return count
 
     def frames(self) -> Iterator[av.VideoFrame]:
@@ -85,6 +89,7 @@ class _Timed(Decoder):
                 yield frame
             previous = frame
         else:
+            # The video ended before the segment did.
             length = self._seconds(previous.pts) + self._duration(previous) if previous else 0
             _refuse_overrun(self.stream.path, self.start, self.end, length - self.tolerance)
         # A segment that falls between two frames shows the earlier one.
@@ -92,12 +97,16 @@ class _Timed(Decoder):
             yield previous
 
     def _seconds(self, stamp: int | None) -> float:
+        """Converts a timestamp to seconds, made late by the tolerance for rounded edges."""
         if stamp is None:
             raise _no_timestamps(self.stream.path)
         return (stamp - self.zero) * self.stream.tick + self.tolerance
 
     def _duration(self, frame: av.VideoFrame) -> float:
-        return frame.duration * self.stream.tick or 1 / float(self.stream.video.guessed_rate or 25)
+        """Returns the seconds for which a frame is shown, or the usual time if it does not say."""
+        if frame.duration:
+            return frame.duration * self.stream.tick
+        return 1 / self.stream.frame_rate
 
     def _seek(self, seconds: float) -> None:
         ticks = self.zero + math.floor(seconds / self.stream.tick)
@@ -118,7 +127,7 @@ class _Timed(Decoder):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Numbered(Decoder):
+class _ByCounting(Decoder):
     """Decodes frames by their number in a full decode, counting on from the keyframe before."""
 
     numbers: range
@@ -130,12 +139,15 @@ class _Numbered(Decoder):
     def frames(self) -> Iterator[av.VideoFrame]:
         start, stop = self.numbers.start, self.numbers.stop
         passed = bisect.bisect_right(self.keyframes, start, key=lambda keyframe: keyframe.number)
-        if passed > 1 and (packets := self._packets_from(keyframe := self.keyframes[passed - 1])):
-            # An open GOP stores frames after its keyframe that are shown before it.
-            frames = itertools.dropwhile(
-                lambda frame: frame.pict_type != PictureType.I, self.stream.decode(packets)
-            )
-            return itertools.islice(frames, start - keyframe.number, stop - keyframe.number)
+        if passed > 1:
+            keyframe = self.keyframes[passed - 1]
+            packets = self._packets_from(keyframe)
+            if packets is not None:
+                # An open GOP stores frames after its keyframe that are shown before it.
+                frames = itertools.dropwhile(
+                    lambda frame: frame.pict_type != PictureType.I, self.stream.decode(packets)
+                )
+                return itertools.islice(frames, start - keyframe.number, stop - keyframe.number)
         return itertools.islice(self._from_the_beginning(), start, stop)
 
     def _packets_from(self, keyframe: timing.Keyframe) -> Iterator[av.Packet] | None:
@@ -172,19 +184,24 @@ def opened(source: Source) -> Iterator[Decoder]:
 
 
 def _by_numbers(stream: Stream, numbers: range) -> Decoder:
-    times, clock = timing.counted_times(stream.path), timing.clock(stream.path)
+    """Returns a decoder for the frames with these numbers, by their timestamps where it can."""
+    times = timing.counted_times(stream.path)
+    clock = timing.clock(stream.path)
     if times is None or clock is None:
         index = timing.index(stream.path)
         present = range(len(index.edges) - 1)[numbers.start : numbers.stop]
         check_frames(stream.path, numbers, len(present))
-        return _Numbered(stream, present, index.keyframes)
+        return _ByCounting(stream, present, index.keyframes)
     check_frames(stream.path, numbers, len(times[numbers.start : numbers.stop]))
     end = float(times[numbers.stop]) if numbers.stop < len(times) else math.inf
-    return _Timed(stream, clock.zero, float(times[numbers.start]), end)
+    return _ByTimestamps(stream, clock.zero, float(times[numbers.start]), end)
 
 
 def _by_times(stream: Stream, source: Source) -> Decoder:
-    path, clock, (start, end) = stream.path, timing.clock(stream.path), source.span
+    """Returns a decoder for a segment in seconds. With unreliable timestamps, it counts frames."""
+    path = stream.path
+    start, end = source.span
+    clock = timing.clock(path)
     if clock is None:
         raise _no_timestamps(path)
     if source.time_zero == "player":
@@ -193,7 +210,8 @@ def _by_times(stream: Stream, source: Source) -> Decoder:
                 f"{path}: shows its first frame at {clock.delay:.2f} s, but the segment ends at "
                 f"{end:g} s."
             )
-        start, end = max(start - clock.delay, 0), end - clock.delay
+        start = max(start - clock.delay, 0)
+        end -= clock.delay
     elif source.time_zero is None and clock.delay >= _NOTABLE_DELAY_SECONDS:
         streams.warn_once(
             path,
@@ -202,21 +220,25 @@ def _by_times(stream: Stream, source: Source) -> Decoder:
             "(--config.data.time_zero, or --time_zero); if not, set it to first_frame.",
         )
     # An edge that was rounded to milliseconds, or to float32, may lie just after its frame.
-    rounding = 0.001 + (end if end < math.inf else start) * 2**-23
+    latest_edge = end if end < math.inf else start
+    rounding = 0.001 + latest_edge * _FLOAT32_EPSILON
+    # It stays under half a frame and half the segment, so that it never takes in another frame.
     tolerance = min(rounding, 0.45 * timing.frame_seconds(path), (end - start) / 2)
     if clock.is_reliable:
-        return _Timed(stream, clock.zero, start, end, tolerance)
+        return _ByTimestamps(stream, clock.zero, start, end, tolerance)
     index = timing.index(path)
     _refuse_overrun(path, start, end, float(index.edges[-1]))
     first, stop = np.searchsorted(index.edges[:-1] + tolerance, [start, end]).tolist()
-    return _Numbered(stream, range(min(first, stop - 1), stop), index.keyframes)
+    # A segment that falls between two frames shows the earlier one.
+    return _ByCounting(stream, range(min(first, stop - 1), stop), index.keyframes)
 
 
 def _refuse_overrun(path: Path, start: float, end: float, length: float) -> None:
-    starts_late = start >= length - _TIME_TOLERANCE
-    if starts_late or length + MAX_OVERRUN_SECONDS < end < math.inf:
-        edge = f"starts at {start:g}" if starts_late else f"ends at {end:g}"
-        raise UserError(f"{path}: is {length:.2f} s long, but the segment {edge} s.")
+    """Refuses a segment that starts after a video of this length, or ends well after it."""
+    if start >= length - _TIME_TOLERANCE:
+        raise UserError(f"{path}: is {length:.2f} s long, but the segment starts at {start:g} s.")
+    if length + MAX_OVERRUN_SECONDS < end < math.inf:
+        raise UserError(f"{path}: is {length:.2f} s long, but the segment ends at {end:g} s.")
 
 
 def _no_timestamps(path: Path) -> UserError:

@@ -2,12 +2,12 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Self
 
 import av
-import numpy as np
 from tqdm import tqdm
 
 from input_pipeline import video
@@ -28,14 +28,23 @@ def delay(path: Path) -> float:
 
 def seconds_of(source: Source) -> tuple[float, float]:
     """Returns a segment's start and end in seconds from its video's first frame."""
-    path, (start, end) = source.path, source.span
-    if source.frames and (times := timing.counted_times(path)) is not None:
-        start, end = np.append(times, np.inf)[np.minimum(source.span, len(times))].tolist()
-    elif source.frames:
-        start, end = (number * timing.frame_seconds(path) for number in source.span)
+    path = source.path
+    start, end = source.span
+    if source.frames:
+        start = _second_of_frame(path, source.frames.start)
+        end = _second_of_frame(path, source.frames.stop)
     elif source.time_zero == "player":
-        start, end = start - delay(path), end - delay(path)
+        start -= delay(path)
+        end -= delay(path)
     return max(start, 0), min(end, timing.length(path))
+
+
+def _second_of_frame(path: Path, number: int) -> float:
+    """Returns when a frame begins: by its timestamp, or else by the video's usual frame rate."""
+    times = timing.counted_times(path)
+    if times is None:
+        return number * timing.frame_seconds(path)
+    return float(times[number]) if number < len(times) else math.inf
 
 
 @dataclasses.dataclass
@@ -49,6 +58,7 @@ class Recording:
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        """Measures a video file from its packets, without decoding all of it."""
         if path.is_dir():
             raise UserError(f"{path}: a folder of frames has no times. Make a video of it first.")
         if not path.is_file():
@@ -81,12 +91,15 @@ class Recording:
                     bar.update(min(step, bar.total - bar.n))
                     yield picture
             self.seconds = until
+            # A video shorter than half a step still gives one picture.
             if not count:
                 yield framed(frame)
 
     def _shown_until(self, decoder: decoding.Decoder) -> Iterator[tuple[av.VideoFrame, float]]:
         """Yields each frame with the second at which it ends, on the clock that labels use."""
-        clock, tick, frames = timing.clock(self.path), decoder.stream.tick, decoder.frames()
+        clock = timing.clock(self.path)
+        tick = decoder.stream.tick
+        frames = decoder.frames()
         if clock is None:
             yield from zip(frames, itertools.count(self.frame_seconds, self.frame_seconds))
         elif not clock.is_reliable:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import itertools
 import logging
 import os
 from collections.abc import Collection
@@ -25,12 +26,16 @@ log = logging.getLogger(__name__)
 
 
 def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """Lists videos and folders of frames at any depth. An unreadable folder counts as a clip."""
+    """Lists videos and folders of frames at any depth. An unreadable folder counts as a clip.
+
+    `above` holds the folders on the way here, so that a link back to one is not followed.
+    """
     try:
         paths = _visible(folder)
     except OSError:
         return [folder]
-    above, clips = (*above, folder.resolve()), []
+    above += (folder.resolve(),)
+    clips = []
     for path in paths:
         if os.path.isdir(path) and path.resolve() not in above:
             clips += clips_under(path, above)
@@ -48,19 +53,26 @@ def find(root: Path, names: Collection[str], *, folders: bool = False) -> dict[s
     The search goes level by level, and so ends above any extracted frames that lie deeper.
     """
     found: dict[str, Path] = {}
-    missing, level, visited = set(names), [root], {root.resolve()}
+    missing = set(names)
+    level = [root]
+    visited = {root.resolve()}
     while missing and level:
         matches: dict[str, list[Path]] = collections.defaultdict(list)
         below: list[Path] = []
-        for entry in (entry for folder in level for entry in _entries(folder)):
+        for entry in itertools.chain.from_iterable(map(_entries, level)):
             stem, suffix = os.path.splitext(entry.name)
             if not entry.is_dir():
                 if not folders and stem in missing and suffix.lower() in VIDEO_SUFFIXES:
                     matches[stem].append(Path(entry))
-            elif (real := Path(entry).resolve()) not in visited:
-                visited.add(real)
-                is_clip = folders and entry.name in names
-                (matches[entry.name] if is_clip else below).append(Path(entry))
+                continue
+            real = Path(entry).resolve()
+            if real in visited:
+                continue
+            visited.add(real)
+            if folders and entry.name in names:
+                matches[entry.name].append(Path(entry))
+            else:
+                below.append(Path(entry))
         for name in sorted(missing & matches.keys()):
             if len({path.resolve() for path in matches[name]}) > 1:
                 raise UserError(
@@ -68,7 +80,8 @@ def find(root: Path, names: Collection[str], *, folders: bool = False) -> dict[s
                     f"one of these:{bulleted(map(str, matches[name]))}"
                 )
             found[name] = matches[name][0]
-        missing, level = missing - found.keys(), below
+        missing -= found.keys()
+        level = below
     return found | {name: root / name for name in missing}
 
 
@@ -98,6 +111,7 @@ class Finder:
         return next((tail for tail in tails if os.path.exists(self(root / tail))), None)
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
+        """Returns the names in a folder by their `folded` form, or none if it cannot be listed."""
         if folder not in self._listings:
             listing = self._listings[folder] = {}
             with contextlib.suppress(OSError, ValueError):
@@ -134,11 +148,13 @@ def frame_files(folder: Path) -> list[Path]:
 
 @functools.lru_cache(maxsize=32)
 def _files_by_number(folder: Path, _modified: int) -> dict[int, str]:
+    """Caches a folder's frames. The time of its last change is only part of the cache's key."""
     return _longest_sequence(folder)
 
 
 @functools.lru_cache(maxsize=32)
 def _videos_by_stem(folder: Path, _modified: int) -> dict[str, list[Path]]:
+    """Returns a folder's videos by their `folded` stem, cached until the folder changes."""
     by_stem: dict[str, list[Path]] = {}
     for path in _visible(folder):
         if path.suffix.lower() in VIDEO_SUFFIXES:
@@ -147,6 +163,7 @@ def _videos_by_stem(folder: Path, _modified: int) -> dict[str, list[Path]]:
 
 
 def _longest_sequence(folder: Path) -> dict[int, str]:
+    """Returns a folder's frames by their numbers. A second sequence of like length is an error."""
     pictures = _pictures(_visible(folder))
     sequences = frame_names.sequences(pictures)
     if not sequences:
@@ -158,10 +175,15 @@ def _longest_sequence(folder: Path) -> dict[int, str]:
             f"{folder}: holds two sequences, from {first} and from {second}. "
             "Give each clip a folder of its own."
         )
-    if left_out := sorted(set(pictures) - set(longest.values())):
+    left_out = sorted(set(pictures) - set(longest.values()))
+    if left_out:
         log.warning(
             "%s: %d of its %d pictures are left out, since they are not named like %s:%s",
-            *(folder, len(left_out), len(pictures), longest[min(longest)], bulleted(left_out, 3)),
+            folder,
+            len(left_out),
+            len(pictures),
+            longest[min(longest)],
+            bulleted(left_out, 3),
         )
     return longest
 

@@ -27,7 +27,13 @@ log = logging.getLogger(__name__)
 
 
 def check_size(path: Path, width: int, height: int) -> None:
-    if width * height > MAX_PIXELS or max(width, height) > MAX_ASPECT * min(width, height) > 0:
+    """Refuses frames that would fill the memory, as they are or resized by their short side.
+
+    A size of 0 passes, since some streams do not know theirs before a frame is decoded.
+    """
+    short_side, long_side = sorted((width, height))
+    is_too_narrow = short_side > 0 and long_side > MAX_ASPECT * short_side
+    if width * height > MAX_PIXELS or is_too_narrow:
         raise UserError(
             f"{path}: frames of {width} × {height} are past the limits: {MAX_PIXELS:,} pixels, "
             f"and sides of {MAX_ASPECT} to 1."
@@ -42,16 +48,25 @@ def warn_once(path: Path, message: str) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Stream:
+    """An open file, and the one of its video streams that is read."""
+
     path: Path
     container: InputContainer
     video: av.VideoStream
 
     @property
     def tick(self) -> float:
+        """The seconds in one unit of the stream's timestamps."""
         return float(self.video.time_base or 1)
 
     @property
+    def frame_rate(self) -> float:
+        """FFmpeg's guess at the frames per second, or its default of 25."""
+        return float(self.video.guessed_rate or 25)
+
+    @property
     def format(self) -> str:
+        """FFmpeg's name for the container, such as `mov` for an MP4 file."""
         return self.container.format.name.partition(",")[0]
 
     @property
@@ -65,6 +80,7 @@ class Stream:
         return self.is_bare or self._has(Flags.ts_discont)
 
     def packets(self) -> Iterator[av.Packet]:
+        """Yields the video's packets that hold data, from the current position on."""
         return (packet for packet in self.container.demux(self.video) if packet.size)
 
     def decode(self, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
@@ -107,9 +123,8 @@ def opened(path: Path) -> Iterator[Stream]:
             check_size(path, codec.width, codec.height)
             # Clips are decoded side by side, and a decoder's own threads can hang on an early stop.
             codec.thread_count = 1
-            if stream.format == "mpegts" and all(
-                container.size % size for size in _TRANSPORT_PACKET_BYTES
-            ):
+            has_whole_packets = any(container.size % size == 0 for size in _TRANSPORT_PACKET_BYTES)
+            if stream.format == "mpegts" and not has_whole_packets:
                 warn_once(path, "is cut short in the middle of a packet. What remains is read.")
             yield stream
     except av.FFmpegError as error:
@@ -117,6 +132,7 @@ def opened(path: Path) -> Iterator[Stream]:
 
 
 def _video_of(path: Path, container: InputContainer) -> av.VideoStream:
+    """Returns the file's best video stream that can be decoded and is not a cover picture."""
     videos = [
         stream
         for stream in (container.streams.best("video"), *container.streams.video)

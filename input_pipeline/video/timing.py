@@ -45,7 +45,14 @@ class Clock:
 
 
 class Keyframe(NamedTuple):
-    """A frame's number, a byte at or just before its packet, and what to know that packet by."""
+    """A frame from which decoding can begin.
+
+    Attributes:
+        number: Its place among all the frames, from 0.
+        position: The offset of a byte at or just before its packet.
+        checksum: That of its packet, by which the packet is recognised after a seek.
+        timestamp: Its packet's time of decoding, to seek to.
+    """
 
     number: int
     position: int
@@ -62,6 +69,8 @@ class Index:
 
 
 def _per_file(find: Callable[[Stream], _Found]) -> Callable[[Path], _Found]:
+    """Makes a function of an open stream into one of a path, cached until the file changes."""
+
     @functools.lru_cache(maxsize=256)
     def cached(path: Path, _size: int, _modified: int) -> _Found:
         with streams.opened(path) as stream:
@@ -95,29 +104,31 @@ def clock(stream: Stream) -> Clock | None:
             is_reliable = _increases([frame.pts for frame in shown])
     if is_reliable and stream.is_joinable:
         is_reliable = _packet_stamps(stream.path) is not None
+
     has_shown_times = is_reliable or stream.format != "avi"
-    begins = stream.container.start_time
-    delay = (
-        zero * stream.tick - begins / av.time_base if has_shown_times and begins is not None else 0
-    )
+    container_start = stream.container.start_time
+    delay = 0.0
+    if has_shown_times and container_start is not None:
+        delay = zero * stream.tick - container_start / av.time_base
     return Clock(zero, max(delay, 0), is_reliable)
 
 
 @_per_file
 def frame_seconds(stream: Stream) -> float:
     """Returns the usual time between two frames."""
-    return 1 / float(stream.video.guessed_rate or 25)
+    return 1 / stream.frame_rate
 
 
 @_per_file
 def length(stream: Stream) -> float:
     """Returns the seconds from the first frame to the end, by the packets. Headers may err."""
-    found, usual = clock(stream.path), frame_seconds(stream.path)
-    ends = [
-        (packet.pts or 0) * stream.tick + ((packet.duration or 0) * stream.tick or usual)
-        for packet in stream.packets()
-        if not packet.is_discard
-    ]
+    found = clock(stream.path)
+    usual = frame_seconds(stream.path)
+    ends = []
+    for packet in stream.packets():
+        if not packet.is_discard:
+            duration = packet.duration * stream.tick if packet.duration else usual
+            ends.append((packet.pts or 0) * stream.tick + duration)
     if found and found.is_reliable and ends:
         return max(ends) - found.zero * stream.tick
     return len(ends) * usual
@@ -126,14 +137,20 @@ def length(stream: Stream) -> float:
 @_per_file
 def counted_times(stream: Stream) -> Float[np.ndarray, " frames"] | None:
     """Returns each frame's second without decoding, or None if packets may not be frames."""
-    found, codec = clock(stream.path), stream.video.codec_context
-    is_countable = (
-        codec.codec.canonical_name in _CODECS_WITH_A_FRAME_PER_PACKET or codec.codec.intra_only
-    ) and codec.field_order in _PROGRESSIVE_FIELD_ORDERS
-    if not (found and found.is_reliable and is_countable):
+    found = clock(stream.path)
+    if found is None or not found.is_reliable:
+        return None
+    context = stream.video.codec_context
+    codec = context.codec
+    if not (codec.canonical_name in _CODECS_WITH_A_FRAME_PER_PACKET or codec.intra_only):
+        return None
+    # An interlaced frame may be two packets.
+    if context.field_order not in _PROGRESSIVE_FIELD_ORDERS:
         return None
     stamps = _packet_stamps(stream.path)
-    return None if stamps is None else (stamps[stamps >= found.zero] - found.zero) * stream.tick
+    if stamps is None:
+        return None
+    return (stamps[stamps >= found.zero] - found.zero) * stream.tick
 
 
 @_per_file
@@ -141,7 +158,8 @@ def index(stream: Stream) -> Index:
     """Decodes the whole video once, to find its frames' times and its keyframes."""
     stream.video.codec_context.options = {"skip_loop_filter": "all", "skip_idct": "all"}
     stamps: list[int | None] = []
-    entries: dict[int, tuple[int, int, int]] = {}
+    # By the number of their packet, which stands in until the frame's own is known.
+    key_packets: dict[int, Keyframe] = {}
 
     def numbered_packets() -> Iterator[av.Packet]:
         position = 0
@@ -149,17 +167,20 @@ def index(stream: Stream) -> Index:
             stamps.append(packet.pts)
             position = packet.pos or position
             if packet.is_keyframe:
-                entries[number] = position, zlib.crc32(bytes(packet)), packet.dts or 0
+                checksum = zlib.crc32(bytes(packet))
+                key_packets[number] = Keyframe(number, position, checksum, packet.dts or 0)
             # The decoder hands `pts` on to the frame, which then tells which packet it came from.
             packet.pts = number
             yield packet
 
-    shown, stored, keyframes = [], [], []
+    shown = []
+    stored = []
+    keyframes = []
     for number, frame in enumerate(stream.decode(numbered_packets())):
         shown.append(None if frame.pts is None else stamps[frame.pts])
         stored.append(frame.dts)
-        if frame.pts in entries and frame.pict_type == PictureType.I:
-            keyframes.append(Keyframe(number, *entries[frame.pts]))
+        if frame.pts in key_packets and frame.pict_type == PictureType.I:
+            keyframes.append(key_packets[frame.pts]._replace(number=number))
     # As in FFmpeg, whichever kind of timestamp is out of order less often is believed.
     return Index(_edges(stream, min(shown, stored, key=_count_disordered)), keyframes)
 
@@ -167,7 +188,8 @@ def index(stream: Stream) -> Index:
 @_per_file
 def _packet_stamps(stream: Stream) -> Float[np.ndarray, " packets"] | None:
     """Returns sorted timestamps, or None if one is missing or repeated, or at a gap or join."""
-    stamps, previous = [], None
+    stamps = []
+    previous = None
     for packet in stream.packets():
         if packet.pts is None or (stream.is_joinable and packet.is_corrupt):
             return None
@@ -181,28 +203,34 @@ def _packet_stamps(stream: Stream) -> Float[np.ndarray, " packets"] | None:
 
 
 def _increases(stamps: Sequence[int | None]) -> bool:
+    """Whether no timestamp is missing, and each is later than the one before."""
     return None not in stamps and not _count_disordered(stamps)
 
 
 def _count_disordered(stamps: Sequence[int | None]) -> int:
-    known = [(number, stamp) for number, stamp in enumerate(stamps) if stamp is not None]
+    """Counts the timestamps that are missing, or no later than the one before."""
+    known = [stamp for stamp in stamps if stamp is not None]
     if not known:
         return len(stamps)
     # The frames that the decoder still holds at the end have no `dts`, which is no fault.
-    missing = known[-1][0] + 1 - len(known)
-    return missing + sum(b <= a for (_, a), (_, b) in itertools.pairwise(known))
+    last_known = max(number for number, stamp in enumerate(stamps) if stamp is not None)
+    missing = last_known + 1 - len(known)
+    return missing + sum(later <= earlier for earlier, later in itertools.pairwise(known))
 
 
 def _edges(stream: Stream, stamps: Sequence[int | None]) -> Float[np.ndarray, " frames+1"]:
     """Returns `Index.edges`. A frame with no timestamp, or after a join, gets the median step."""
-    steps = [b - a for a, b in itertools.pairwise(stamps) if a is not None and b and b > a]
-    usual = (
-        float(np.median(steps)) if steps else 1 / (stream.video.guessed_rate or 25) / stream.tick
-    )
+    steps = []
+    for earlier, later in itertools.pairwise(stamps):
+        if earlier is not None and later and later > earlier:
+            steps.append(later - earlier)
+    usual = float(np.median(steps)) if steps else 1 / stream.frame_rate / stream.tick
     longest = _JOIN_SECONDS / stream.tick if stream.is_joinable else np.inf
     edges: list[float] = []
+    # What is added to a timestamp to give its edge. It is set anew where the timestamps jump.
     shift = None
-    for stamp in *stamps, None:
+    # The added None gives the edge at which the last frame ends.
+    for stamp in itertools.chain(stamps, [None]):
         edge = edges[-1] + usual if edges else 0.0
         if stamp is not None:
             if shift is None or not 0 <= stamp + shift - edges[-1] <= longest:

@@ -12,6 +12,7 @@ from PIL import Image
 Frames = UInt8[np.ndarray, "T H W 3"] | list[UInt8[np.ndarray, "H W 3"]]
 
 _CROP_SCALES = (1.0, 0.875, 0.75, 0.66)
+# The sides of a crop are the same or neighbouring scales, so that it is nearly square.
 _CROP_SHAPES = [
     (height, width)
     for (i, height), (j, width) in itertools.product(enumerate(_CROP_SCALES), repeat=2)
@@ -38,12 +39,16 @@ def frame_indices(count: int, frames: int, whole: bool = False) -> Int[np.ndarra
     With `whole`, they run from the very first frame to the very last instead.
     """
     if whole and frames > 1:
-        return (2 * np.arange(frames) * max(count - 1, 0) + frames - 1) // (2 * frames - 2)
+        last = max(count - 1, 0)
+        steps = frames - 1
+        # i × last / steps, rounded half up, is floor((2 × i × last + steps) / (2 × steps)).
+        return (2 * np.arange(frames) * last + steps) // (2 * steps)
     cuts = np.linspace(0, count, frames + 1).astype(np.int64)
     return np.minimum((cuts[:-1] + cuts[1:]) // 2, count - 1)
 
 
 def size_with_short_side(height: float, width: float, short_side: int) -> tuple[int, int]:
+    """Returns the height and width of a picture scaled to this short side, in the same shape."""
     if height <= width:
         return short_side, int(short_side * width / height)
     return int(short_side * height / width), short_side
@@ -61,6 +66,7 @@ def resize(
 
 
 def centre_crop(clip: Frames, resolution: int) -> UInt8[np.ndarray, "T R R 3"]:
+    """Cuts the square of this side out of the middle of every frame."""
     top, left = (round((side - resolution) / 2) for side in clip[0].shape[:2])
     return np.stack([frame[top : top + resolution, left : left + resolution] for frame in clip])
 
@@ -70,7 +76,8 @@ def draw_crop(height: int, width: int, rng: np.random.Generator) -> Crop:
     scales = _CROP_SHAPES[rng.integers(len(_CROP_SHAPES))]
     crop_height, crop_width = (int(min(height, width) * scale) for scale in scales)
     row, column = _CROP_PLACES[rng.integers(len(_CROP_PLACES))]
-    top, left = row * ((height - crop_height) // 4), column * ((width - crop_width) // 4)
+    top = row * ((height - crop_height) // 4)
+    left = column * ((width - crop_width) // 4)
     return Crop(top, left, crop_height, crop_width)
 
 

@@ -118,9 +118,8 @@ def _split_table(arguments: argparse.Namespace) -> None:
         raise UserError(
             "--out is the table itself. Give another name, so that the original is kept."
         )
-    _refuse_to_overwrite(
-        out, arguments.overwrite, "" if arguments.start_over else " Its rows then keep their split."
-    )
+    note = "" if arguments.start_over else " Its rows then keep their split."
+    _refuse_to_overwrite(out, arguments.overwrite, note)
     written = split_tables.split_table(
         source,
         out,
@@ -141,6 +140,7 @@ def _split_table(arguments: argparse.Namespace) -> None:
 
 
 def _refuse_flags(arguments: argparse.Namespace, *names: str, only_with: str) -> None:
+    """Refuses any of these flags that was given, since it would be ignored in silence."""
     for name in names:
         if getattr(arguments, name) not in (None, []):
             raise UserError(f"--{name} goes only with {only_with}. Leave it out.")
@@ -155,6 +155,7 @@ def _refuse_to_overwrite(out: Path, overwrite: bool, note: str = "") -> None:
 
 
 def _describe_changes(written: "SplitTable") -> None:
+    """Prints how many rows kept an earlier split, and where the others went."""
     clips = written.labels.clips
     new = collections.Counter(clips[index].split for index in written.assigned)
     if new.total() == len(clips):
@@ -168,9 +169,11 @@ def _describe_changes(written: "SplitTable") -> None:
 
 
 def _describe(labels: "Labels") -> None:
+    """Prints each split's seen and unseen clips, and the pairs that are held out."""
     vocabulary = labels.vocabulary
     if not vocabulary.has_objects:
-        print(*(f"{split}: {len(labels.split(split)):,} clips" for split in SPLITS), sep="\n")
+        for split in SPLITS:
+            print(f"{split}: {len(labels.split(split)):,} clips")
         return
     print(f"train: {len(labels.split('train')):,} clips of {vocabulary.seen.sum():,} pairs")
     for split in "val", "test":
@@ -183,22 +186,24 @@ def _describe(labels: "Labels") -> None:
             )
         if split == "test":
             _warn_of_a_small_test({"seen": is_seen.sum(), "unseen": (~is_seen).sum()})
-    (held_out,) = (vocabulary.occurring(labels.clips) & ~vocabulary.seen).ravel().nonzero()
+    is_held_out = vocabulary.occurring(labels.clips) & ~vocabulary.seen
+    [held_out] = is_held_out.ravel().nonzero()
     if len(held_out):
         print(f"Held out:{bulleted(' · '.join(vocabulary.names(pair)) for pair in held_out)}")
 
 
 def _warn_of_a_small_test(counts: dict[str, int]) -> None:
-    def margin(clips: int) -> float:
-        """Half the width of Wilson's 95% interval around 50%, in points."""
-        return 50 * 1.96 / math.sqrt(clips + 1.96**2)
-
-    if few := [
-        f"its {kind} accuracy, on {clips} of them, may be off by ±{margin(clips):.0f} points"
-        for kind, clips in counts.items()
-        if clips < _FEWEST_TEST_CLIPS
-    ]:
+    """Warns if test has so few seen, or unseen, clips that their accuracy says little."""
+    notes = []
+    for kind, clips in counts.items():
+        if clips < _FEWEST_TEST_CLIPS:
+            # Around 50%, Wilson's interval has the half-width z / (2 √(n + z²)). At 95%, z is 1.96.
+            margin = 100 * 1.96 / (2 * math.sqrt(clips + 1.96**2))
+            notes.append(
+                f"its {kind} accuracy, on {clips} of them, may be off by ±{margin:.0f} points"
+            )
+    if notes:
         log.warning(
             "test has too few clips to tell much: %s. `rcore crossvalidate` tests every clip.",
-            ", and ".join(few),
+            ", and ".join(notes),
         )
