@@ -16,11 +16,12 @@ from rcore_jax.runs.folder import RunFolder
 
 def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) -> str:
     """Returns the card's Markdown, given the export's `model.json` and its ONNX files' names."""
-    package, metrics = importlib.resources.files(__package__), stored_results.metrics(run)
-    architecture, video, frames = run.architecture, run.architecture.video, run.config.data.frames
-    template = jinja2.Template(
-        (package / "model_card.md").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
-    )
+    metrics = stored_results.metrics(run)
+    architecture = run.architecture
+    video = architecture.video
+    frames = run.config.data.frames
+    text = (importlib.resources.files(__package__) / "model_card.md").read_text("utf-8")
+    template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
         description,
         config=run.config,
@@ -49,12 +50,18 @@ def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) ->
 
 def _trained_with(run: RunFolder) -> list[str]:
     """Names the mixing and the loss terms that had begun by the epoch that was kept."""
-    config, epoch = run.config, run.best_epoch() or 0
+    config = run.config
+    epoch = run.best_epoch() or 0
+    ramps = {}
+    for term in losses.LOSSES.built_in().values():
+        if term.title and term.is_on(config):
+            ramps[term.title] = term.ramp(config)
+    for name, ramp in config.loss.terms.items():
+        ramps[f"the loss `{name}`"] = ramp
+
+    used = []
     mixing = config.cpr.mixing
-    mixes = ["CutMix" if mixing.mode == "cutmix" else "CPR's mixing"] if mixing.probability else []
-    terms = losses.LOSSES.built_in().values()
-    ramps = {term.title: term.ramp(config) for term in terms if term.title and term.is_on(config)}
-    ramps |= {f"the loss `{name}`": ramp for name, ramp in config.loss.terms.items()}
-    return mixes + [
-        name for name, ramp in ramps.items() if ramp.weight and ramp.first_epoch < epoch
-    ]
+    if mixing.probability:
+        used.append("CutMix" if mixing.mode == "cutmix" else "CPR's mixing")
+    used += [name for name, ramp in ramps.items() if ramp.weight and ramp.first_epoch < epoch]
+    return used

@@ -17,10 +17,10 @@ from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.runs.migrations import FORMAT_VERSION
 from rcore_jax.weights.files import import_torch, write_safetensors
 from rcore_jax.weights.keys import Tensors
 
-FORMAT_VERSION = 4
 METADATA_KEY = "rcore_jax"
 _FILES = (
     "model.json",

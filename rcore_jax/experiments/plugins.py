@@ -26,9 +26,6 @@ class Plugin(Settings):
     source: str
     digest: str
 
-    def __getitem__(self, name: str) -> str:
-        return getattr(self, name)
-
 
 def run_file(path: Path) -> dict[str, Any]:
     """Runs a config or a plug-in as a module of its own, and returns its global variables.

@@ -26,6 +26,7 @@ from rcore_jax.devices.replicas import Replicas
 from rcore_jax.inference import idle, new_names, training_statistics
 from rcore_jax.inference.training_statistics import TrainingStatistics
 from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
 
 # A file or a segment of one, or uint8 RGB frames `[N, H, W, 3]`.
@@ -82,7 +83,7 @@ class ClipClassifier:
         self.options = options
         time_zero = options.time_zero or config.data.time_zero
         self.data = config.data.model_copy(update={"time_zero": time_zero})
-        self.temperature = run.temperature()
+        self.temperature = stored_results.temperature(run)
         self.vocabulary = new_names.chosen(run.vocabulary, options.verbs, options.objects)
         self.prior_offsets = _prior_offsets(run, self.vocabulary, options)
 
@@ -222,7 +223,7 @@ def _prior_offsets(
     logit_scale = run.architecture.head.logit_scale
     prior = run.prior.at(options.new_share)
     if options.calibrated:
-        tuned_bias = run.unseen_bias()
+        tuned_bias = stored_results.unseen_bias(run)
         if tuned_bias is None:
             raise UserError(
                 f"{run.path} has no tuned bias. That takes `rcore evaluate --model={run.path}` on "

@@ -226,9 +226,9 @@ def _store(
         "precision": model.compute.precision,
         **config.data.model_dump(include={"frames", "resolution", "framing"}),
     }
-    plugin = plugins.used_by(config).get(f"tower.{tower}")
+    plugin = plugins.record_of("tower", tower)
     if plugin:
-        description["code"] = plugin["digest"]
+        description["code"] = plugin.digest
     return cache.Store.of(config.data, kind, description)
 
 

@@ -4,7 +4,6 @@ Timelines take the lengths of their windows from this, and `reject` its detector
 """
 
 import collections
-import contextlib
 import dataclasses
 import hashlib
 import itertools
@@ -19,7 +18,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PyTree
 from tqdm import tqdm
 
-from input_pipeline import datasets
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
@@ -31,6 +29,7 @@ from rcore_jax.evaluation.headline import counted
 from rcore_jax.inference import idle, inputs
 from rcore_jax.inference.idle import IdleDetector
 from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.runs import training_labels
 from rcore_jax.runs.folder import RunFolder
 
 FORMAT_VERSION = 1
@@ -153,13 +152,11 @@ def measure(
 
 def measure_from_labels(run: RunFolder, weights: Weights) -> TrainingStatistics | None:
     """Measures a run that stored no statistics. None if its labels have changed or are gone."""
-    config = run.config
-    with contextlib.suppress(UserError):
-        labels = run.as_in_training(datasets.read(config.data))
-        if run.began_with(labels):
-            log.info("Measuring the training clips, once")
-            return measure(run, labels, weights, inputs.of(config))
-    return None
+    labels = training_labels.read_again(run)
+    if labels is None:
+        return None
+    log.info("Measuring the training clips, once")
+    return measure(run, labels, weights, inputs.of(run.config))
 
 
 def describe_clips(

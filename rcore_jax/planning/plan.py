@@ -37,10 +37,17 @@ _COUNTS = (
 def plan(config: Config, target: Target) -> dict[str, Any]:
     """Compiles the config's step for `target`, and returns what `rcore plan --json` prints."""
     parts.check(config)
-    program, choices = (_training if learner_for(config).has_steps else _encoding)(config, target)
-    costs = (program.compiled and program.compiled.cost_analysis()) or {}
-    text = program.compiled and program.compiled.as_text()
-    exchanged = [size for _, size in counts.collectives(text)] if text else None
+    if learner_for(config).has_steps:
+        program, choices = _training(config, target)
+    else:
+        program, choices = _encoding(config, target)
+    costs: dict[str, float] = {}
+    exchanged = None
+    if program.compiled:
+        costs = program.compiled.cost_analysis() or {}
+        text = program.compiled.as_text()
+        if text:
+            exchanged = [size for _, size in counts.collectives(text)]
     limit = compiling.USABLE * target.memory
     return {
         "format_version": FORMAT_VERSION,
@@ -57,7 +64,9 @@ def plan(config: Config, target: Target) -> dict[str, Any]:
 
 
 def _training(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
-    devices, pairs = target.devices, losses.Pairs.of(outline.vocabulary())
+    """Compiles the training step. Returns it, with its passes and what its host needs."""
+    devices = target.devices
+    pairs = losses.Pairs.of(outline.vocabulary())
     step = compiling.step_for(config, outline.architecture(config), devices, per_epoch=1000)
     arguments = compiling.abstract_arguments(step, devices, pairs)
     step, program = compiling.fitted(step, devices, arguments, target.memory)
@@ -82,7 +91,8 @@ def _encoding(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
         for name, shape in model.shapes().items()
         if is_video(name)
     }
-    clip, size = model.abstract_clip(config.data.frames), devices.inference_batch_size(config.train)
+    clip = model.abstract_clip(config.data.frames)
+    size = devices.inference_batch_size(config.train)
     clips = clip.update(shape=(size, *clip.shape), sharding=devices.replicated)
     encode = features.encoder(model)
     program = Program.of(encode, devices.frozen_layout(towers, config.train), clips)
@@ -101,10 +111,12 @@ def _encoding(config: Config, target: Target) -> tuple[Program, dict[str, Any]]:
 
 def _host(config: Config, devices: Devices, step_seconds: float) -> dict[str, Any] | None:
     """Returns the cores and memory that load a batch in a step's time. None without pixels."""
-    data, everywhere = config.data, devices.mesh.devices.ravel()
+    data = config.data
+    everywhere = devices.mesh.devices.ravel()
     own = sum(device.process_index == everywhere[0].process_index for device in everywhere)
     clips = config.train.batch_size * own // devices.count
-    if not (pixels := clips * inputs.of(config).pixels_per_clip):
+    pixels = clips * inputs.of(config).pixels_per_clip
+    if not pixels:
         return None
     needed = math.ceil(pixels * _SECONDS_PER_PIXEL / step_seconds)
     loading = min(needed, own * _MOST_CORES_PER_DEVICE)

@@ -16,7 +16,7 @@ from jaxtyping import Float
 
 from input_pipeline import files
 from input_pipeline.errors import UserError
-from input_pipeline.labels import Labels, tables
+from input_pipeline.labels import tables
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.core.config import Config
 from rcore_jax.core.prior import PairPrior
@@ -232,22 +232,6 @@ class RunFolder:
 
     def write_imported_extras(self, extras: Tensors) -> None:
         write_safetensors(self.path / IMPORTED_EXTRAS, extras)
-
-    def as_in_training(self, labels: Labels) -> Labels:
-        return self.manifest.as_in_training(labels)
-
-    def began_with(self, labels: Labels) -> bool:
-        return self.manifest.began_with(labels)
-
-    def unseen_bias(self) -> float | None:
-        from rcore_jax.runs import stored_results
-
-        return stored_results.unseen_bias(self)
-
-    def temperature(self) -> float | None:
-        from rcore_jax.runs import stored_results
-
-        return stored_results.temperature(self)
 
     def _optional_arrays(self, name: str) -> Tensors | None:
         """Reads one of the run's safetensors files, or returns None if the run lacks it."""

@@ -32,6 +32,7 @@ from rcore_jax.training.loop import Loop, Outputs
 from rcore_jax.training.monitor import Monitor
 from rcore_jax.training.starting import ReadyRun
 from rcore_jax.training.step import Constants, Step
+from rcore_jax.training.tensorboard import EventWriter
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,8 @@ class Descent:
 
         outputs = None
         if ready.checkpoints:
-            monitor = Monitor(run.events, config, progress.step, per_epoch, self.callbacks)
+            events = EventWriter(run.events, config.defining_fields(), progress.step)
+            monitor = Monitor(events, config.train, self.callbacks, progress.step, per_epoch)
             self.stack.callback(monitor.close)
             outputs = Outputs(run, ready.checkpoints, monitor)
         if update:

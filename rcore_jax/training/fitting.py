@@ -21,13 +21,14 @@ from rcore_jax.heads.closed_form import ClosedFormHead, Fit
 from rcore_jax.inference import features, inputs
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
-from rcore_jax.runs import writing
+from rcore_jax.runs import folder, writing
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.manifest import Manifest
 from rcore_jax.towers import text_embeddings
 from rcore_jax.training.callbacks import Callback
 from rcore_jax.training.learner import FinalModel, Learnt
 from rcore_jax.training.monitor import Monitor
+from rcore_jax.training.tensorboard import EventWriter
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +52,17 @@ class FittedModel(FinalModel):
             yield draft
 
     def announce(self, metrics: dict[str, Any]) -> None:
-        monitor = Monitor(self.events, self.manifest.config, 0, 1, self.callbacks)
-        with contextlib.closing(monitor):
+        config = self.manifest.config
+        events = EventWriter(self.events, config.defining_fields(), first_step=0)
+        with contextlib.closing(Monitor(events, config.train, self.callbacks)) as monitor:
             monitor.end(0, metrics)
 
 
 class Fitting:
     """The `Learner` of closed-form heads. It loads the towers and features once for all folds."""
 
-    has_steps, required_splits = False, ()
+    has_steps = False
+    required_splits = ()
 
     def __init__(
         self, config: Config, callbacks: Sequence[Callback], stack: contextlib.ExitStack
@@ -80,10 +83,10 @@ class Fitting:
         clips = [clip for clip in labels.clips if clip.split]
         records, skipped = features.cached(self._architecture, towers, clips, config)
         self._features = records.by_source()
-        needed = ["train"] + ["test"] * bool(labels.split("test"))
+        needed = ["train", "test"] if labels.split("test") else ["train"]
         labels = labels.without(skipped)
         labels.require_splits(*needed)
-        self._towers: Any = towers
+        self._towers: Weights = towers
         fit, learnt = self._fit(labels)
         chosen = ", ".join(f"{name} {value:.2f}" for name, value in fit.chosen.items())
         log.info("Fitted on %d clips. Chosen within them: %s", len(fit.embeddings), chosen)
@@ -104,7 +107,6 @@ class Fitting:
         return FittedModel(
             evaluator=evaluator,
             weights=fit.weights | self._towers,
-            epoch=None,
             frozen=towers,
             fit=fit,
             manifest=manifest,
@@ -113,10 +115,12 @@ class Fitting:
         )
 
     def learn_fold(self, labels: Labels, run: RunFolder) -> Learnt:
-        """After `learn`, which must have been given these clips."""
-        return self._fit(labels)[1]
+        """Fits a fold's head, on features that `learn` has loaded. It writes nothing to `run`."""
+        _, learnt = self._fit(labels)
+        return learnt
 
     def _fit(self, labels: Labels) -> tuple[Fit, Learnt]:
+        """Fits the head on the features of these labels' train split, which are in memory."""
         config, devices = self._config, Devices.all()
         classes = self._architecture.head_class.classes(labels.vocabulary, ())
         architecture = self._architecture.model_copy(update={"labels": classes})
@@ -133,15 +137,13 @@ class Fitting:
 
 
 def _refuse_to_replace_another_model(config: Config, run: RunFolder) -> None:
-    """A fit replaces the one of the same table and settings, since its labels may have changed."""
-    before, table = (
-        run.config,
-        config.data.labels and Path(config.data.labels).expanduser().resolve(),
-    )
-    is_same_table = str(table or run.path / "rows.csv") == (
-        before.data.labels or str(run.path / "rows.csv")
-    )
-    if before.defining_fields() != config.defining_fields() or not is_same_table:
+    """Raises unless the stored fit is of the same table and settings. Its rows may have changed."""
+    before = run.config
+    # Labels that came from code have no path but that of the run's own copy.
+    own_rows = run.path / folder.ROWS
+    table_before = Path(before.data.labels or own_rows)
+    table_now = Path(config.data.labels).expanduser().resolve() if config.data.labels else own_rows
+    if before.defining_fields() != config.defining_fields() or table_now != table_before:
         raise UserError(
             f"{run.path} holds a model of other settings or of another table. Choose another "
             "folder, or remove that one."

@@ -27,7 +27,6 @@ class FinalModel(Learnt, abc.ABC):
     them, if they are still in memory, so that they need not be read again.
     """
 
-    epoch: int | None
     frozen: Weights | None
 
     @abc.abstractmethod

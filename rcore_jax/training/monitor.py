@@ -5,10 +5,9 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from rcore_jax.core.config import Config, flatten
+from rcore_jax.core.config import TrainSettings, flatten
 from rcore_jax.evaluation import headline
 from rcore_jax.runs.progress import EpochRecord
 from rcore_jax.training.callbacks import Callback, Event, EventKind
@@ -29,14 +28,14 @@ class Monitor:
 
     def __init__(
         self,
-        folder: Path,
-        config: Config,
-        first_step: int,
-        steps_per_epoch: int,
-        callbacks: Sequence[Callback] = (),
+        events: EventWriter,
+        settings: TrainSettings,
+        callbacks: Sequence[Callback],
+        first_step: int = 0,
+        steps_per_epoch: int = 1,
     ) -> None:
-        self._events = EventWriter(folder, config.defining_fields(), first_step)
-        self._settings = config.train
+        self._events = events
+        self._settings = settings
         self._callbacks = callbacks
         self._steps_per_epoch = steps_per_epoch
         self._last_logged = _Moment(first_step, time.monotonic())

@@ -57,7 +57,7 @@ class Block(nn.Module):
         self.ln_2 = nn.LayerNorm(width, sizes["epsilon"])
         self.ls_1 = blank(width) if sizes["layer_scale"] else 1.0
         self.ls_2 = blank(width) if sizes["layer_scale"] else 1.0
-        self.post_norm = sizes.get("post_norm", False)
+        self.post_norm = sizes["post_norm"]
         self.attn = Attention(width, sizes["heads"])
         self.mlp = feed_forward(sizes, ("c_fc", "gelu", "c_proj"))
 

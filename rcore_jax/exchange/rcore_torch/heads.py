@@ -19,8 +19,8 @@ class VerbEncoder(nn.Module):
         first = nn.Conv1d(inputs, hidden, 3, padding=1)
         second = nn.Conv1d(hidden, width, 3, padding=1)
         self.mod = nn.ModuleList([first, nn.LayerNorm(hidden), nn.ReLU(), second])
-        self.motion_gain = head.get("motion_gain", 1)
-        attends = head.get("pooling") == "attention"
+        self.motion_gain = head["motion_gain"]
+        attends = head["pooling"] == "attention"
         self.attention = nn.Linear(width, 1, bias=False) if attends else None
 
     def forward(self, features: Tensor) -> Tensor:

@@ -2,6 +2,8 @@
 
 from .registry import Spec
 
+# What a head did before it had these settings.
+_EARLIER_HEAD = {"width": None, "dropout": 0.0, "motion_gain": 1.0, "pooling": "mean"}
 # Up to format 3, an export of `quick` did not list its constants. Never edit these.
 _FORMAT_3_QUICK = {
     "change_floor": 1e-4,
@@ -25,7 +27,15 @@ _FORMAT_3_QUICK = {
 
 def up_to_date(description: Spec) -> Spec:
     """Adds to an export's description what its format did not store, and returns it."""
+    description["preprocessing"].setdefault("framing", "crop")
     architecture = description["architecture"]
+    architecture.setdefault("towers", "shared")
+    architecture["head"] = _EARLIER_HEAD | architecture["head"]
+    for tower in architecture["video"], architecture["labels"]:
+        if "transformer" in tower:
+            tower["transformer"].setdefault("post_norm", False)
+    if architecture["labels"]["kind"] == "text":
+        architecture["labels"].setdefault("pooling", "end")
     if architecture["video"]["kind"] == "change":
         architecture["video"] = _FORMAT_3_QUICK | architecture["video"]
     return description

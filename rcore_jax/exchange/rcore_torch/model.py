@@ -13,7 +13,7 @@ from .migrations import up_to_date
 from .reading import VideoReader
 from .registry import Spec, twin
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def load(folder: str | Path) -> "Rcore":
@@ -31,48 +31,75 @@ def load(folder: str | Path) -> "Rcore":
 def _pair_bias(description: Spec) -> Tensor:
     """Returns [V, O] to add to scores: 0 for trained pairs, else the log odds of `new_share`."""
     bias = torch.zeros(len(description["verbs"]), len(description["objects"]))
-    prior, head = description.get("prior", {}), description["architecture"]["head"]
-    if (share := prior.get("new_share")) is not None:
-        log_odds = math.log(share / (1 - share)) if share else -math.inf
-        bias += (log_odds - prior["fitted_log_odds"]) / head["logit_scale"]
-        verbs, objects, _ = zip(*description["train_counts"], strict=True)
-        bias[verbs, objects] = 0
+    prior = description.get("prior")
+    if prior is None or prior["new_share"] is None:
+        return bias
+    share = prior["new_share"]
+    log_odds = math.log(share / (1 - share)) if share else -math.inf
+    # By Bayes' rule, the new odds replace those that the head's logits hold already.
+    logit_scale = description["architecture"]["head"]["logit_scale"]
+    bias += (log_odds - prior["fitted_log_odds"]) / logit_scale
+    trained_verbs, trained_objects, _ = zip(*description["train_counts"], strict=True)
+    bias[trained_verbs, trained_objects] = 0
     return bias
 
 
 class Rcore(nn.Module, VideoReader):
+    """The model that an export's `model.json` describes, with blank weights. `load` fills them."""
+
     def __init__(self, description: Spec) -> None:
         super().__init__()
-        self.verbs, self.objects = description["verbs"], description["objects"]
-        self.preprocessing, spec = description["preprocessing"], description["architecture"]
+        architecture = description["architecture"]
+        self.verbs = description["verbs"]
+        self.objects = description["objects"]
+        self.preprocessing = description["preprocessing"]
         self.temperature = description.get("temperature")
-        video, self.labels, self.head = spec["video"], spec["labels"], spec["head"]
+        self.labels = architecture["labels"]
+        self.head = architecture["head"]
         self.extras = dict(zip(("target", "tool"), self.labels.get("extras", ()), strict=False))
-        alone = spec.get("towers") == "independent"
-        self.tower_of = {"verb": "video_encoder"} | {
-            name: f"{name}_video_encoder" if alone else "video_encoder"
-            for name in ("object", *self.extras)
-        }
+
+        self._add_video_towers(architecture["video"], architecture["towers"] == "independent")
+        self.dropout = nn.Dropout(self.head["dropout"])
+        width = self.head["width"] or self.video_encoder.width
+        self._add_label_tower(width)
+        self._add_head(architecture["video"], width)
+        self.register_buffer("pair_bias", _pair_bias(description), persistent=False)
+
+    def _add_video_towers(self, video: Spec, independent: bool) -> None:
+        """Adds one tower, or one for each component. `tower_of` names each component's module."""
+        self.tower_of = {"verb": "video_encoder"}
+        for component in "object", *self.extras:
+            own = f"{component}_video_encoder"
+            self.tower_of[component] = own if independent else "video_encoder"
         for name in dict.fromkeys(self.tower_of.values()):
             self.add_module(name, twin("tower", video)(video))
-        self.dropout = nn.Dropout(self.head.get("dropout", 0.0))
 
-        tower = self.video_encoder
-        width = self.head.get("width") or tower.width
+    def _add_label_tower(self, width: int) -> None:
+        """Adds the weights that embed the labels. Frame features that meet those are normalised."""
         self._label_tower = twin("labels", self.labels)()
         self._label_tower.add_to(self, width)
-        if tower.has_frame_features and self._label_tower.embeds:
+        if self.video_encoder.has_frame_features and self._label_tower.embeds:
             for name in self.tower_of.values():
                 getattr(self, name).gives_unit_vectors = True
-        sizes = {"inputs": tower.width, "width": width, "sees_order": tower.sees_order}
-        head = twin("head", self.head)(self.head | sizes | {"labels": self.labels, "video": video})
-        # The authors' layout has a head's layers at the top.
-        layers = head.named_children() if getattr(head, "is_flat", False) else [("own_head", head)]
-        for name, layer in layers:
-            self.add_module(name, layer)
+
+    def _add_head(self, video: Spec, width: int) -> None:
+        """Adds the head's layers: at the top, as the authors have them, or under `own_head`."""
+        surroundings = {
+            "inputs": self.video_encoder.width,
+            "width": width,
+            "sees_order": self.video_encoder.sees_order,
+            "labels": self.labels,
+            "video": video,
+        }
+        head = twin("head", self.head)(self.head | surroundings)
+        if getattr(head, "is_flat", False):
+            for name, layer in head.named_children():
+                self.add_module(name, layer)
+        else:
+            self.add_module("own_head", head)
+        # In a tuple, PyTorch does not register the head's weights a second time.
         self._heads = (head,)
         self.reads_blocks = getattr(head, "reads_blocks", False)
-        self.register_buffer("pair_bias", _pair_bias(description), persistent=False)
 
     def forward(
         self, clips: Tensor, labels: tuple[Tensor, Tensor] | None = None

@@ -55,7 +55,7 @@ class VideoReader:
     @property
     def _is_whole(self) -> bool:
         """Whether frames are squashed to a square, not cropped, and include the first and last."""
-        return self.preprocessing.get("framing") == "whole"
+        return self.preprocessing["framing"] == "whole"
 
     def _frame_indices(self, count: int) -> list[int]:
         """Chooses the clip's frames among `count`: the middle of each equal part, or end to end."""

@@ -38,7 +38,7 @@ class TextLabels:
         text = model.labels
         sizes = text["transformer"]
         model.text_encoder = Transformer(Block(sizes) for _ in range(sizes["layers"]))
-        norm = "ln_first" if sizes.get("post_norm") else "ln_final"
+        norm = "ln_first" if sizes["post_norm"] else "ln_final"
         model.add_module(norm, nn.LayerNorm(sizes["width"], sizes["epsilon"]))
         model.text_projection = (
             blank(sizes["width"], text["projection"]) if text["projection"] else None
@@ -64,7 +64,7 @@ class TextLabels:
         """Encodes prompts to [C, D]. CLIP is causal and read at the end; a BERT norms first."""
         # No token sees what follows its prompt, so the longest is long enough.
         x = prompts()[:, : prompts.longest]
-        pooling = model.labels.get("pooling", "end")
+        pooling = model.labels["pooling"]
         slots = torch.arange(x.shape[1], device=x.device)
         if pooling == "end":
             causal = slots <= slots[:, None]
