@@ -2,15 +2,16 @@
 
     python -m benchmarks.reversal --labels=events.csv --verb=sitdown --opposite=standup
 
-The labels need a `recording` column. The recordings are dealt into as many parts as there are
-seeds, and each seed tests another part, so every clip is tested once and the spread covers both the
-seed and the recordings. A fifth of the other recordings choose the epoch. Finished runs are read,
-so the command can be stopped and run again.
+It trains `custom:small` on plain classes, whose table needs a `recording` column. The recordings
+are dealt into as many parts as there are seeds, and each seed tests another part. So every clip is
+tested once, and the spread covers both the seed and the recordings. The last epoch is tested, since
+a few hundred clips leave too few for choosing one. A run that was stopped goes on.
 """
 
 import collections
+import contextlib
 import dataclasses
-import statistics
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,13 +20,13 @@ import numpy as np
 import rcore_jax
 from benchmarks import commands, experiments
 from benchmarks.output import Row, show
-from input_pipeline import video
 from input_pipeline.clips import Clip
-from input_pipeline.labels import read_labels, tables
+from input_pipeline.labels import Labels, read_labels
 from rcore_jax.cli import options
-from rcore_jax.evaluation import headline
-
-_VAL_RECORDINGS = slice(None, None, 5)
+from rcore_jax.core.config import Config
+from rcore_jax.devices import compilation_cache
+from rcore_jax.runs.folder import RunFolder
+from rcore_jax.training.descent import Descent
 
 
 def main() -> None:
@@ -37,78 +38,80 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=("c2c", "rcore"))
     parser.add_argument("--shuffled", action="store_true", help="train on shuffled labels")
     arguments = parser.parse_args()
+    if len(arguments.seeds) < 2:
+        parser.error("give two seeds or more, since each tests what the others train on")
     clips = read_labels(arguments.labels).clips
+    parts = _deal_recordings(clips, len(arguments.seeds))
     out = arguments.out / ("shuffled" if arguments.shuffled else "true")
 
     rows = []
     for method in arguments.methods:
         measured = []
-        for part, seed in enumerate(arguments.seeds):
-            split = _split_by_recording(clips, part, max(len(arguments.seeds), 3))
-            if arguments.shuffled:
-                split = _with_shuffled_labels(split, seed)
-            measured.append(_measure(split, method, seed, out, arguments.verb, arguments.opposite))
-        figures = {
-            name: experiments.spread([each[name] for each in measured]) for name in measured[0]
-        }
-        rows.append(Row(method=method) | figures)
+        for seed, tested in zip(arguments.seeds, parts, strict=True):
+            fold = _fold(clips, tested, seed if arguments.shuffled else None)
+            config = rcore_jax.load_config(f"custom:small,{method}", {"seed": seed})
+            labels = Labels(arguments.labels, fold)
+            folder = out / f"{method}-seed{seed}"
+            measured.append(_measure(config, labels, folder, arguments.verb, arguments.opposite))
+            print(f"{folder}: {measured[-1]}", file=sys.stderr)
+        row = Row(method=method)
+        for name in measured[0]:
+            row[name] = experiments.spread([figures[name] for figures in measured])
+        rows.append(row)
     show(rows, arguments.json)
 
 
-def _split_by_recording(clips: Sequence[Clip], part: int, parts: int) -> list[Clip]:
-    recordings = sorted({str(clip.recording) for clip in clips})
-    tested = recordings[part::parts]
-    others = [name for name in recordings if name not in tested]
-    split_of = dict.fromkeys(others, "train")
-    split_of |= dict.fromkeys(others[_VAL_RECORDINGS], "val")
-    split_of |= dict.fromkeys(tested, "test")
-    return [dataclasses.replace(clip, split=split_of[str(clip.recording)]) for clip in clips]
+def _deal_recordings(clips: Sequence[Clip], count: int) -> list[list[str | None]]:
+    """Divides the recordings into parts with about as many clips, by placing the largest first."""
+    sizes = collections.Counter(clip.recording for clip in clips)
+    parts: list[list[str | None]] = [[] for _ in range(count)]
+    for recording, _ in sizes.most_common():
+        smallest = min(parts, key=lambda part: sum(sizes[name] for name in part))
+        smallest.append(recording)
+    return parts
 
 
-def _with_shuffled_labels(clips: Sequence[Clip], seed: int) -> list[Clip]:
-    """Shuffles the labels of train and val. Test keeps the truth."""
-    learnt = [clip for clip in clips if clip.split != "test"]
-    verbs = np.random.default_rng(seed).permutation([clip.verb for clip in learnt]).tolist()
-    shuffled = [dataclasses.replace(c, verb=verb) for c, verb in zip(learnt, verbs, strict=True)]
-    return shuffled + [clip for clip in clips if clip.split == "test"]
+def _fold(
+    clips: Sequence[Clip], tested: Sequence[str | None], shuffling_seed: int | None
+) -> tuple[Clip, ...]:
+    """Puts the `tested` recordings in test and the others in train, whose labels a seed shuffles."""
+    test = [dataclasses.replace(c, split="test") for c in clips if c.recording in tested]
+    others = [clip for clip in clips if clip.recording not in tested]
+    verbs = [clip.verb for clip in others]
+    if shuffling_seed is not None:
+        np.random.default_rng(shuffling_seed).shuffle(verbs)
+    train = [
+        dataclasses.replace(clip, verb=verb, split="train")
+        for clip, verb in zip(others, verbs, strict=True)
+    ]
+    return tuple(train + test)
 
 
 def _measure(
-    clips: Sequence[Clip], method: str, seed: int, out: Path, verb: str, opposite: str
+    config: Config, labels: Labels, folder: Path, verb: str, opposite: str
 ) -> dict[str, float]:
-    """Trains one model, and returns its figures on the test clips, in percent."""
-    table = out / f"labels-seed{seed}.csv"
-    _write_table(table, clips)
-    (run,) = experiments.train(f"custom:small,{method}", [seed], out, {"data.labels": table})
-    tested = [clip for clip in clips if clip.split == "test"]
-    trained = collections.Counter(clip.verb for clip in clips if clip.split == "train")
-    commonest, _ = trained.most_common(1)[0]
+    """Trains one model, and returns its figures on the test clips, each times 100."""
+    compilation_cache.enable(config.data)
+    learnt = Descent(config, (), contextlib.ExitStack()).learn_fold(labels, RunFolder(folder))
+    evaluation = learnt.evaluator.evaluate_at(learnt.evaluator.prior, learnt.weights, "test")
+    probes = evaluation.probes
+    assert probes
+    assert probes.reverse_cosine is not None
 
-    predictor = rcore_jax.Predictor(run.folder)
-    data = predictor.config.data
-    forwards, backwards = [], []
-    for clip in tested:
-        if clip.verb == verb:
-            frames = video.read_frames(clip.source, data.frames, data.short_side)
-            forwards.append(predictor.predict(frames)[0].verb)
-            backwards.append(predictor.predict(frames[::-1])[0].verb)
-    return {
-        "accuracy": headline.look_up(run.metrics, headline.PATHS["seen"]),
-        "commonest class": 100 * statistics.mean(clip.verb == commonest for clip in tested),
-        "reverse cosine × 100": 100 * headline.look_up(run.metrics, "temporal.reverse_cosine"),
-        f"{verb} called {opposite}": 100 * forwards.count(opposite) / len(forwards),
-        "the same, reversed": 100 * backwards.count(opposite) / len(backwards),
+    # With plain classes, a pair's index is its verb's.
+    truth = evaluation.outcomes.truth
+    predicted = evaluation.outcomes.predicted
+    shows_verb = truth == labels.vocabulary.verbs.index(verb)
+    opposite_index = labels.vocabulary.verbs.index(opposite)
+    shares = {
+        "accuracy": predicted == truth,
+        "commonest class": labels.vocabulary.train_counts.argmax() == truth,
+        "frames shuffled": probes.shuffled == truth,
+        "reverse cosine": probes.reverse_cosine,
+        f"{verb} called {opposite}": predicted[shows_verb] == opposite_index,
+        "the same, reversed": probes.reversed[shows_verb] == opposite_index,
     }
-
-
-def _write_table(path: Path, clips: Sequence[Clip]) -> None:
-    cells = [["path", "label", "recording", "start", "end", "split"]]
-    for clip in clips:
-        source = clip.source
-        row = source.path, clip.verb, clip.recording, source.start, source.end, clip.split
-        cells.append(["" if value is None else str(value) for value in row])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tables.write_table(path, cells)
+    return {name: 100 * float(np.mean(values)) for name, values in shares.items()}
 
 
 if __name__ == "__main__":
