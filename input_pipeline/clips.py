@@ -114,14 +114,20 @@ def named_recordings(clips: Sequence[Clip]) -> list[Clip]:
 
 def shared_footage(clips: Sequence[Clip]) -> list[int]:
     """Returns a group id per clip, shared by clips that overlap, directly or through others."""
-    order = sorted(
-        range(len(clips)), key=lambda i: (str(clips[i].source.path), clips[i].source.span[0])
-    )
-    numbers, number, path, reach = [0] * len(clips), 0, None, 0.0
-    for index in order:
-        source = clips[index].source
-        start, end = source.span
-        if source.path != path or start >= reach - _ROUNDING:
-            number, path, reach = index, source.path, 0.0
-        numbers[index], reach = number, max(reach, end)
-    return numbers
+    indices_by_video = collections.defaultdict(list)
+    for index, clip in enumerate(clips):
+        indices_by_video[clip.source.path].append(index)
+
+    starts = [clip.source.span[0] for clip in clips]
+    groups = [0] * len(clips)
+    for indices in indices_by_video.values():
+        # In order of their starts, a clip begins a new group if all before it have ended.
+        latest_end = -math.inf
+        for index in sorted(indices, key=starts.__getitem__):
+            start, end = clips[index].source.span
+            if start >= latest_end - _ROUNDING:
+                group = index
+                latest_end = end
+            groups[index] = group
+            latest_end = max(latest_end, end)
+    return groups

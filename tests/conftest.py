@@ -101,7 +101,7 @@ def small_set(once):
 
 
 def write_small_set(folder):
-    from input_pipeline.datasets import generated
+    from input_pipeline.datasets import generated, rendering
 
     rows = ["path,verb,object,split"]
     for i, verb in enumerate(["move left", "move right", "grow"]):
@@ -110,7 +110,7 @@ def write_small_set(folder):
             for split in ["train"] * trained + ["val", "test", "test"]:
                 name = f"{len(rows)}.mp4"
                 frames = generated.render(verb, object_, np.random.default_rng(len(rows)))
-                generated.write_video(folder / name, frames)
+                rendering.write_video(folder / name, frames)
                 rows.append(f"{name},{verb},{object_},{split}")
     (folder / "labels.csv").write_text("\n".join(rows))
 

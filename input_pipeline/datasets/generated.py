@@ -16,7 +16,6 @@ from jaxtyping import Float, UInt8
 
 from input_pipeline.datasets import custom, diagonal, register_dataset, rendering
 from input_pipeline.datasets.rendering import Rendered, Shape
-from input_pipeline.datasets.rendering import write_video as write_video
 from input_pipeline.labels import Labels
 from input_pipeline.settings import DataSettings
 

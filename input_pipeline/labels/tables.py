@@ -54,10 +54,10 @@ class Table:
     above: Sequence[Row] = ()
 
     def cell(self, row: Row, column: str) -> str:
-        """Returns a cell's text without surrounding spaces, or `''` if there is no such column."""
+        """Returns the text of a row's cell, unescaped, or `''` if there is no such column."""
         if column not in self.columns:
             return ""
-        return row.cells[self.columns[column]].strip()
+        return from_text_cell(row.cells[self.columns[column]])
 
     def without_column(self, name: str) -> "Table":
         """Returns the table as if it had no column of this meaning. The cells stay in the rows."""
@@ -117,14 +117,24 @@ def as_csv(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
 
 
 def write_results(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Writes a CSV file, escaping names such as `=1+1` that a spreadsheet would run as formulas."""
-
-    def escaped(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
-
-    write_table(path, ([*map(escaped, row)] for row in rows))
+    """Writes a CSV file for people to open, with each text made safe by `as_text_cell`."""
+    safe_rows = []
+    for row in rows:
+        safe_rows.append([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row])
+    write_table(path, safe_rows)
 
 
 def as_text_cell(text: str) -> str:
-    """Prefixes a space, which keeps a spreadsheet from running `=1+1` and which readers drop."""
-    return f" {text}" if text.startswith(("=", "+", "-", "@")) else text
+    """Puts an apostrophe before text such as `=1+1`, which a spreadsheet would run as a formula.
+
+    `from_text_cell` takes it off again, so a table that we wrote reads back with the same names.
+    """
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def from_text_cell(cell: str) -> str:
+    """Returns a cell's text without surrounding spaces, or an apostrophe from `as_text_cell`."""
+    text = cell.strip()
+    if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS):
+        return text[1:]
+    return text

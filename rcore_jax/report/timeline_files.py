@@ -42,7 +42,7 @@ class ReviewFolder:
         folder = self._folder
         stem = self._stems[timeline.path]
         path = formats.relative_path(timeline.path, folder)
-        self._rows = [row for row in self._rows if str(row["path"]).strip() != path]
+        self._rows = [row for row in self._rows if tables.from_text_cell(str(row["path"])) != path]
         self._rows += formats.label_rows(timeline, folder)
         table: list[Sequence[object]] = [self._columns]
         for row in self._rows:

@@ -98,6 +98,13 @@ def test_guesses_are_never_taken_for_truth_without_a_word(timeline, tmp_path, ca
     assert "not marked as checked are left out: 2 in all" in caplog.text
 
 
+def test_a_video_named_like_a_formula_replaces_its_own_rows(tmp_path):
+    for segments in SEGMENTS, SEGMENTS[:1]:
+        written(Timeline(tmp_path / "-a.mp4", segments, 10.0), tmp_path)
+    [clip] = read_labels(tmp_path / "timeline.csv").clips
+    assert clip.source.path == tmp_path / "-a.mp4"
+
+
 def test_a_video_without_actions_leaves_the_others_readable(timeline, tmp_path):
     written(Timeline(tmp_path / "still.mp4", [], 10.0), tmp_path)
     with pytest.raises(UserError):

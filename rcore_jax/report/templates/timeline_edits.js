@@ -85,8 +85,8 @@ function videoPath() {
 }
 
 function table() {
-  // A leading space keeps a spreadsheet from running a formula, and readers drop it.
-  const cell = (value) => `"${String(value ?? "").replace(/^[=+\-@]/, " $&").replaceAll('"', '""')}"`;
+  // An apostrophe keeps a spreadsheet from running a formula, and the label reader drops it.
+  const cell = (value) => `"${String(value ?? "").replace(/^[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
   const common = { path: videoPath(), time_zero: "player" };
   const rows = segments.map((each) => ({ ...each, ...common, class: each.verb, seen: +each.seen, checked: +each.checked }));
   const lines = [data.columns, ...rows.map((row) => data.columns.map((name) => cell(row[name])))];

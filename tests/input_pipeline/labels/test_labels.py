@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from input_pipeline import video
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
-from input_pipeline.labels import contents, read_labels
+from input_pipeline.labels import contents, read_labels, tables
 from input_pipeline.labels.times import parse_seconds
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.settings import ReadingSettings
@@ -132,6 +132,14 @@ def test_any_unicode_text_is_read_as_it_was_written(tmp_path_factory, text):
 def test_a_name_that_only_looks_the_same(tmp_path, twin):
     with pytest.raises(UserError, match=r"(?s)same verb(?=.*line 2)(?=.*line 3)"):
         read(tmp_path, CLEAN.replace("close", twin))
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+x", "-90", "@home"])
+def test_a_name_is_kept_from_being_a_formula_and_reads_back(tmp_path, name):
+    tables.write_results(path := tmp_path / "l.csv", [("path", "verb", "object"), (name,) * 3])
+    assert path.read_text().splitlines()[1] == f"'{name},'{name},'{name}"
+    [clip] = read_labels(path).clips
+    assert (clip.source.path.name, clip.verb, clip.object) == (name,) * 3
 
 
 def test_names_that_are_close_but_may_differ(tmp_path, caplog):
