@@ -32,19 +32,19 @@ VOCABULARY = Vocabulary(
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """Its accuracies, and whether its errors are `habitual`: the object's usual pair, if wrong."""
+    """Its accuracies, and whether a wrong answer is the object's usual pair where it can be."""
 
     kind: str
     seen: float
     unseen: float
-    habitual: bool = True
+    errs_to_usual_pair: bool = True
 
 
 MODELS = {
     "good": Model("composes", 0.9, 0.88),
     "half good": Model("partly", 0.9, 0.47),
-    "habit-bound": Model("shortcut", 0.9, 0.03),
-    "random": Model("not_learnt", 1 / SIDE**2, 1 / SIDE**2, habitual=False),
+    "shortcut": Model("shortcut", 0.9, 0.03),
+    "random": Model("not_learnt", 1 / SIDE**2, 1 / SIDE**2, errs_to_usual_pair=False),
 }
 
 
@@ -59,7 +59,7 @@ def simulate(
     total = 1 / CORRELATION - 1
     own = rng.beta(total * accuracy, total * (1 - accuracy))[recordings * per_recording]
     wrong, usual = (truth + rng.integers(1, pairs, clips)) % pairs, truth % SIDE * (SIDE + 1)
-    wrong = np.where(model.habitual & (usual != truth), usual, wrong)
+    wrong = np.where(model.errs_to_usual_pair & (usual != truth), usual, wrong)
     scores = np.eye(pairs)[np.where(rng.random(clips) < own, truth, wrong)]
     return Evaluation(VOCABULARY, summarise([scores], truth, VOCABULARY, seen)), recordings
 

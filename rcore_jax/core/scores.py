@@ -59,6 +59,7 @@ class OrderProbe:
 
 
 def normalise(vectors: Float[Array, "*batch D"]) -> Float[Array, "*batch D"]:
+    """Returns unit vectors in float32. A zero vector stays zero, and has a finite gradient."""
     vectors = vectors.astype(jnp.float32)
     squared_norm = jnp.square(vectors).sum(axis=-1, keepdims=True)
     return vectors * jax.lax.rsqrt(jnp.maximum(squared_norm, 1e-24))
@@ -79,4 +80,5 @@ def in_order(clips: Shaped[Array, "B T ..."], order: Int[Array, "B T"]) -> Shape
 def pair_at(
     values: Float[Array, "B V O"], verb: Int[Array, " B"], object_: Int[Array, " B"]
 ) -> Float[Array, " B"]:
+    """Returns each clip's value for its own `verb` and `object_`."""
     return jax.vmap(lambda grid, row, column: grid[row, column])(values, verb, object_)

@@ -50,11 +50,6 @@ class Evaluation:
     folds: tuple[Fold, ...] = ()
     withholds_pairs: bool = True
 
-    def metrics(self, validation: None) -> dict:
-        from rcore_jax.evaluation import assessment, metrics
-
-        return metrics.of(assessment.Assessment.of(self), validation)
-
     def clips(self, labels: Labels, split: str) -> list[Clip]:
         """Returns the clip of each row: the folds' test clips, or else those of the split."""
         if self.folds:

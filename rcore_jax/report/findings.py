@@ -55,13 +55,14 @@ def figures(metrics: Metrics) -> str:
 
 def on_composition(kind: str | None, reason: str | None, metrics: Metrics) -> list[str]:
     """Returns the details that follow a verdict of this `kind` and `reason`, in reading order."""
-    sentences = _calibrated_in_train(metrics) + _next_steps(kind, reason, metrics)
+    sentences = _next_steps(kind, reason, metrics)
     if kind != "not_learnt":
         sentences += _never_right(kind, metrics)
         sentences += _opposite_verbs(metrics)
         sentences += _shortcut_errors(kind, metrics)
         sentences += _frame_order(metrics)
-    return sentences + torc(metrics)
+    # The figures with a bias come last, so that no other sentence is taken to be about them.
+    return sentences + torc(metrics) + _calibrated_in_train(metrics)
 
 
 def against_the_object(metrics: Metrics) -> str:

@@ -14,6 +14,8 @@ from input_pipeline.labels import Labels
 from input_pipeline.splits.folds import CrossedFolds
 from rcore_jax import load_config
 from rcore_jax.evaluation import score_files
+from rcore_jax.evaluation.assessment import Assessment
+from rcore_jax.evaluation.metrics import of as metrics_of
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.planning import outline
 from rcore_jax.probe import regression, ridge, selection
@@ -128,7 +130,7 @@ def fit(objects, read, descriptions=None, **options):
         x @ weights[f"head.{n}.kernel"] + weights[f"head.{n}.bias"] for n in ("verb", "object")
     )
     logits = verb[..., None] + object_[:, None] + weights["head.prior"]
-    return weights, score_files.evaluate(logits, labels, "test").metrics(None)
+    return weights, metrics_of(Assessment.of(score_files.evaluate(logits, labels, "test")))
 
 
 def test_it_composes_from_change_and_not_without():
