@@ -27,7 +27,7 @@ from rcore_jax.timeline.frames import training
 from rcore_jax.timeline.frames.alignment import Example
 from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.labelled_spans import labelled_spans
-from rcore_jax.towers.backbone import image_backbone
+from rcore_jax.towers.backbone import HasImageBackbone
 
 
 def _without(part: str) -> Callable[[Sequence[Example], int], list[Example]]:
@@ -69,10 +69,10 @@ def main() -> None:
     reading = ReadingSettings(columns=f"recording={arguments.by}")
     labels = read_labels(arguments.labels, None, reading).all_in("train")
     architecture, weights = building.load(config, labels.vocabulary)
-    backbone = image_backbone(architecture.video, lambda _: weights)
-    if backbone is None:
+    tower = architecture.video
+    if not isinstance(tower, HasImageBackbone):
         parser.error("A frame model needs the towers of the config `quick`.")
-    encode = FrameEncoder(backbone, config.data, config.train)
+    encode = FrameEncoder(tower.image_backbone(lambda _: weights), config.data, config.train)
     groups, _ = recording_groups(labels.clips)
     spans = labelled_spans(labels, dict(zip(labels.clips, groups, strict=True)))
     examples = [Example(span, encode(span.path)) for span in spans]

@@ -175,6 +175,15 @@ class TrainSettings(Settings):
     checkpoint_every_steps: int = Field(500, ge=1)
 
 
+class TimelineSettings(Settings):
+    """What a closed-form fit learns for `rcore timeline`, when its clips come from longer videos.
+
+    Without a `frame_model`, timelines slide the classifier of clips along a video.
+    """
+
+    frame_model: bool = True
+
+
 class Config(Settings):
     """A whole experiment. `docs/configuration.md` explains each field."""
 
@@ -185,6 +194,7 @@ class Config(Settings):
     cpr: CprSettings = CprSettings()
     torc: TorcSettings = TorcSettings(weight=1.0, start_epoch=5, end_epoch=10)
     train: TrainSettings = TrainSettings()
+    timeline: TimelineSettings = TimelineSettings()
 
     def defining_fields(self) -> dict[str, Any]:
         """Returns the dotted fields that decide what a run computes, not where or how fast."""

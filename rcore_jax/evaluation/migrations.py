@@ -42,6 +42,9 @@ def complete_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     settings = Config().defining_fields() | dict(stored)
     # Before there were groups, CPR's label set was built over the whole batch.
     settings["cpr.group_size"] = stored.get("cpr.group_size")
+    # Whether to fit a frame model was an option of the ridge head.
+    if settings["model.head.kind"] == "ridge" and "model.head.options.frames" in settings:
+        settings["timeline.frame_model"] = settings.pop("model.head.options.frames")
     if _MASKS not in stored:
         # Of the configs of that time only `released`, which mixes boxes, now has exact masks.
         is_released = settings["cpr.mixing.mode"] == "box"

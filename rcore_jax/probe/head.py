@@ -41,14 +41,12 @@ class RidgeOptions(Settings):
         names: Whether verbs' and objects' names are read as text.
         plausibility: Whether unseen pairs that are like trained ones are favoured.
         motion: Whether the blocks that only the verbs' regression reads are used.
-        frames: Whether to learn from every frame of uncut recordings too.
         new_share: The share of clips that are expected to show unseen pairs. None estimates it.
     """
 
     names: bool = True
     plausibility: bool = True
     motion: bool = True
-    frames: bool = True
     new_share: pydantic.SkipValidation[float | None] = None
 
 

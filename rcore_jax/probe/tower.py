@@ -31,6 +31,7 @@ from rcore_jax.probe.block_set import BlockSet, default_blocks
 from rcore_jax.probe.blocks import BLOCKS, Block
 from rcore_jax.probe.tokens import ActionFeatures, Tokens
 from rcore_jax.towers import families
+from rcore_jax.towers.backbone import ImageBackbone, ReadWeights
 from rcore_jax.towers.video import (
     Published,
     VideoSpec,
@@ -155,6 +156,16 @@ class ChangeSpec(VideoSpec):
         for name in self.towers:
             shapes |= keys.renamed(self._part(name).shapes(), "video", f"video.{name}")
         return shapes
+
+    def image_backbone(self, read_weights: ReadWeights) -> ImageBackbone:
+        """Lends the motion tower, DINOv2, to a model that looks at single pictures."""
+        scope = "video.motion"
+        weights = {
+            name.removeprefix(f"{scope}."): weight
+            for name, weight in read_weights(scope).items()
+            if name.startswith(f"{scope}.")
+        }
+        return ImageBackbone(self.motion, weights, scope)
 
     def _part(self, name: str) -> VideoSpec:
         """Returns the spec of the pretrained model that has this name in `towers`."""

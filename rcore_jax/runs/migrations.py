@@ -36,7 +36,7 @@ def export_up_to_date(header: Json) -> Json:
     # Where the header lacks the seen pairs, an import takes them from the labels that it is given.
     header.setdefault("train_counts", None)
     _add_quicks_constants(header["architecture"]["video"])
-    _drop_unseen_bias(header["architecture"]["head"])
+    _drop_ridge_options(header["architecture"]["head"])
     header["format_version"] = FORMAT_VERSION
     return header
 
@@ -86,8 +86,11 @@ def _from_4(manifest: Json) -> None:
     """
     manifest["config"]["cpr"]["group_size"] = None
     manifest["kept_fields"] += ["cpr.group_size", "cpr.mixing.donor"]
-    _drop_unseen_bias(manifest["config"]["model"]["head"])
-    _drop_unseen_bias(manifest["architecture"]["head"])
+    head = manifest["config"]["model"]["head"]
+    if head.get("kind") == "ridge":
+        manifest["config"]["timeline"] = {"frame_model": head["options"].get("frames", True)}
+    _drop_ridge_options(head)
+    _drop_ridge_options(manifest["architecture"]["head"])
 
     manifest["kept_fields_if"] = []
     if manifest.pop("stays_light", False):
@@ -117,10 +120,14 @@ def _add_quicks_constants(video: Json) -> None:
     video["object_names"] = {"prompt": "a photo of a {}.", "new_name_scale": 1.5}
 
 
-def _drop_unseen_bias(head: Json) -> None:
-    """Drops an option that the ridge head had up to format 4. The weights and prior include it."""
+def _drop_ridge_options(head: Json) -> None:
+    """Drops two options that the ridge head had up to format 4.
+
+    The weights and the prior include `unseen_bias`, and `frames` is now `timeline.frame_model`.
+    """
     if head.get("kind") == "ridge":
         head["options"].pop("unseen_bias", None)
+        head["options"].pop("frames", None)
 
 
 def _towers_of_the_earlier_quick() -> list[Json]:

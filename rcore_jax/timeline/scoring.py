@@ -118,8 +118,7 @@ def _true_positives(predicted: _Segments, truth: _Segments) -> Int[np.ndarray, "
 
 def _seconds_in_agreement(span: LabelledSpan, predicted: _Segments, truth: _Segments) -> float:
     """Returns for how long within the span the two give the same label, or are both idle."""
-    all_edges = [[span.start, span.end], predicted.edges.ravel(), truth.edges.ravel()]
-    edges = np.unique(np.concatenate(all_edges))
+    edges = np.unique(np.vstack([[span.start, span.end], predicted.edges, truth.edges]))
     # Between two neighbouring edges, neither changes its label.
     middles = (edges[1:] + edges[:-1]) / 2
     agrees = predicted.labels_at(middles) == truth.labels_at(middles)

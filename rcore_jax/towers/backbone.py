@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
-from rcore_jax.towers.video import VideoSpec
 from rcore_jax.towers.vit import VitSpec
 from rcore_jax.weights.keys import Tensors
 
@@ -40,14 +40,9 @@ class ImageBackbone:
         return spec, weights
 
 
-def image_backbone(tower: VideoSpec, read_weights: ReadWeights) -> ImageBackbone | None:
-    """Returns the image model that this video tower can lend, or None if it has none."""
-    spec = getattr(tower, "motion", None)
-    if spec is None:
-        return None
-    scope = "video.motion"
-    stored = read_weights(scope)
-    weights = {
-        name.removeprefix(f"{scope}."): stored[name] for name in stored if name.startswith(scope)
-    }
-    return ImageBackbone(spec, weights, scope)
+@runtime_checkable
+class HasImageBackbone(Protocol):
+    """The spec of a video tower that can lend an image model with good patch tokens."""
+
+    def image_backbone(self, read_weights: ReadWeights) -> ImageBackbone:
+        """Returns that model. It need not read the tower's other weights, which may be large."""

@@ -3,23 +3,24 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import jax
 
 from input_pipeline.cache.fingerprints import digest
-from input_pipeline.clips import SPLITS
+from input_pipeline.clips import SPLITS, Source
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
-from input_pipeline.loading.feature_set import FeaturesInMemory
+from input_pipeline.loading.feature_set import Features, FeaturesInMemory
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices
 from rcore_jax.experiments import building
 from rcore_jax.heads.closed_form import ClosedFormHead, Fit
 from rcore_jax.inference import features, inputs
 from rcore_jax.inference.evaluator import Evaluator
+from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.runs import folder, writing
 from rcore_jax.runs.folder import RunFolder
@@ -58,6 +59,23 @@ class FittedModel(FinalModel):
             monitor.end(0, metrics)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Encoded:
+    """What the final fit and all folds share, since the towers are frozen.
+
+    Attributes:
+        architecture: The model's sizes. Each fit puts in its own classes.
+        frozen: The towers' weights, as the run stores them.
+        on_devices: The same weights on the devices, for evaluation.
+        features: Each readable clip's features.
+    """
+
+    architecture: Architecture
+    frozen: Weights
+    on_devices: Weights
+    features: Mapping[Source, Features]
+
+
 class Fitting:
     """The `Learner` of closed-form heads. It loads the towers and features once for all folds."""
 
@@ -69,31 +87,27 @@ class Fitting:
     ) -> None:
         if jax.process_count() > 1:
             raise UserError(f"The {config.model.head.kind} head is fitted by one process alone.")
-        self._config, self._callbacks, self._stack = config, callbacks, stack
+        self._config = config
+        self._callbacks = callbacks
+        self._stack = stack
         self._embed_texts = text_embeddings.reader(config)
+        self._encoded: _Encoded | None = None
 
     def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> FittedModel:
+        """Locks `run`, encodes the clips of every split, and fits the head on those of train."""
         config = self._config
         self._stack.enter_context(writing.locked(run))
         earlier = None
         if run.is_finished or run.has_begun:
             _refuse_to_replace_another_model(config, run)
             earlier = run.manifest
-        self._architecture, towers = building.load(config, labels.vocabulary)
-        clips = [clip for clip in labels.clips if clip.split]
-        records, skipped = features.cached(self._architecture, towers, clips, config)
-        self._features = records.by_source()
-        needed = ["train", "test"] if labels.split("test") else ["train"]
-        labels = labels.without(skipped)
-        labels.require_splits(*needed)
-        self._towers: Weights = towers
+        self._encoded, labels = self._encode(labels)
         fit, learnt = self._fit(labels)
         chosen = ", ".join(f"{name} {value:.2f}" for name, value in fit.chosen.items())
         log.info("Fitted on %d clips. Chosen within them: %s", len(fit.embeddings), chosen)
 
-        evaluator = learnt.evaluator
         descriptions = labels.descriptions()
-        manifest = Manifest.new(config, evaluator.model.architecture, labels).updated(
+        manifest = Manifest.new(config, learnt.evaluator.model.architecture, labels).updated(
             prior=fit.prior,
             chosen=fit.chosen,
             descriptions=digest(sorted(descriptions.items())) if descriptions else None,
@@ -103,11 +117,10 @@ class Fitting:
             manifest = manifest.updated(
                 kept_fields=earlier.kept_fields, kept_fields_if=earlier.kept_fields_if
             )
-        self._towers = evaluator.devices.place_frozen(towers, config.train)
         return FittedModel(
-            evaluator=evaluator,
-            weights=fit.weights | self._towers,
-            frozen=towers,
+            evaluator=learnt.evaluator,
+            weights=learnt.weights,
+            frozen=self._encoded.frozen,
             fit=fit,
             manifest=manifest,
             events=run.events,
@@ -119,21 +132,36 @@ class Fitting:
         _, learnt = self._fit(labels)
         return learnt
 
+    def _encode(self, labels: Labels) -> tuple[_Encoded, Labels]:
+        """Loads the towers and the clips' features. The labels come back less any skipped clips."""
+        config = self._config
+        architecture, frozen = building.load(config, labels.vocabulary)
+        clips = [clip for clip in labels.clips if clip.split]
+        records, skipped = features.cached(architecture, frozen, clips, config)
+        readable = labels.without(skipped)
+        needed = ["train", "test"] if labels.split("test") else ["train"]
+        readable.require_splits(*needed)
+        on_devices = Devices.all().place_frozen(frozen, config.train)
+        return _Encoded(architecture, frozen, on_devices, records.by_source()), readable
+
     def _fit(self, labels: Labels) -> tuple[Fit, Learnt]:
         """Fits the head on the features of these labels' train split, which are in memory."""
-        config, devices = self._config, Devices.all()
-        classes = self._architecture.head_class.classes(labels.vocabulary, ())
-        architecture = self._architecture.model_copy(update={"labels": classes})
+        config = self._config
+        encoded = self._encoded
+        assert encoded, "`learn` comes before any fold."
+        classes = encoded.architecture.head_class.classes(labels.vocabulary, ())
+        architecture = encoded.architecture.model_copy(update={"labels": classes})
+        devices = Devices.all()
         model = inputs.of(config).recogniser(architecture, devices)
-        splits = {
-            name: FeaturesInMemory.of([self._features[clip.source] for clip in clips])
-            for name in SPLITS
-            if (clips := labels.split(name))
-        }
+        splits = {}
+        for name in SPLITS:
+            rows = [encoded.features[clip.source] for clip in labels.split(name)]
+            if rows:
+                splits[name] = FeaturesInMemory.of(rows)
         head = cast(ClosedFormHead, model.head)
         fit = head.fit(labels, splits["train"].blocks, self._embed_texts, config.seed)
         evaluator = Evaluator(model, devices, config, labels.vocabulary, labels, splits, fit.prior)
-        return fit, Learnt(evaluator, fit.weights | self._towers)
+        return fit, Learnt(evaluator, fit.weights | encoded.on_devices)
 
 
 def _refuse_to_replace_another_model(config: Config, run: RunFolder) -> None:

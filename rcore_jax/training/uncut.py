@@ -4,7 +4,7 @@ from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.frames import storage, training
 from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.frames.training import Trained
-from rcore_jax.towers.backbone import image_backbone
+from rcore_jax.towers.backbone import HasImageBackbone
 from rcore_jax.training.fitting import FittedModel
 
 
@@ -16,13 +16,10 @@ def learn(fitted: FittedModel, folds: int) -> Trained | None:
     """
     evaluator = fitted.evaluator
     config = evaluator.config
-    frozen = fitted.frozen
-    is_wanted = config.model.head.options.get("frames", True)
-    if not is_wanted or not frozen:
+    tower = evaluator.model.architecture.video
+    if not config.timeline.frame_model or not isinstance(tower, HasImageBackbone):
         return None
-    backbone = image_backbone(evaluator.model.architecture.video, lambda _: frozen)
-    if backbone is None:
-        return None
+    backbone = tower.image_backbone(lambda _: fitted.frozen)
     encode = FrameEncoder(backbone, config.data, config.train)
     new_share = evaluator.prior.expected_share
     return training.train(evaluator.labels, encode, new_share, folds, config.seed)

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 import rcore_jax
+from rcore_jax.evaluation.migrations import complete_settings
 from rcore_jax.inference.classifier import ClipClassifier, InferenceOptions
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.frames import storage
 from rcore_jax.timeline.frames.model import FrameModel
 from rcore_jax.timeline.model import open_timeline_model
 from rcore_jax.timeline.windows.model import WindowModel
+from tests import commands
 from tests.data import write_uncut
 from tests.reference import DATA
 
@@ -43,6 +45,21 @@ def test_a_frame_model_is_written_as_it_was_read(run):
     run.write_frame_model(before | {"format_version": np.array(99)})
     with pytest.raises(rcore_jax.UserError, match="Upgrade"):
         storage.read(run)
+
+
+def test_a_frame_model_that_was_turned_off_as_an_option_of_the_head_stays_off(run):
+    assert run.config.timeline.frame_model
+    manifest = json.loads((run.path / "config.json").read_text())
+    manifest["config"]["model"]["head"]["options"]["frames"] = False
+    manifest["architecture"]["head"]["options"]["frames"] = False
+    (run.path / "config.json").write_text(json.dumps(manifest))
+    migrated = RunFolder(run.path)
+    assert not migrated.config.timeline.frame_model
+    assert migrated.config.model.head.options == migrated.architecture.head.options == {}
+
+    settings = commands.metrics(run.path)["provenance"]["settings"]
+    completed = complete_settings(settings | {"model.head.options.frames": False})
+    assert completed == complete_settings(settings) | {"timeline.frame_model": False}
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,14 @@ def test_training_reports_the_timeline_on_held_out_recordings(folder):
     assert "Timelines of uncut recordings" in (folder / "run/report.html").read_text()
 
 
+def test_without_a_frame_model_timelines_go_by_windows(folder, light_fields, tmp_path, capsys):
+    fields = light_fields | {"data.labels": folder / "first.csv", "timeline.frame_model": False}
+    commands.call(*commands.training(tmp_path, fields, "quick:light"))
+    assert "timeline" not in commands.metrics(tmp_path)
+    commands.call("timeline", f"--model={tmp_path}", folder / "4.webm")
+    assert "like the training clips" in capsys.readouterr().err
+
+
 def test_the_command_scores_a_new_recording_and_then_decodes_it_no_more(
     folder, capsys, monkeypatch
 ):

@@ -68,7 +68,7 @@ def fit(examples: Sequence[Example], names: Vocabulary, subtracts_background: bo
     visit_counts = np.bincount([visit.chain for path in alignment.paths for visit in path])
     # As if each chain had one more visit, of the typical length.
     mean_steps = (statistics.counts.sum(axis=1) + typical_steps) / (visit_counts + 1)
-    bigrams = []
+    bigrams: list[tuple[int, int]] = []
     for path in alignment.paths:
         bigrams += itertools.pairwise(visit.chain for visit in path)
     return Hmm(
@@ -79,7 +79,7 @@ def fit(examples: Sequence[Example], names: Vocabulary, subtracts_background: bo
         state_means=(means.states @ projection).astype(np.float32),
         chain_pairs=alignment.chain_pairs,
         mean_steps=mean_steps,
-        bigrams=np.array(bigrams, int).reshape(-1, 2),
+        bigrams=np.array(bigrams, np.int64).reshape(-1, 2),
     )
 
 

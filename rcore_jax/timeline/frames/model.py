@@ -14,7 +14,7 @@ from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.segments import Timeline
-from rcore_jax.towers.backbone import image_backbone
+from rcore_jax.towers.backbone import HasImageBackbone
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +46,9 @@ class FrameModel:
         if hmm is None:
             return None
         config = run.config
-        backbone = image_backbone(run.architecture.video, run.frozen_weights)
-        assert backbone, "A frame model is fitted only on a tower that lends an image model."
+        tower = run.architecture.video
+        assert isinstance(tower, HasImageBackbone), "No other tower is given a frame model."
+        backbone = tower.image_backbone(run.frozen_weights)
         return cls(
             hmm=hmm,
             encode=FrameEncoder(backbone, config.data, config.train),
