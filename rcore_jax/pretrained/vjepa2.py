@@ -92,7 +92,17 @@ class Vjepa2Spec(PatchSpec):
 
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
         require_multiple("data.frames", data.frames, "tubelet", self.tubelet)
+        self.refuse_its_own_training_data(data.dataset)
         return super().configured(settings, data)
+
+    def refuse_its_own_training_data(self, dataset: str) -> None:
+        """Raises `UserError` if the checkpoint learnt the labels of the dataset's test clips."""
+        if dataset == "sthcom" and any("something" in name for name in self.classes):
+            raise UserError(
+                "This V-JEPA 2 was trained on Something-Something's clips and labels, from which "
+                "Sth-com's test split is drawn, so no pair would be unseen. Use "
+                f"{SELF_SUPERVISED}, as `sthcom:vjepa2` does, or `quick:light`."
+            )
 
 
 class Pooled(NamedTuple):
@@ -136,7 +146,7 @@ class Vjepa2(VideoTower):
 
     @classmethod
     def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Vjepa2Spec]:
-        return published(open_model(str(config.model.video.pretrained)), config.data)
+        return published(open_model(str(config.model.video.pretrained)))
 
     def __call__(
         self, clips: UInt8[Array, "B T R R 3"], clip_keys: drop_path.ClipKeys = None
@@ -235,8 +245,8 @@ class Vjepa2(VideoTower):
         ]
 
 
-def published(model: hub.Pretrained, data: DataSettings) -> Published[Vjepa2Spec]:
-    """Opens a checkpoint of transformers' for use on `data`, which it must not have trained on."""
+def published(model: hub.Pretrained) -> Published[Vjepa2Spec]:
+    """Opens a V-JEPA 2 as transformers saves it, with its pooler and classes if it has them."""
     kind = model.config.get("model_type")
     if kind != "vjepa2":
         found = "a single file" if model.is_file else f"a {kind!r} model"
@@ -256,12 +266,6 @@ def published(model: hub.Pretrained, data: DataSettings) -> Published[Vjepa2Spec
         classes = tuple(names[number] for number in sorted(names, key=int))
         spec = spec.model_copy(
             update={"pooler_layers": config["num_pooler_layers"], "classes": classes}
-        )
-    if data.dataset == "sthcom" and any("something" in name for name in spec.classes):
-        raise UserError(
-            f"{model.name} was trained on Something-Something's clips and labels, from which "
-            f"Sth-com's test split is drawn, so no pair would be unseen. Use {SELF_SUPERVISED}, as "
-            "`sthcom:vjepa2` does, or `quick:light`."
         )
 
     def weights() -> keys.Tensors:

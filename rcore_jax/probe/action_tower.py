@@ -81,6 +81,7 @@ class ActionSpec(ChangeSpec):
 
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
         """Returns this spec at the data's sizes, with V-JEPA 2's own frames and picture height."""
+        self.action.refuse_its_own_training_data(data.dataset)
         spec = super().configured(settings, data)
         patch = spec.action.patch
         require_multiple("data.resolution", data.resolution, "patch", patch)
@@ -132,7 +133,7 @@ class ActionTower(ChangeTower):
     def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[VideoSpec]:
         """Opens the three models. `ActionSpec.configured` later sets the frames and resolution."""
         models = cls.opened(config.model.video, open_model)
-        action = vjepa2.published(models["action"], config.data)
+        action = vjepa2.published(models["action"])
         if not action.spec.classes:
             raise UserError(
                 f"{models['action'].name} has no pooler and no classes. model.video.options.action "

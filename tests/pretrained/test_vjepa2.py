@@ -7,10 +7,10 @@ import torch
 import transformers
 from flax import traverse_util
 
-from input_pipeline.settings import DataSettings
 from rcore_jax import UserError, load_config
 from rcore_jax.planning import outline
 from rcore_jax.pretrained import vjepa2
+from rcore_jax.training import transfer
 from rcore_jax.weights import hub
 from tests import model_folders
 from tests.marks import slow
@@ -18,7 +18,7 @@ from tests.marks import slow
 
 def both(name, kind, frames, height, width):
     """Our vectors and logits for the clip and for each tubelet, their model, and its pixels."""
-    published = vjepa2.published(hub.Pretrained(str(name)), DataSettings())
+    published = vjepa2.published(hub.Pretrained(str(name)))
     spec = published.spec.model_copy(
         update={"frames": frames, "resolution": width, "height": height}
     )
@@ -82,6 +82,14 @@ def test_the_real_classifier():
 def test_a_checkpoint_that_knows_sthcoms_test_clips_is_refused_there(name, fields):
     with pytest.raises(UserError, match="trained on Something-Something's clips and labels"):
         outline.architecture(load_config(name, fields))
+
+
+@pytest.mark.parametrize("parent", ["custom:vjepa2", "quick"])
+def test_starting_from_a_model_on_that_checkpoint_is_refused_there_too(parent):
+    source = outline.architecture(load_config(parent))
+    transfer.video_tower(load_config("ek100com"), source, "parent")
+    with pytest.raises(UserError, match="trained on Something-Something's clips and labels"):
+        transfer.video_tower(load_config("sthcom"), source, "parent")
 
 
 @pytest.mark.parametrize(
