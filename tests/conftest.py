@@ -1,4 +1,3 @@
-import dataclasses
 import gc
 import importlib.metadata
 import logging
@@ -69,22 +68,6 @@ def _share_compilations(once):
     jax.config.update("jax_compilation_cache_dir", cache)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _share_traces():
-    """Runs that differ only in where they read and when they save trace their step once."""
-    from rcore_jax.experiments import plugins
-    from rcore_jax.training.step import Step
-
-    jitted, known = Step.jitted, {}
-    aside = {"data": {"labels", "videos", "cache", "workers"}, "train": {"checkpoint_every_steps"}}
-
-    def shared(step):
-        settings = step.config.model_dump_json(exclude=aside), str(plugins.used_by(step.config))
-        return known.setdefault(dataclasses.replace(step, config=settings), jitted(step))
-
-    Step.jitted = shared
-
-
 @pytest.fixture(scope="session")
 def assets():
     """Real clips and annotations, whose licences keep them out of this repository."""
@@ -132,6 +115,7 @@ def small_fields(small_set):
         "train.batch_size": 8,
         "train.warmup_epochs": 1,
         "train.log_every_steps": 1,
+        "cpr.group_size": 3,
         "torc.start_epoch": 0,
         "torc.end_epoch": 2,
         "cpr.margin_loss.start_epoch": 1,
