@@ -74,7 +74,7 @@ def _deal_recordings(clips: Sequence[Clip], count: int) -> list[list[str | None]
 def _fold(
     clips: Sequence[Clip], tested: Sequence[str | None], shuffling_seed: int | None
 ) -> tuple[Clip, ...]:
-    """Puts the `tested` recordings in test and the others in train, whose labels a seed shuffles."""
+    """Tests the `tested` recordings and trains on the others, whose labels a seed shuffles."""
     test = [dataclasses.replace(c, split="test") for c in clips if c.recording in tested]
     others = [clip for clip in clips if clip.recording not in tested]
     verbs = [clip.verb for clip in others]

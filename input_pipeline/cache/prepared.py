@@ -161,7 +161,10 @@ def _row_of(clip: Clip) -> dict[str, Any]:
 
 
 def _clip_from(row: dict[str, Any]) -> Clip:
-    source = row["source"] | {"path": Path(row["source"]["path"])}
+    source = dict(row["source"])
+    source["path"] = Path(source["path"])
     if source["frames"]:
         source["frames"] = range(*source["frames"])
-    return Clip(**row | {"source": Source(**source)})
+    fields = dict(row)
+    fields["source"] = Source(**source)
+    return Clip(**fields)

@@ -8,10 +8,11 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from input_pipeline import cache, video
-from input_pipeline.cache import preparation
+from input_pipeline import cache
+from input_pipeline.cache import preparation, prepared
 from input_pipeline.cache.records import Records
 from input_pipeline.clips import SPLITS, Clip
+from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
 from input_pipeline.loading import loader
 from input_pipeline.loading.feature_set import FeatureRecords, Features, FeatureSet
@@ -49,19 +50,6 @@ class Frames:
         """Returns False if this host lacks what another has cached, and redoing it is slow."""
         return preparation.is_prepared(labels, SPLITS, self.config.data)
 
-    def fill_cache(self, towers: Towers, labels: Labels, with_records: bool) -> Iterator[str]:
-        """Caches all splits for `rcore prepare`, and yields a line to print as each is ready."""
-        from input_pipeline.cache import shards
-
-        labels.require_splits(*SPLITS)
-        labels.warn_of_oddities()
-        labels, splits = self.prepare(towers, labels, SPLITS)
-        for name, records in splits.items():
-            folder = preparation.frame_store(name, self.config.data).folder
-            if with_records:
-                folder = shards.write_shards(name, labels.split(name), records, self.config.data)
-            yield f"{name}: {len(records):,} clips in {folder}"
-
     def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[Features]:
         """Yields each clip as the recogniser takes it. An unreadable one raises `UserError`."""
         data = self.config.data
@@ -70,7 +58,7 @@ class Frames:
         with concurrent.futures.ThreadPoolExecutor(data.thread_count) as pool:
             for first in range(0, len(clips), at_once):
                 some = clips[first : first + at_once]
-                yield from pool.map(lambda clip: video.read_clip(clip.source, data), some)
+                yield from pool.map(lambda clip: preparation.read_clip(clip.source, data), some)
 
     def store(
         self, kind: str, version: int, model: Recogniser, weights: Weights
@@ -98,6 +86,11 @@ class CachedFeatures(Frames):
         self, towers: Towers, labels: Labels, splits: Sequence[str]
     ) -> tuple[Labels, Mapping[str, FeatureRecords]]:
         """Caches the splits' features, running the towers only on clips that have none yet."""
+        if prepared.is_named_by(self.config.data):
+            raise UserError(
+                f"{self.config.data.labels} holds frames, but this config trains from features "
+                "that it makes from the videos. Give the labels that the folder was prepared from."
+            )
         clips = [clip for clip in labels.clips if clip.split in splits]
         architecture, weights = towers()
         records, skipped = features.cached(architecture, weights, clips, self.config)
@@ -108,12 +101,6 @@ class CachedFeatures(Frames):
     def is_prepared(self, labels: Labels) -> bool:
         """Always True, since a host makes any features that it lacks for itself."""
         return True
-
-    def fill_cache(self, towers: Towers, labels: Labels, with_records: bool) -> Iterator[str]:
-        """Caches every clip's features for `rcore prepare`, and yields a line to print."""
-        architecture, weights = towers()
-        records, _ = features.cached(architecture, weights, labels.clips, self.config)
-        yield f"The features of {len(records):,} clips are in {records.folder}"
 
     def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[Features]:
         """Yields each clip's features, in order. An unreadable one raises `UserError`."""

@@ -10,7 +10,8 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, Float, UInt8
 
-from input_pipeline import cache, video
+from input_pipeline import cache
+from input_pipeline.cache import preparation
 from input_pipeline.clips import Clip
 from rcore_jax.core.config import Config
 from rcore_jax.core.scores import Features
@@ -31,7 +32,7 @@ class Explainer:
 
     def __call__(self, model: Recogniser, weights: Weights, clip: Clip, pair: int) -> Explanation:
         """Returns occlusion maps for `pair`'s verb and object. `weights` include the towers'."""
-        frames = video.read_clip(clip.source, self._config.data)
+        frames = preparation.read_clip(clip.source, self._config.data)
         model = Recogniser(model.architecture, dataclasses.replace(model.compute, mesh=None))
         if self._store is None:
             reading = inputs.of(self._config)

@@ -69,12 +69,14 @@ class Descent:
     callbacks: Sequence[Callback]
     stack: contextlib.ExitStack
 
-    has_steps, required_splits = True, SPLITS
+    has_steps = True
+    required_splits = SPLITS
 
     def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> TrainedModel:
         config = _without_cpr_on_one_object(self.config, labels)
         devices = Devices.all()
         _warn_of_surprises(config, labels)
+        # A batch that the devices cannot share is refused before any clip is decoded.
         devices.accumulation_steps(config.train)
         own_clips = len(devices.own_rows(config.train.batch_size))
         workers = inputs.of(config).loader_workers(own_clips, hosts.processes_here())
@@ -89,15 +91,22 @@ class Descent:
                 return learnt
 
     def _run(self, config: Config, ready: ReadyRun, run: RunFolder) -> TrainedModel:
-        devices, labels, splits = Devices.all(), ready.labels, ready.splits
+        """Trains from where `ready` stands to the last epoch, and returns the best epoch."""
+        devices = Devices.all()
+        labels = ready.labels
+        splits = ready.splits
         state = devices.replicate(hosts.leaders_arrays(ready.state))
         progress = Progress(**hosts.from_leader(lambda: dataclasses.asdict(ready.progress)))
+        frozen = devices.place_frozen(run.frozen_weights(), config.train)
+        constants = Constants(
+            frozen=frozen,
+            pairs=devices.replicate(losses.Pairs.of(labels.vocabulary)),
+            seed=devices.replicate(np.int32(config.seed)),
+        )
 
         per_epoch = max(len(splits["train"]) // config.train.batch_size, 1)
         step = compiling.step_for(config, run.architecture, devices, per_epoch)
-        frozen, update = devices.place_frozen(run.frozen_weights(), config.train), None
-        tables = losses.Pairs.of(labels.vocabulary), np.int32(config.seed)
-        constants = Constants(frozen, *devices.replicate(tables))
+        update = None
         if progress.step < config.train.epochs * per_epoch:
             step, update = _compiled(step, devices, state, constants, run)
         _introduce(step, labels, state, devices)
@@ -118,21 +127,15 @@ class Descent:
             self.stack.callback(monitor.close)
             outputs = Outputs(run, ready.checkpoints, monitor)
         if update:
-            Loop(
-                step=step,
-                update=update,
-                constants=constants,
-                training_set=inputs.of(config).training_set.of(
-                    labels,
-                    splits["train"],
-                    config.data,
-                    config.cpr.mixing,
-                    model.architecture.extra_names,
-                ),
-                validate=validate,
-                devices=devices,
-                outputs=outputs,
-            ).run_to_end(state, progress)
+            training_set = inputs.of(config).training_set.of(
+                labels,
+                splits["train"],
+                config.data,
+                config.cpr.mixing,
+                model.architecture.extra_names,
+            )
+            loop = Loop(step, update, constants, training_set, validate, devices, outputs)
+            loop.run_to_end(state, progress)
 
         best = ready.state.trainable
         if outputs:
@@ -163,6 +166,7 @@ def _without_cpr_on_one_object(config: Config, labels: Labels) -> Config:
 def _compiled(
     step: Step, devices: Devices, state: TrainState, constants: Constants, run: RunFolder
 ) -> tuple[Step, jax.stages.Compiled]:
+    """Compiles the step in passes that fit every device, and notes in the run how it did."""
     limit = min(hosts.together(devices.memory_limit))
     arguments = state, constants, compiling.abstract_batch(step, devices)
     step, program = compiling.fitted(step, devices, arguments, limit)
@@ -176,9 +180,11 @@ def _compiled(
 
 
 def _warn_of_surprises(config: Config, labels: Labels) -> None:
+    """Warns of settings that will not do what they seem to."""
     vocabulary = labels.vocabulary
     seen = vocabulary.seen.ravel()[labels.pair_indices("val")]
-    if config.train.select == "harmonic_mean" and seen.size and (seen.all() or not seen.any()):
+    has_one_kind = seen.size and (seen.all() or not seen.any())
+    if config.train.select == "harmonic_mean" and vocabulary.has_objects and has_one_kind:
         absent = "unseen" if seen.all() else "seen"
         log.warning("val has no %s pairs, so accuracy chooses the best epoch, not H.M.", absent)
     ramps = {
@@ -200,7 +206,10 @@ def _warn_of_surprises(config: Config, labels: Labels) -> None:
 def _introduce(step: Step, labels: Labels, state: TrainState, devices: Devices) -> None:
     verbs, objects = labels.vocabulary.shape
     clips = ", ".join(f"{len(labels.split(name)):,} {name}" for name in SPLITS)
-    log.info("%d verbs × %d objects; %s clips", verbs, objects, clips)
+    if labels.vocabulary.has_objects:
+        log.info("%d verbs × %d objects; %s clips", verbs, objects, clips)
+    else:
+        log.info("%d classes; %s clips", verbs, clips)
     log.info(
         "%s trainable weights on %s, in %s; each batch of %d takes %d pass(es) of %d a device",
         f"{sum(weight.size for weight in state.trainable.values()):,}",

@@ -51,6 +51,7 @@ def test_a_run_from_shards_is_the_run_from_the_cache(folder, small_fields, small
     assert commands.history(run) == commands.history(small_run)
     np.testing.assert_equal(commands.final_weights(run), commands.final_weights(small_run))
     assert (run / "predictions.csv").read_text() == (small_run / "predictions.csv").read_text()
+    assert (run / "known_footage.safetensors").exists()
     assert not (cache / "per-clip").exists()
 
     commands.call("evaluate", f"--model={small_run}", f"--labels={folder}", f"--out={tmp_path}/a")
@@ -115,6 +116,13 @@ def test_every_field_of_a_clip_survives(small_fields, small_set, tmp_path):
 def test_other_settings_are_refused(folder, small_fields, change, reason):
     with pytest.raises(UserError, match=reason):
         datasets.read(settings(small_fields, folder, **change))
+
+
+def test_a_model_on_cached_features_asks_for_the_videos(folder, small_fields, tmp_path):
+    fields = small_fields | {"data.labels": folder}
+    assert "trains from features" in commands.refusal(
+        *commands.training(tmp_path, fields, "demo:frozen")
+    )
 
 
 def test_a_folder_that_is_not_whole_is_refused(folder, small_fields, tmp_path):
