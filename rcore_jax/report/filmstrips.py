@@ -97,8 +97,11 @@ def mixed_clips(labels: Labels, mixing: MixingSettings) -> list[MixedClip]:
     mixed = []
     with contextlib.suppress(UserError):
         training_set = TrainingSet.of(labels, _VideoFiles(clips), data, mixing).with_probability(1)
-        for index in rng.permutation(len(clips))[:_MIXED_CLIPS]:
-            example = training_set.example(index, rng)
+        order = rng.permutation(len(clips))
+        # As in a batch, the next clip is the donor if donors come from a clip's own group.
+        neighbours = np.roll(order, -1)
+        for index, neighbour in zip(order[:_MIXED_CLIPS], neighbours, strict=False):
+            example = training_set.example(index, rng, neighbour)
             filmstrip = Filmstrip.of(example["clips"])
             donor_object = labels.vocabulary.objects[example["donor_object"]]
             weight = float(example["mix_weight"])
