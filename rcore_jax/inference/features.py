@@ -216,7 +216,7 @@ def _stores(model: Recogniser, towers: Weights, config: Config) -> dict[str, cac
 
 
 def _store(
-    kind: str, model: Recogniser, config: Config, key: Mapping[str, str | int]
+    kind: str, model: Recogniser, config: Config, key: Mapping[str, object]
 ) -> cache.Store:
     """Returns the store with this `key`, adding all else that decides a tower's output."""
     tower = model.architecture.video.kind

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable
-from typing import cast
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -28,7 +28,7 @@ def run_block(
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _run(
     block: nn.Module,
-    options: tuple[tuple[str, Hashable], ...],
+    options: tuple[tuple[str, Any], ...],
     compute: Compute,
     weights: PyTree,
     arrays: tuple[Array | None, ...],

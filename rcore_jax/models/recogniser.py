@@ -243,7 +243,7 @@ class Recogniser:
         """Returns random weights for all parts. A first video tower that is `given` is left out."""
         architecture, video = self.architecture, self.architecture.video
         video_key, labels_key, head_key = jax.random.split(key, 3)
-        weights = {}
+        weights: Weights = {}
         # Tracing a large tower takes seconds.
         if not video.shapes().keys() <= given:
             weights |= video.initial_weights(video_key)

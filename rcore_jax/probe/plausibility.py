@@ -31,7 +31,8 @@ class Plausibility:
     def of(cls, problem: Problem, is_train: Bool[np.ndarray, " N"]) -> Self:
         """Measures the support for each unseen pair, from the marked clips alone."""
         seen = problem.pair_counts(is_train) > 0
-        is_trained_verb, is_trained_object = seen.any(axis=1), seen.any(axis=0)
+        is_trained_verb = seen.sum(axis=1) > 0
+        is_trained_object = seen.sum(axis=0) > 0
         appearances = _mean_object_vectors(problem, is_train)
         appearances -= appearances[is_trained_object].mean(axis=0)
 

@@ -79,7 +79,7 @@ FAMILIES = Registry[Family]("pretrained family", "rcore_jax.pretrained")
 
 def image_model(model: Pretrained) -> Published[Any]:
     """Returns an image tower's spec and lazy weights. An unsupported one fails before any fetch."""
-    readers = {}
+    readers: dict[str, Callable[[Mapping[str, Any]], ImageModel]] = {}
     for family in FAMILIES.built_in().values():
         if family.image:
             readers |= dict.fromkeys(family.model_types, family.image)

@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import flax.linen as nn
 import jax
@@ -79,13 +79,13 @@ class VideoSpec(Settings):
     @property
     def feature_width(self) -> int:
         """D, the width of its features. A spec that knows it overrides this, to save a trace."""
-        _, _, width = _traced(self, self.tower).features
+        _, _, width = _traced(self).features
         return width
 
     @property
     def has_frame_features(self) -> bool:
         """Whether the tower gives a feature for each frame, rather than one for the whole clip."""
-        _, steps, _ = _traced(self, self.tower).features
+        _, steps, _ = _traced(self).features
         return steps == self.frame_count
 
     @property
@@ -112,7 +112,7 @@ class VideoSpec(Settings):
 
     def shapes(self) -> dict[str, Shape]:
         """Returns the shape of every weight, by its dotted name."""
-        return dict(_traced(self, self.tower).weights)
+        return dict(_traced(self).weights)
 
     def configured(self, settings: VideoTowerSettings, data: DataSettings) -> Self:
         """Returns this published spec with the config's frames, resolution and training options."""
@@ -305,13 +305,18 @@ def _blank_clip(spec: VideoSpec) -> UInt8[Array, "1 T R R 3"]:
     return jnp.zeros((1, spec.frame_count, spec.resolution, spec.resolution, 3), jnp.uint8)
 
 
+def _traced(spec: VideoSpec) -> _Shapes:
+    """Returns the shapes of a tower's output and of its weights."""
+    return _trace_once(spec, cast(Hashable, spec.tower))
+
+
 @functools.cache
-def _traced(spec: VideoSpec, tower: type[VideoTower]) -> _Shapes:
+def _trace_once(spec: VideoSpec, tower: Hashable) -> _Shapes:
     """Finds a tower's shapes by tracing it, with no arithmetic, and remembers them.
 
-    The class is part of what is remembered, since a plug-in may be defined anew under its name.
+    The class `tower` is part of the key, since a plug-in may be defined anew under its name.
     """
-    initialise = tower(spec, Compute()).init_with_output
+    initialise = spec.module().init_with_output
     features, variables = jax.eval_shape(initialise, jax.random.key(0), _blank_clip(spec))
     weights = flat_weights("video", variables)
     return _Shapes(features.shape, {name: weight.shape for name, weight in weights.items()})

@@ -82,7 +82,7 @@ def read_torch_state(path: Path) -> Tensors:
     torch = import_torch(f"Reading {path}")
     # Training scripts save their best metric beside the weights, often as a NumPy number.
     # Its pickle calls this function, which NumPy 1 kept under another name.
-    scalar, _ = np.float64(0).__reduce__()
+    scalar = np.float64(0).__reduce__()[0]
     numbers = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
     numbers += [type(np.dtype(kind)) for kind in (np.float32, np.float64, np.int64)]
     try:

@@ -18,6 +18,7 @@ from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.experiments import building
 from rcore_jax.experiments.config_files import parse
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.towers import prompts
 from rcore_jax.weights import hub
 from tests import model_folders
 from tests.marks import slow
@@ -192,6 +193,13 @@ def test_broken_folders(clip_folder, file, content, message):
         (clip_folder / file).write_text(content)
     with pytest.raises(UserError, match=message):
         load(clip_folder)
+
+
+def test_clip_refuses_a_berts_tokenizer(tmp_path):
+    bert = model_folders.write_bert(tmp_path)
+    assert len(prompts.tokenize(["a photo of x"], bert, is_clip=False)[0]) == 6
+    with pytest.raises(UserError, match="is not CLIP's"):
+        prompts.tokenize(["a photo of x"], bert)
 
 
 def test_settings_that_do_not_fit_the_tower(clip_folder, tmp_path):

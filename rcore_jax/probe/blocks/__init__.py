@@ -107,5 +107,6 @@ BLOCKS = Registry[type[Block]]("block", __name__)
 
 def register_block(block: BlockClass) -> BlockClass:
     """Decorates a subclass of `Block`, to register it under the default of its field `kind`."""
-    BLOCKS.register(block.model_fields["kind"].default, block)
+    with_defaults = block.model_validate({})
+    BLOCKS.register(with_defaults.kind, block)
     return block
