@@ -6,10 +6,11 @@
 import concurrent.futures
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from input_pipeline import cache
 from input_pipeline.cache import preparation, prepared
+from input_pipeline.cache.records import Records
 from input_pipeline.clips import SPLITS, Clip
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
@@ -41,7 +42,7 @@ class Frames:
 
     def prepare(
         self, towers: Towers, labels: Labels, splits: Sequence[str]
-    ) -> tuple[Labels, Mapping[str, Any]]:
+    ) -> tuple[Labels, Mapping[str, Records | FeatureRecords]]:
         """Caches the splits. Gives the labels less any skipped clips, and each split's records."""
         return preparation.prepare(labels, splits, self.config.data)
 
