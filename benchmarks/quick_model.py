@@ -27,9 +27,11 @@ class QuickModel:
 
     def __init__(self, config: Config, labels: Labels) -> None:
         self._architecture, towers = building.load(config, labels.vocabulary)
-        records, _ = features.cached(self._architecture, towers, labels.clips, config)
+        records, _ = features.cached(
+            self._architecture, towers, labels.clips, config.data, config.train
+        )
         self._features = records.by_source()
-        self._read = text_embeddings.reader(config)
+        self._read = text_embeddings.TextReader(config.model, config.data)
 
     def logits(
         self,

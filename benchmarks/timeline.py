@@ -101,7 +101,7 @@ def rejection(arguments: argparse.Namespace, scratch: Path) -> list[Row]:
         groups[table.parent.name] = [found[i].source for i in chosen]
 
     clips = [Clip("", "", "", source, None) for group in groups.values() for source in group]
-    reader = inputs.of(run.config)
+    reader = inputs.of(run.config.data, run.config.train)
     descriptors = training_statistics.describe_clips(run, clips, classifier.weights, reader)
     assert classifier.statistics
     scores = classifier.statistics.idle_detector.action_scores(descriptors)

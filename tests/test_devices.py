@@ -33,7 +33,7 @@ SPANS = [(start, start + 2) for start in (0, 3, 7, 10, 14)]
 
 def features(run):
     clips = [Clip(str(span), "push", "red", Source(VIDEO, *span), "train") for span in SPANS]
-    each = inputs.of(run.config).each(run.towers, clips)
+    each = inputs.of(run.config.data, run.config.train).each(run.towers, clips)
     return [leaf.tolist() for leaf in jax.tree.leaves(list(each))]
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol, Self, TypedDict
+from typing import Any, Protocol, Self, TypedDict
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
@@ -50,12 +50,15 @@ class TrainingSet:
     def of(
         cls,
         labels: Labels,
-        clips: FrameSource,
+        clips: Any,
         data: DataSettings,
         mixing: MixingSettings,
         extra_names: Mapping[str, Sequence[str]] | None = None,
     ) -> Self:
-        """Returns the set of the train split of `labels`, whose frames are `clips`."""
+        """Returns the set of the train split of `labels`, read from `clips`.
+
+        They are a `FrameSource`, or whatever the subclass reads instead.
+        """
         verbs, objects = np.divmod(labels.pair_indices("train"), len(labels.vocabulary.objects))
         extras = labels.extra_indices("train", extra_names or {})
         return cls(clips, verbs, objects, extras, data, mixing)

@@ -48,7 +48,9 @@ def _cache_features(config: "Config", labels: "Labels") -> None:
     from rcore_jax.training.starting import initial_model
 
     model, weights = initial_model(config, labels)
-    records, _ = features.cached(model.architecture, weights, labels.clips, config)
+    records, _ = features.cached(
+        model.architecture, weights, labels.clips, config.data, config.train
+    )
     print(f"The features of {len(records):,} clips are in {records.folder}")
 
 

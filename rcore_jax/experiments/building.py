@@ -33,7 +33,7 @@ def load(
     video = open_video_tower(config, open_model)
     labels: Published[Any] = Published(head.classes(vocabulary, extras))
     if head.embeds_labels:
-        labels = LABEL_TOWERS[config.model.labels.kind].open(config, vocabulary, open_model)
+        labels = LABEL_TOWERS[config.model.labels.kind].open(config.model, vocabulary, open_model)
     architecture = assemble(config, video.spec, labels.spec)
     return architecture, video.weights() | labels.weights()
 

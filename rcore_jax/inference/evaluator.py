@@ -20,7 +20,6 @@ from input_pipeline.labels import Labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.loading import loader
 from input_pipeline.loading.feature_set import FeatureRecords, FeaturesInMemory
-from rcore_jax.core.config import Config
 from rcore_jax.core.prior import PairPrior
 from rcore_jax.core.scores import LabelEmbeddings
 from rcore_jax.devices import Devices
@@ -28,6 +27,7 @@ from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.summaries import Summariser, ranks
 from rcore_jax.evaluation.temporal import OrderProbes
+from rcore_jax.inference import inputs
 from rcore_jax.models.recogniser import Recogniser, Weights
 
 
@@ -57,7 +57,7 @@ class Evaluator:
     Attributes:
         model: The network, without its weights.
         devices: Where it runs.
-        config: The sizes of batches, and how clips are loaded.
+        reading: The sizes of batches, and how clips are loaded.
         vocabulary: What the model trained on.
         labels: The clips.
         records: Each split's frames or cached features.
@@ -68,7 +68,7 @@ class Evaluator:
 
     model: Recogniser
     devices: Devices
-    config: Config
+    reading: inputs.Frames
     vocabulary: Vocabulary
     labels: Labels
     records: Mapping[str, Records | FeatureRecords | FeaturesInMemory]
@@ -155,7 +155,7 @@ class Evaluator:
         if not self.model.can_reorder:
             return None
         joined = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
-        verb_groups = datasets.verb_groups(self.config.data.dataset)
+        verb_groups = datasets.verb_groups(self.reading.data.dataset)
         return OrderProbes(joined.shuffled, joined.reversed, joined.reverse_cosine, verb_groups)
 
     def _batches(
@@ -166,7 +166,9 @@ class Evaluator:
         The devices work one batch ahead of the caller. `offsets` are added to the scores of
         reordered frames only, of which just the best pair comes back.
         """
-        train, data, devices = self.config.train, self.config.data, self.devices
+        train = self.reading.train
+        data = self.reading.data
+        devices = self.devices
         clips = len(self.records[split])
         per_device = min(train.device_batch_size, math.ceil(train.batch_size / devices.count))
         size = devices.count * per_device

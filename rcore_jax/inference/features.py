@@ -20,7 +20,8 @@ from input_pipeline.cache.fingerprints import digest
 from input_pipeline.clips import Clip
 from input_pipeline.loading import feature_set
 from input_pipeline.loading.feature_set import FeatureRecords
-from rcore_jax.core.config import Config, TrainSettings
+from input_pipeline.settings import DataSettings
+from rcore_jax.core.config import TrainSettings
 from rcore_jax.core.scores import Features, in_order
 from rcore_jax.devices import Devices, replicas
 from rcore_jax.devices.replicas import Replicas
@@ -84,7 +85,11 @@ class OnFeatures(Recogniser):
 
 
 def cached(
-    architecture: Architecture, weights: Weights, clips: Sequence[Clip], config: Config
+    architecture: Architecture,
+    weights: Weights,
+    clips: Sequence[Clip],
+    data: DataSettings,
+    train: TrainSettings,
 ) -> tuple[FeatureRecords, list[tuple[Clip, str]]]:
     """Returns the readable clips' cached features, and each skipped clip with the reason.
 
@@ -92,19 +97,19 @@ def cached(
     devices. The records give each clip as `OnFeatures` takes it.
     """
     devices = Devices.first()
-    model = Recogniser(architecture, devices.compute(config.train))
+    model = Recogniser(architecture, devices.compute(train))
     towers = _tower_weights(weights)
-    stores = _stores(model, towers, config)
-    clips_per_device = 1 if len(clips) == 1 else devices.inference_batch_size(config.train)
+    stores = _stores(model, towers, data)
+    clips_per_device = 1 if len(clips) == 1 else devices.inference_batch_size(train)
 
     preparation.refuse_a_wrong_folder(clips)
     sources = [clip.source for clip in clips]
     entries = cache.cached_arrays(
-        config.data,
+        data,
         stores,
         sources,
-        load=lambda source: video.read_clip(source, config.data),
-        compute=_Extractor(model, towers, config.train, clips_per_device),
+        load=lambda source: video.read_clip(source, data),
+        compute=_Extractor(model, towers, train, clips_per_device),
         batch_size=replicas.batch_size(clips_per_device),
     )
 
@@ -138,11 +143,11 @@ def encoder(model: Recogniser, stores: Collection[str] | None = None) -> jax.sta
 
 
 def tower_store(
-    kind: str, model: Recogniser, weights: Weights, config: Config, version: int
+    kind: str, model: Recogniser, weights: Weights, data: DataSettings, version: int
 ) -> cache.Store:
     """Returns the cache's store for arrays of this `kind` that depend on the whole video towers."""
     identity = weights_digest(model.architecture.video.cache_identity(), _tower_weights(weights))
-    return _store(kind, model, config, {"version": version, "weights": identity})
+    return _store(kind, model, data, {"version": version, "weights": identity})
 
 
 def weights_digest(identity: str, weights: Weights) -> str:
@@ -195,14 +200,14 @@ def _assemble(
     return np.stack([sequence] * len(architecture.video_towers), axis=1)
 
 
-def _stores(model: Recogniser, towers: Weights, config: Config) -> dict[str, cache.Store]:
+def _stores(model: Recogniser, towers: Weights, data: DataSettings) -> dict[str, cache.Store]:
     """Returns the stores of the model's features: one for each block, by its name, or only one.
 
     A block's key covers the weights of the pretrained models that it reads, and of no others.
     """
     spec = model.architecture.video
     if not isinstance(spec, ChangeSpec):
-        return {_WHOLE: tower_store("features", model, towers, config, FEATURES_VERSION)}
+        return {_WHOLE: tower_store("features", model, towers, data, FEATURES_VERSION)}
     digests = {}
     for part in spec.towers:
         own = {name: weight for name, weight in towers.items() if name.startswith(f"video.{part}.")}
@@ -211,12 +216,12 @@ def _stores(model: Recogniser, towers: Weights, config: Config) -> dict[str, cac
     for block in spec.block_set.computed:
         identity = [spec.block_identity(block)] + [digests[part] for part in block.towers]
         key = {"version": FEATURES_VERSION, "block": block.kind, "weights": digest(identity)[:16]}
-        stores[block.kind] = _store("features", model, config, key)
+        stores[block.kind] = _store("features", model, data, key)
     return stores
 
 
 def _store(
-    kind: str, model: Recogniser, config: Config, key: Mapping[str, object]
+    kind: str, model: Recogniser, data: DataSettings, key: Mapping[str, object]
 ) -> cache.Store:
     """Returns the store with this `key`, adding all else that decides a tower's output."""
     tower = model.architecture.video.kind
@@ -224,12 +229,12 @@ def _store(
         **key,
         "tower": tower,
         "precision": model.compute.precision,
-        **config.data.model_dump(include={"frames", "resolution", "framing"}),
+        **data.model_dump(include={"frames", "resolution", "framing"}),
     }
     plugin = plugins.record_of("tower", tower)
     if plugin:
         description["code"] = plugin.digest
-    return cache.Store.of(config.data, kind, description)
+    return cache.Store.of(data, kind, description)
 
 
 def _tower_weights(weights: Weights) -> Weights:

@@ -17,7 +17,8 @@ from input_pipeline.labels import Labels
 from input_pipeline.loading import loader
 from input_pipeline.loading.feature_set import FeatureRecords, Features, FeatureSet
 from input_pipeline.loading.training_set import TrainingSet
-from rcore_jax.core.config import Config
+from input_pipeline.settings import DataSettings
+from rcore_jax.core.config import TrainSettings
 from rcore_jax.devices import Devices
 from rcore_jax.inference import features
 from rcore_jax.models.architecture import Architecture
@@ -31,28 +32,29 @@ Towers = Callable[[], tuple[Architecture, Weights]]
 class Frames:
     """Feeds a model with pixels, which the host crops and mixes, and towers encode every step."""
 
-    config: Config
+    data: DataSettings
+    train: TrainSettings
 
     training_set: ClassVar[type[TrainingSet]] = TrainingSet
     _recogniser: ClassVar[type[Recogniser]] = Recogniser
 
     def recogniser(self, architecture: Architecture, devices: Devices) -> Recogniser:
         """Returns the model that takes what `prepare` and `each` give."""
-        return self._recogniser(architecture, devices.compute(self.config.train))
+        return self._recogniser(architecture, devices.compute(self.train))
 
     def prepare(
         self, towers: Towers, labels: Labels, splits: Sequence[str]
     ) -> tuple[Labels, Mapping[str, Records | FeatureRecords]]:
         """Caches the splits. Gives the labels less any skipped clips, and each split's records."""
-        return preparation.prepare(labels, splits, self.config.data)
+        return preparation.prepare(labels, splits, self.data)
 
     def is_prepared(self, labels: Labels) -> bool:
         """Returns False if this host lacks what another has cached, and redoing it is slow."""
-        return preparation.is_prepared(labels, SPLITS, self.config.data)
+        return preparation.is_prepared(labels, SPLITS, self.data)
 
     def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[Features]:
         """Yields each clip as the recogniser takes it. An unreadable one raises `UserError`."""
-        data = self.config.data
+        data = self.data
         # A few at a time, so that decoded clips do not pile up in memory.
         at_once = 4 * data.thread_count
         with concurrent.futures.ThreadPoolExecutor(data.thread_count) as pool:
@@ -68,12 +70,12 @@ class Frames:
 
     def loader_workers(self, clips_per_step: int, processes: int) -> int | None:
         """Returns `data.workers` for each of a host's `processes`, given its clips per step."""
-        return loader.workers_that_fit(self.config.data, clips_per_step, processes)
+        return loader.workers_that_fit(self.data, clips_per_step, processes)
 
     @property
     def pixels_per_clip(self) -> int:
         """The pixels of each clip that the host has to crop and mix."""
-        return self.config.data.frames * self.config.data.resolution**2
+        return self.data.frames * self.data.resolution**2
 
 
 class CachedFeatures(Frames):
@@ -86,14 +88,14 @@ class CachedFeatures(Frames):
         self, towers: Towers, labels: Labels, splits: Sequence[str]
     ) -> tuple[Labels, Mapping[str, FeatureRecords]]:
         """Caches the splits' features, running the towers only on clips that have none yet."""
-        if prepared.is_named_by(self.config.data):
+        if prepared.is_named_by(self.data):
             raise UserError(
-                f"{self.config.data.labels} holds frames, but this config trains from features "
+                f"{self.data.labels} holds frames, but this config trains from features "
                 "that it makes from the videos. Give the labels that the folder was prepared from."
             )
         clips = [clip for clip in labels.clips if clip.split in splits]
         architecture, weights = towers()
-        records, skipped = features.cached(architecture, weights, clips, self.config)
+        records, skipped = features.cached(architecture, weights, clips, self.data, self.train)
         labels = labels.without(skipped)
         labels.require_splits(*splits)
         return labels, {split: records.of(labels.split(split)) for split in splits}
@@ -104,14 +106,13 @@ class CachedFeatures(Frames):
 
     def each(self, towers: Towers, clips: Sequence[Clip]) -> Iterator[Features]:
         """Yields each clip's features, in order. An unreadable one raises `UserError`."""
-        data = self.config.data.model_copy(update={"skip_unreadable": False})
-        config = self.config.model_copy(update={"data": data})
+        data = self.data.model_copy(update={"skip_unreadable": False})
         architecture, weights = towers()
-        records, _ = features.cached(architecture, weights, clips, config)
+        records, _ = features.cached(architecture, weights, clips, data, self.train)
         return map(records.evaluation_view, range(len(clips)))
 
     def store(self, kind: str, version: int, model: Recogniser, weights: Weights) -> cache.Store:
-        return features.tower_store(kind, model, weights, self.config, version)
+        return features.tower_store(kind, model, weights, self.data, version)
 
     def loader_workers(self, clips_per_step: int, processes: int) -> int | None:
         """Returns 0, since features are small enough for the main process to load."""
@@ -122,8 +123,8 @@ class CachedFeatures(Frames):
         return 0
 
 
-def of(config: Config) -> Frames:
-    """Returns the way in which this config's model is fed."""
-    if config.train.cache_features:
-        return CachedFeatures(config)
-    return Frames(config)
+def of(data: DataSettings, train: TrainSettings) -> Frames:
+    """Returns the way in which a model with these settings is fed."""
+    if train.cache_features:
+        return CachedFeatures(data, train)
+    return Frames(data, train)

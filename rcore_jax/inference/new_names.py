@@ -50,7 +50,7 @@ def widened(
     wider = _vocabulary(set(known.verbs + wanted.verbs), set(known.objects + wanted.objects))
     config = run.manifest.pinned(run.config)
     head = Recogniser(architecture).head
-    embed_texts = text_embeddings.reader(config)
+    embed_texts = text_embeddings.TextReader(config.model, config.data)
     refitted = head.with_names(weights, known, wider, run.embeddings(), embed_texts)
     if refitted:
         weights = refitted

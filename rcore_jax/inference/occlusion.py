@@ -13,7 +13,6 @@ from jaxtyping import Array, Float, UInt8
 from input_pipeline import cache
 from input_pipeline.cache import preparation
 from input_pipeline.clips import Clip
-from rcore_jax.core.config import Config
 from rcore_jax.core.scores import Features
 from rcore_jax.evaluation.explanations import Explanation
 from rcore_jax.inference import inputs
@@ -24,19 +23,18 @@ _VERSION = 2
 
 
 class Explainer:
-    """Explains the answers of a config's models. The work of frozen towers is kept in the cache."""
+    """Explains a model's answers. The work of frozen towers is kept in the cache."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, reading: inputs.Frames) -> None:
+        self._reading = reading
         self._store: cache.Store | None = None
 
     def __call__(self, model: Recogniser, weights: Weights, clip: Clip, pair: int) -> Explanation:
         """Returns occlusion maps for `pair`'s verb and object. `weights` include the towers'."""
-        frames = preparation.read_clip(clip.source, self._config.data)
+        frames = preparation.read_clip(clip.source, self._reading.data)
         model = Recogniser(model.architecture, dataclasses.replace(model.compute, mesh=None))
         if self._store is None:
-            reading = inputs.of(self._config)
-            self._store = reading.store("occlusions", _VERSION, model, weights)
+            self._store = self._reading.store("occlusions", _VERSION, model, weights)
 
         def compute() -> cache.Arrays:
             return jax.device_get(_occluded(model, weights, frames))

@@ -156,7 +156,7 @@ def measure_from_labels(run: RunFolder, weights: Weights) -> TrainingStatistics 
     if labels is None:
         return None
     log.info("Measuring the training clips, once")
-    return measure(run, labels, weights, inputs.of(run.config))
+    return measure(run, labels, weights, inputs.of(run.config.data, run.config.train))
 
 
 def describe_clips(

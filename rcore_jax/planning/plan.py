@@ -115,7 +115,7 @@ def _host(config: Config, devices: Devices, step_seconds: float) -> dict[str, An
     everywhere = devices.mesh.devices.ravel()
     own = sum(device.process_index == everywhere[0].process_index for device in everywhere)
     clips = config.train.batch_size * own // devices.count
-    pixels = clips * inputs.of(config).pixels_per_clip
+    pixels = clips * inputs.of(config.data, config.train).pixels_per_clip
     if not pixels:
         return None
     needed = math.ceil(pixels * _SECONDS_PER_PIXEL / step_seconds)

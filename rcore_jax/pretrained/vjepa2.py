@@ -142,7 +142,9 @@ class Vjepa2(VideoTower):
 
     @classmethod
     def from_scratch(cls, config: Config) -> Vjepa2Spec:
-        return Vjepa2Spec.plain(config, frames=config.data.frames, tubelet=2)
+        return Vjepa2Spec.plain(
+            config.model.video.scratch, config.data.resolution, frames=config.data.frames, tubelet=2
+        )
 
     @classmethod
     def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Vjepa2Spec]:

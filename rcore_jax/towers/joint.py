@@ -73,7 +73,9 @@ class JointTransformer(VideoTower):
 
     @classmethod
     def from_scratch(cls, config: Config) -> JointSpec:
-        return JointSpec.plain(config, frames=config.data.frames)
+        return JointSpec.plain(
+            config.model.video.scratch, config.data.resolution, frames=config.data.frames
+        )
 
     @nn.compact
     def __call__(

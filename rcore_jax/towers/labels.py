@@ -11,7 +11,7 @@ from jaxtyping import Array, Key
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.registry import Registry
 from input_pipeline.settings import Settings
-from rcore_jax.core.config import Config, LabelTowerSettings
+from rcore_jax.core.config import LabelTowerSettings, ModelSettings
 from rcore_jax.core.roles import Role
 from rcore_jax.core.scores import LabelEmbeddings
 from rcore_jax.layers.compute import Compute
@@ -79,7 +79,7 @@ class LabelTower(nn.Module):
 
     @classmethod
     def open(
-        cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open
+        cls, model: ModelSettings, vocabulary: Vocabulary, open_model: hub.Open
     ) -> Published[LabelSpec]:
         """Returns the tower's spec for these names, and any pretrained weights."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ import numpy as np
 
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings
-from rcore_jax.core.config import Config, LoraSettings, VideoTowerSettings
+from rcore_jax.core.config import LoraSettings, ScratchSettings, VideoTowerSettings
 from rcore_jax.layers import lora, positions
 from rcore_jax.layers.spec import TransformerSpec
 from rcore_jax.towers.video import VideoSpec, require_multiple
@@ -22,9 +22,8 @@ class PatchSpec(VideoSpec):
     lora: LoraSettings | None = None
 
     @classmethod
-    def plain(cls, config: Config, **more: Any) -> Self:
+    def plain(cls, sizes: ScratchSettings, resolution: int, **more: Any) -> Self:
         """Returns a plain ViT's spec at the sizes in `model.video.scratch`, with `more` fields."""
-        sizes = config.model.video.scratch
         transformer = TransformerSpec(
             width=sizes.width,
             layers=sizes.layers,
@@ -33,9 +32,7 @@ class PatchSpec(VideoSpec):
             activation="gelu",
             epsilon=1e-5,
         )
-        return cls(
-            transformer=transformer, resolution=config.data.resolution, patch=sizes.patch, **more
-        )
+        return cls(transformer=transformer, resolution=resolution, patch=sizes.patch, **more)
 
     @property
     def grid(self) -> int:

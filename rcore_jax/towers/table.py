@@ -6,7 +6,7 @@ from typing import ClassVar
 import flax.linen as nn
 
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.core.config import Config
+from rcore_jax.core.config import ModelSettings
 from rcore_jax.core.scores import LabelEmbeddings, normalise
 from rcore_jax.towers.labels import LabelSpec, LabelTower, register_label_tower
 from rcore_jax.towers.video import Published
@@ -32,7 +32,7 @@ class TableTower(LabelTower):
 
     @classmethod
     def open(
-        cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open
+        cls, model: ModelSettings, vocabulary: Vocabulary, open_model: hub.Open
     ) -> Published[LabelSpec]:
         return Published(TableSpec.of(vocabulary))
 

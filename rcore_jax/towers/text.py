@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from input_pipeline.errors import UserError
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.core.config import PAPER_CLIP, Config, LabelTowerSettings
+from rcore_jax.core.config import PAPER_CLIP, LabelTowerSettings, ModelSettings
 from rcore_jax.core.roles import Role
 from rcore_jax.core.scores import LabelEmbeddings, normalise
 from rcore_jax.layers import attention
@@ -192,11 +192,11 @@ class TextTower(LabelTower):
 
     @classmethod
     def open(
-        cls, config: Config, vocabulary: Vocabulary, open_model: hub.Open
+        cls, model: ModelSettings, vocabulary: Vocabulary, open_model: hub.Open
     ) -> Published[LabelSpec]:
         """Opens the config's text encoder, or else that of its video tower's model."""
-        settings = config.model.labels
-        name = settings.pretrained or config.model.video.pretrained
+        settings = model.labels
+        name = settings.pretrained or model.video.pretrained
         text = open_text(open_model(name), settings.tokenizer, vocabulary) if name else None
         if text is None:
             raise no_text_encoder(name)

@@ -12,7 +12,7 @@ from input_pipeline.cache.fingerprints import digest, state_of
 from input_pipeline.clips import Source
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings
-from rcore_jax.core.config import Config, ModelSettings
+from rcore_jax.core.config import ModelSettings
 from rcore_jax.core.scores import normalise
 from rcore_jax.layers.compute import Compute
 from rcore_jax.towers import families, prompts
@@ -58,11 +58,6 @@ class TextReader:
             Source(model.weights_file), lambda: {"vectors": embed_texts(model, tokenizer, texts)}
         )
         return entry["vectors"]
-
-
-def reader(config: Config) -> TextReader:
-    """Returns what embeds names for this config's head."""
-    return TextReader(config.model, config.data)
 
 
 def embed_texts(

@@ -57,7 +57,7 @@ class Vit(VideoTower):
 
     @classmethod
     def from_scratch(cls, config: Config) -> VideoSpec:
-        return cls.Spec.plain(config)
+        return cls.Spec.plain(config.model.video.scratch, config.data.resolution)
 
     @classmethod
     def from_pretrained(cls, config: Config, open_model: hub.Open) -> Published[Any]:

@@ -71,7 +71,7 @@ class Program:
 
 def step_for(config: Config, architecture: Architecture, devices: Devices, per_epoch: int) -> Step:
     """Returns the config's step on these devices, for `per_epoch` steps in an epoch."""
-    model = inputs.of(config).recogniser(architecture, devices)
+    model = inputs.of(config.data, config.train).recogniser(architecture, devices)
     return Step(model, config, per_epoch, devices.accumulation_steps(config.train))
 
 

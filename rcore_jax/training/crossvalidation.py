@@ -13,7 +13,6 @@ from input_pipeline.splits import recordings
 from input_pipeline.splits.folds import CrossedFolds, FoldMasks
 from input_pipeline.splits.given_folds import with_the_clips_of
 from input_pipeline.splits.holding_out import pair_of
-from rcore_jax.core.config import Config
 from rcore_jax.evaluation import fold_biases
 from rcore_jax.evaluation.assessment import Assessment, CalibratedFolds
 from rcore_jax.evaluation.evaluation import Evaluation
@@ -75,7 +74,7 @@ class CrossValidation:
 
 
 def run_folds(
-    learner: Learner, config: Config, labels: Labels, folds: int | Sequence[Labels], run: RunFolder
+    learner: Learner, seed: int, labels: Labels, folds: int | Sequence[Labels], run: RunFolder
 ) -> CrossValidation:
     """Learns a final model on all clips, and tests a model on each fold.
 
@@ -83,12 +82,12 @@ def run_folds(
     """
     if isinstance(folds, int):
         # Too few clips are refused here, before the long work.
-        CrossedFolds.deal(labels.clips, folds, config.seed)
+        CrossedFolds.deal(labels.clips, folds, seed)
     log.info("The final model, on all %d clips", len(labels.clips))
     final = learner.learn(labels.all_in("train"), run, cross_validated=True)
     labels = final.evaluator.labels
     if isinstance(folds, int):
-        crossed, plain = made_folds(labels, folds, config.seed, not learner.has_steps)
+        crossed, plain = made_folds(labels, folds, seed, not learner.has_steps)
     else:
         crossed, plain = [with_the_clips_of(labels, fold) for fold in folds], []
 
@@ -100,7 +99,8 @@ def run_folds(
     if learner.has_steps and crossed:
         calibrated = _calibrated_in_train(pooled.composition, tested[: len(crossed)], final)
         pooled = dataclasses.replace(pooled, calibrated_in_train=calibrated)
-    return CrossValidation(final, tested, pooled, occlusion.Explainer(config), run.path)
+    explainer = occlusion.Explainer(final.evaluator.reading)
+    return CrossValidation(final, tested, pooled, explainer, run.path)
 
 
 def made_folds(

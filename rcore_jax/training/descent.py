@@ -79,7 +79,9 @@ class Descent:
         # A batch that the devices cannot share is refused before any clip is decoded.
         devices.accumulation_steps(config.train)
         own_clips = len(devices.own_rows(config.train.batch_size))
-        workers = inputs.of(config).loader_workers(own_clips, hosts.processes_here())
+        workers = inputs.of(config.data, config.train).loader_workers(
+            own_clips, hosts.processes_here()
+        )
         loading = config_files.parse(config.model_dump(), {"data.workers": workers})
         ready = starting.start_or_resume(config, labels, run, self.stack, cross_validated)
         return self._run(config_files.with_sections(run.config, loading, ["data"]), ready, run)
@@ -111,9 +113,8 @@ class Descent:
             step, update = _compiled(step, devices, state, constants, run)
         _introduce(step, labels, state, devices)
         model = step.model
-        evaluator = Evaluator(
-            model, devices, step.config, run.vocabulary, labels, splits, run.prior
-        )
+        reading = inputs.of(step.config.data, step.config.train)
+        evaluator = Evaluator(model, devices, reading, run.vocabulary, labels, splits, run.prior)
 
         def validate(weights: Weights) -> dict[str, Any] | None:
             if "val" not in splits:
@@ -127,7 +128,7 @@ class Descent:
             self.stack.callback(monitor.close)
             outputs = Outputs(run, ready.checkpoints, monitor)
         if update:
-            training_set = inputs.of(config).training_set.of(
+            training_set = reading.training_set.of(
                 labels,
                 splits["train"],
                 config.data,

@@ -62,13 +62,14 @@ def evaluate(
     trainable, epoch = run.best_weights()
     frozen = run.frozen_weights()
     splits = [name for name in dict.fromkeys((split, "val")) if labels.split(name)]
-    labels, records = inputs.of(config).prepare(lambda: (run.architecture, frozen), labels, splits)
+    reading = inputs.of(config.data, config.train)
+    labels, records = reading.prepare(lambda: (run.architecture, frozen), labels, splits)
 
-    model = inputs.of(config).recogniser(run.architecture, devices)
+    model = reading.recogniser(run.architecture, devices)
     weights = devices.replicate(trainable) | devices.place_frozen(frozen, config.train)
     leads_with_shipped = None if new_share is None else True
     evaluator = Evaluator(
-        model, devices, config, run.vocabulary, labels, records, prior, leads_with_shipped
+        model, devices, reading, run.vocabulary, labels, records, prior, leads_with_shipped
     )
     if not save_scores and any(out.glob("*_scores.npy")):
         log.warning("The *_scores.npy in %s are from an earlier evaluation.", out)
@@ -133,12 +134,12 @@ class SplitResults:
 
     def publish(self, model: RunFolder, epoch: int | None) -> dict[str, Any]:
         """Writes the results of this epoch of the `model` to `out`, and returns the metrics."""
-        config, labels = self.evaluator.config, self.evaluator.labels
+        labels = self.evaluator.labels
         origin = stored_results.provenance(model, epoch)
         if self.split != "train":
             origin |= _leaks(labels, self.split, model)
         history = model.history()
-        mixes_pixels = history and inputs.of(config).pixels_per_clip
+        mixes_pixels = history and self.evaluator.reading.pixels_per_clip
         return publishing.publish(
             self.out,
             self.assessments[self.split],
@@ -148,7 +149,7 @@ class SplitResults:
             origin,
             name=self.title,
             history=[record for record in history if record["val"]],
-            mixing=config.cpr.mixing if mixes_pixels else None,
+            mixing=model.config.cpr.mixing if mixes_pixels else None,
             # Only the leader comes here, and it cannot run weights that other hosts share.
             explanations=self._explain if jax.process_count() == 1 else None,
             timeline=model.manifest.timeline,
@@ -161,7 +162,7 @@ class SplitResults:
 
     @functools.cached_property
     def _explainer(self) -> occlusion.Explainer:
-        return occlusion.Explainer(self.evaluator.config)
+        return occlusion.Explainer(self.evaluator.reading)
 
 
 def evaluate_split(

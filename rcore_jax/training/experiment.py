@@ -21,7 +21,7 @@ from rcore_jax.devices import compilation_cache, device_errors
 from rcore_jax.experiments import config_files, parts
 from rcore_jax.heads import HEADS
 from rcore_jax.heads.closed_form import ClosedFormHead
-from rcore_jax.inference import inputs, training_statistics
+from rcore_jax.inference import training_statistics
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.frames.training import Trained
 from rcore_jax.training import crossvalidation, evaluating, hosts, resuming, starting, uncut
@@ -58,7 +58,7 @@ def train(
     with _learner(config, callbacks) as learner:
         labels.require_splits(*learner.required_splits)
         if not labels.split("test"):
-            pooled = crossvalidation.run_folds(learner, config, labels, FOLDS, run)
+            pooled = crossvalidation.run_folds(learner, config.seed, labels, FOLDS, run)
             return _finish(pooled.final, pooled, run, rows)
         final = learner.learn(labels, run)
         tested = evaluating.evaluate_split(
@@ -97,7 +97,7 @@ def crossvalidate(
         table = {"data.dataset": "custom", "data.labels": labels.path}
         config = config_files.parse(config.model_dump(), table)
     with _learner(config, ()) as learner:
-        pooled = crossvalidation.run_folds(learner, config, labels, chosen, run)
+        pooled = crossvalidation.run_folds(learner, config.seed, labels, chosen, run)
         timeline_folds = folds if isinstance(folds, int) else FOLDS
         return _finish(pooled.final, pooled, run, rows, timeline_folds)
 
@@ -186,7 +186,7 @@ def _finish(
     # Where hosts share the weights, the first timeline measures the footage instead.
     if jax.process_count() == 1:
         labels = final.evaluator.labels
-        reading = inputs.of(final.evaluator.config)
+        reading = final.evaluator.reading
         training_statistics.measure(run, labels, final.weights, reading, final.frozen)
     if hosts.is_leader():
         final.announce(metrics)

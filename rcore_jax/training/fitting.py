@@ -90,7 +90,7 @@ class Fitting:
         self._config = config
         self._callbacks = callbacks
         self._stack = stack
-        self._embed_texts = text_embeddings.reader(config)
+        self._embed_texts = text_embeddings.TextReader(config.model, config.data)
         self._encoded: _Encoded | None = None
 
     def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> FittedModel:
@@ -137,7 +137,7 @@ class Fitting:
         config = self._config
         architecture, frozen = building.load(config, labels.vocabulary)
         clips = [clip for clip in labels.clips if clip.split]
-        records, skipped = features.cached(architecture, frozen, clips, config)
+        records, skipped = features.cached(architecture, frozen, clips, config.data, config.train)
         readable = labels.without(skipped)
         needed = ["train", "test"] if labels.split("test") else ["train"]
         readable.require_splits(*needed)
@@ -152,7 +152,8 @@ class Fitting:
         classes = encoded.architecture.head_class.classes(labels.vocabulary, ())
         architecture = encoded.architecture.model_copy(update={"labels": classes})
         devices = Devices.all()
-        model = inputs.of(config).recogniser(architecture, devices)
+        reading = inputs.of(config.data, config.train)
+        model = reading.recogniser(architecture, devices)
         splits = {}
         for name in SPLITS:
             rows = [encoded.features[clip.source] for clip in labels.split(name)]
@@ -160,7 +161,7 @@ class Fitting:
                 splits[name] = FeaturesInMemory.of(rows)
         head = cast(ClosedFormHead, model.head)
         fit = head.fit(labels, splits["train"].blocks, self._embed_texts, config.seed)
-        evaluator = Evaluator(model, devices, config, labels.vocabulary, labels, splits, fit.prior)
+        evaluator = Evaluator(model, devices, reading, labels.vocabulary, labels, splits, fit.prior)
         return fit, Learnt(evaluator, fit.weights | encoded.on_devices)
 
 

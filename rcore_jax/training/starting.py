@@ -92,7 +92,7 @@ def _lead(
 
 def _follow(config: Config, labels: Labels, run: RunFolder) -> ReadyRun:
     """Does another process's part, once process 0 has done its own: it only opens the clips."""
-    if not run.path.is_dir() or not inputs.of(config).is_prepared(labels):
+    if not run.path.is_dir() or not inputs.of(config.data, config.train).is_prepared(labels):
         raise UserError(
             f"Cannot see the run in {run.path}, or its clips in {config.data.cache}. The run "
             "folder, the clips and data.cache must be on a file system that all hosts share."
@@ -114,7 +114,7 @@ def _start(
     parts.check(config)
     # A model that does not load is refused before the long preparation.
     model, weights = initial_model(config, labels)
-    labels, splits = inputs.of(config).prepare(
+    labels, splits = inputs.of(config.data, config.train).prepare(
         lambda: (model.architecture, weights), labels, _splits(labels)
     )
     if labels.skipped:
@@ -137,7 +137,7 @@ def _start(
 
 
 def _prepare_again(config: Config, labels: Labels, run: RunFolder) -> tuple[Labels, Splits]:
-    return inputs.of(config).prepare(run.towers, labels, _splits(labels))
+    return inputs.of(config.data, config.train).prepare(run.towers, labels, _splits(labels))
 
 
 def _splits(labels: Labels) -> list[str]:

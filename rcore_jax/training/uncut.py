@@ -15,7 +15,7 @@ def learn(fitted: FittedModel, folds: int) -> Trained | None:
     lend, or the clips are no neighbours in longer videos.
     """
     evaluator = fitted.evaluator
-    config = evaluator.config
+    config = fitted.manifest.config
     tower = evaluator.model.architecture.video
     if not config.timeline.frame_model or not isinstance(tower, HasImageBackbone):
         return None

@@ -139,7 +139,7 @@ def test_an_edited_tower_does_not_read_stale_features(small_fields, small_set, t
         plugins.run_file(tmp_path / "tower.py")
         config = rcore_jax.load_config("demo:c2c,frozen", fields | {"data.cache": tmp_path})
         model, weights = starting.initial_model(config, read_labels(small_set))
-        records, _ = features.cached(model.architecture, weights, clips, config)
+        records, _ = features.cached(model.architecture, weights, clips, config.data, config.train)
         found.append(records.evaluation_view(0))
     np.testing.assert_allclose(found[1], 2 * found[0], 1e-5)
 

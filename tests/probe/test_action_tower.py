@@ -10,7 +10,7 @@ import pytest
 import rcore_jax
 from input_pipeline.labels import read_labels
 from rcore_jax import devices
-from rcore_jax.inference import features, occlusion
+from rcore_jax.inference import features, inputs, occlusion
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.planning import outline
 from rcore_jax.probe import names
@@ -50,7 +50,7 @@ def test_only_a_cpu_with_the_instructions_multiplies_in_bfloat16(quick_run, clip
     )
     for has_them in False, True:
         monkeypatch.setattr(devices, "cpu_multiplies_bfloat16", lambda: has_them)  # noqa: B023
-        records, _ = features.cached(*run.towers(), clips, config)
+        records, _ = features.cached(*run.towers(), clips, config.data, config.train)
         found[has_them] = records.evaluation_view(0)["action"]
     assert 1e-4 < np.abs(found[True] - found[False]).max() < 0.05
 
@@ -98,10 +98,14 @@ def test_an_explanation_hides_the_video_models_tokens_where_it_hides_the_stills(
 ):
     run = RunFolder(quick_run)
     model, weights = Recogniser(run.architecture), run.best_weights()[0] | run.frozen_weights()
-    found = occlusion.Explainer(run.config)(model, weights, clips[0], 0)
+    found = occlusion.Explainer(inputs.of(run.config.data, run.config.train))(
+        model, weights, clips[0], 0
+    )
     assert found.verb.shape == (9, 7, 7)
     monkeypatch.setattr(occlusion, "_occluded", None)
-    again = occlusion.Explainer(run.config)(model, weights, clips[0], 0)
+    again = occlusion.Explainer(inputs.of(run.config.data, run.config.train))(
+        model, weights, clips[0], 0
+    )
     np.testing.assert_equal(vars(again), vars(found))
     occluded = jax.jit(lambda w: model.run_tower(w, "video", "occluded", found.frames))(weights)
     whole, hidden = occluded["action"][:1], occluded["action"][1:]

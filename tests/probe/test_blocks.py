@@ -42,7 +42,7 @@ def cached(run, clips, cache, **changes):
         update={"data": config.data.model_copy(update={"cache": str(cache)})}
     )
     records, _ = features.cached(
-        architecture.model_copy(update={"video": spec}), weights, clips, config
+        architecture.model_copy(update={"video": spec}), weights, clips, config.data, config.train
     )
     return FeaturesInMemory.of(list(records.by_source().values())).blocks
 

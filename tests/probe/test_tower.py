@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from input_pipeline.labels import read_labels
-from rcore_jax.inference import occlusion
+from rcore_jax.inference import inputs, occlusion
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.probe.tower import StillTokens
 from rcore_jax.runs.folder import RunFolder
@@ -40,7 +40,7 @@ def test_it_finds_the_patch_that_moved_and_reverses_with_the_clip(light_run):
 def test_a_regions_heat_is_what_hiding_it_costs(small_run, small_set):
     model, weights = opened(small_run)
     first, config = read_labels(small_set).clips[0], RunFolder(small_run).config
-    found = occlusion.Explainer(config)(model, weights, first, 4)
+    found = occlusion.Explainer(inputs.of(config.data, config.train))(model, weights, first, 4)
     clips = np.repeat(found.frames[None], 17, axis=0)
     for clip, (row, column) in zip(clips[1:], np.ndindex(4, 4), strict=True):
         clip[:, 4 * row : 4 * row + 4, 4 * column : 4 * column + 4] = found.frames.mean(

@@ -176,7 +176,10 @@ def test_idle_is_learnt_from_gaps_and_from_rows(predictor, small_run, recording,
     rows = [action._asdict() | {"path": path, "split": "train"} for action in truth]
     rows.append(rows[0] | {"start": 0, "end": truth[0].start, "verb": "Idle", "object": "idle"})
     known = training_statistics.measure(
-        run, read_labels(rows), predictor._classifier.weights, inputs.of(run.config)
+        run,
+        read_labels(rows),
+        predictor._classifier.weights,
+        inputs.of(run.config.data, run.config.train),
     )
     assert known.gap_count >= 5
     assert f"segments ({known.gap_count} examples) and idle rows (1 example)" in known.idle_method()
