@@ -64,6 +64,7 @@ class Sweep:
 
     @classmethod
     def of(cls, world: World) -> Self:
+        """Computes seen and unseen accuracy at every bias that changes an answer."""
         # A clip's prediction changes once, where its best unseen pair overtakes its best seen one.
         with np.errstate(invalid="ignore"):
             changes_at = world.seen.score - world.unseen.score

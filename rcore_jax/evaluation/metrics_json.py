@@ -167,4 +167,5 @@ def _provenance(evaluation: Evaluation, labels: Labels, split: str) -> dict[str,
 
 
 def _digest(rows: object) -> str:
+    """Returns a short hash, by which results can be seen to be of the same test clips."""
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]

@@ -24,6 +24,7 @@ class Predictions:
     recordings: Int[np.ndarray, " N"]
 
     def first(self, rows: int) -> Self:
+        """Returns the predictions of the first so many rows."""
         return type(self)(self.is_seen[:rows], self.right[:rows], self.recordings[:rows])
 
 
@@ -91,6 +92,7 @@ def rounded(probability: float) -> float:
 
 
 def _header() -> list[str]:
+    """Returns the columns of `predictions.csv`: the label, the answer, then the runners-up."""
     columns = ["id", "verb", "object", "seen", "predicted_verb", "predicted_object", "correct"]
     columns += ["probability", "label_probability"]
     for place in range(2, ANSWERS + 1):

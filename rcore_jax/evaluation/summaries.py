@@ -31,6 +31,7 @@ class Best:
     def among(
         cls, scores: Float[np.ndarray, "B pairs"], candidates: Bool[np.ndarray, " pairs"]
     ) -> Self:
+        """Finds each clip's best pair among the `candidates`, or `NO_PAIR` if none has a score."""
         masked = np.where(candidates, scores, -np.inf)
         pair = masked.argmax(axis=1)
         score = masked[np.arange(len(pair)), pair].astype(np.float64)

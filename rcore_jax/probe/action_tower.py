@@ -66,6 +66,7 @@ class ActionSpec(ChangeSpec):
 
     @property
     def feature_frames(self) -> int:
+        """The steps in time that a head gets. They are the frames that the image models see."""
         return _STILLS
 
     @property
@@ -159,6 +160,7 @@ class ActionTower(ChangeTower):
         return Published(spec, lambda: joined_weights(towers))
 
     def setup(self) -> None:
+        """Adds V-JEPA 2 to the two image models."""
         super().setup()
         self.action = vjepa2.Vjepa2(self.spec.action, self.compute)
 

@@ -152,6 +152,7 @@ class RidgeHead(ClosedFormHead):
 
     @property
     def _tower(self) -> ChangeSpec:
+        """The tower's spec, which `needs` has made sure is one that gives named blocks."""
         tower = self.architecture.video
         assert isinstance(tower, ChangeSpec)
         return tower

@@ -27,6 +27,7 @@ class Component:
 
     @property
     def classes(self) -> int:
+        """The number of verbs, or of objects."""
         return self.name_directions.shape[1]
 
     @property

@@ -105,6 +105,7 @@ class ChangeSpec(VideoSpec):
 
     @property
     def feature_frames(self) -> int:
+        """The steps in time that a head gets. Here there is one for every frame of the clip."""
         return self.frames
 
     @property
@@ -115,6 +116,7 @@ class ChangeSpec(VideoSpec):
 
     @property
     def has_frame_features(self) -> bool:
+        """True, since the blocks can be laid out over time for a head such as C2C."""
         return True
 
     def block_identity(self, block: Block) -> str:
@@ -326,7 +328,7 @@ class ChangeTower(VideoTower):
 
     @nn.nowrap
     def key_table(self) -> list[keys.Key]:
-        """Maps the weights to an export's names: each model's own table, under its name."""
+        """Maps our weights' names to PyTorch's, each under the name of the model that has it."""
         table = []
         for name in self.spec.towers:
             for key in getattr(self.spec, name).module().key_table():

@@ -47,7 +47,7 @@ class Filmstrip:
 
     @classmethod
     def read(cls, source: Source) -> Self | None:
-        """Decodes a clip. None if it cannot be read: scores often lie far from their videos."""
+        """Decodes a clip, or returns None, since a report is often made without the videos."""
         try:
             return cls.of(video.read_frames(source, _FRAMES, _SHORT_SIDE))
         except UserError:

@@ -111,6 +111,7 @@ def _width(table: Table) -> float:
 
 
 def _cell_width(letters: int) -> float:
+    """Estimates the width in points of a cell with so many letters, to see if a table fits."""
     return _LETTER_POINTS * letters + _PADDING_POINTS
 
 

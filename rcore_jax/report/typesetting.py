@@ -31,6 +31,7 @@ class Table:
 
     @property
     def has_groups(self) -> bool:
+        """Whether it needs a row of groups above its headings."""
         return any(heading.group for heading in self.headings)
 
     def with_columns(self, columns: Sequence[int]) -> Self:

@@ -65,6 +65,7 @@ class Checkpoints:
 
     @property
     def latest_step(self) -> int | None:
+        """The step of the newest whole checkpoint, or None if there is none."""
         return self._manager.latest_step()
 
     def save(self, state: TrainState, progress: Progress) -> None:
@@ -164,6 +165,7 @@ def _hide_echoes_of_failed_saves() -> None:
 
 
 def _is_not_an_orbax_traceback(record: logging.LogRecord) -> bool:
+    """Filters Orbax's own tracebacks out of the log, since we report a failed save ourselves."""
     return not (record.exc_info and "orbax" in record.pathname)
 
 

@@ -236,10 +236,12 @@ def _with_absolute_paths(config: Config) -> Config:
 
 
 def _absolute(path: str) -> str:
+    """Returns a path that means the same from any working directory."""
     return str(Path(path).expanduser().resolve())
 
 
 def _skipped_clips(labels: Labels) -> dict[str, str]:
+    """Maps the id of each clip that could not be read to the reason."""
     return {clip.id: reason for clip, reason in labels.skipped}
 
 

@@ -67,7 +67,10 @@ class Block(Settings):
         return features[:, None] * np.ones((steps, 1), np.float32)
 
     def from_time(self, sequence: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B W"]:
-        """The inverse of `over_time`: returns the features, given their value at each step."""
+        """The inverse of `over_time`: returns the features, given their value at each step.
+
+        It lets a block be edited in time, as when its frames are reordered or one is hidden.
+        """
         return sequence[:, -1]
 
     def cache_identity(self) -> str:
@@ -79,9 +82,11 @@ class SequenceBlock(Block):
     """A block that has time: its features are `[B, T, W]`, and its `vector` pools them."""
 
     def over_time(self, features: Float[AnyArray, "B T W"], steps: int) -> Float[AnyArray, "B T W"]:
+        """Returns the features as they are, since they have a value at each step already."""
         return features
 
     def from_time(self, sequence: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B T W"]:
+        """Returns the sequence as it is, since that is the form of this block's features."""
         return sequence
 
 
@@ -99,6 +104,7 @@ class EndsBlock(Block):
         return first * (1 - progress) + last * progress
 
     def from_time(self, sequence: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B 2 W"]:
+        """Picks the two ends out of a sequence, such as one whose steps have been reordered."""
         return sequence[:, np.array([0, -1])]
 
 

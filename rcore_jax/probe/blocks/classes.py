@@ -22,6 +22,7 @@ class Classes(Block):
     read_for: Components = ()
 
     def width(self, tower_widths: Mapping[str, int]) -> int:
+        """Returns the number of classes that V-JEPA 2 gives a logit for."""
         return tower_widths["classes"]
 
     def features(self, tokens: Tokens) -> Float[Array, "B W"]:

@@ -30,6 +30,7 @@ class Flow(Block):
     temperature: float = 0.02
 
     def width(self, tower_widths: Mapping[str, int]) -> int:
+        """Returns two numbers for each cell of the grid: its motion across, and down."""
         return 2 * self.cells**2
 
     def features(self, tokens: Tokens) -> Float[Array, "B W"]:
