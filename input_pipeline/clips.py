@@ -44,6 +44,11 @@ class Source:
             )
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its video or folder, and no segment."""
+        return self.span == (0, math.inf)
+
+    @property
     def span(self) -> tuple[float, float]:
         """The segment's start and end: in frames if it was given in frames, else in seconds."""
         if self.frames:

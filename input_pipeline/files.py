@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import AcquireReturnProxy, FileLock
 
 from input_pipeline.errors import UserError
 
@@ -103,8 +103,7 @@ def _alone_in(folder: Path) -> Iterator[None]:
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     if scratch.is_symlink():
         scratch.unlink()
-    scratch.mkdir(parents=True, exist_ok=True)
-    with FileLock(scratch / "lock"):
+    with _acquired_lock(scratch):
         _undo(folder)
         try:
             yield
@@ -114,6 +113,14 @@ def _alone_in(folder: Path) -> Iterator[None]:
             with contextlib.suppress(OSError):
                 for path in made:
                     path.rmdir()
+
+
+def _acquired_lock(scratch: Path) -> AcquireReturnProxy:
+    """Waits for the lock in `scratch`. Whoever holds it removes that folder when they are done."""
+    while True:
+        scratch.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            return FileLock(scratch / "lock").acquire()
 
 
 def _undo(folder: Path) -> None:

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+# The labels of footage in which nothing happens, and of footage that nobody has labelled.
+IDLE = "idle"
+UNKNOWN = "unknown"
 # Variation selectors and blank letters. The other invisible characters are of category C.
 _BLANKS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0]")
 _STRAY = " .,;:!?*_-'\"`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb\u2013\u2014\u3001\u3002"
@@ -33,7 +36,16 @@ def folded(name: str) -> str:
 
 def is_idle_verb(verb: str) -> bool:
     """Whether a verb or class is a usual name for nothing happening."""
-    return folded(verb) in ("idle", "background", "nothing", "none", "no action")
+    return folded(verb) in (IDLE, "background", "nothing", "none", "no action")
+
+
+def is_unknown_verb(verb: str) -> bool:
+    """Whether a verb or class says that its footage has not been labelled."""
+    return folded(verb) in (UNKNOWN, "unlabelled", "unlabeled", "not labelled", "not labeled")
+
+
+def is_action_verb(verb: str) -> bool:
+    return not is_idle_verb(verb) and not is_unknown_verb(verb)
 
 
 def appearance(name: str) -> str:

@@ -66,6 +66,8 @@ class PreparedFolder:
             clips=tuple(_clip_from(row) for row in listing["clips"]),
             skipped=tuple((_clip_from(row), reason) for row, reason in listing["skipped"]),
             guesses=tuple(_clip_from(row) for row in listing["guesses"]),
+            idle=tuple(_clip_from(row) for row in listing["idle"]),
+            unknown=tuple(_clip_from(row) for row in listing["unknown"]),
         )
         return cls(path, labels, listing["settings"], listing["digest"])
 
@@ -83,6 +85,8 @@ class PreparedFolder:
             "clips": [row_of(clip) for clip in self.labels.clips],
             "skipped": [(row_of(clip), reason) for clip, reason in self.labels.skipped],
             "guesses": [row_of(clip) for clip in self.labels.guesses],
+            "idle": [row_of(clip) for clip in self.labels.idle],
+            "unknown": [row_of(clip) for clip in self.labels.unknown],
         }
         files.write_json(self.path / CLIP_LIST, listing)
 

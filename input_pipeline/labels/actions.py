@@ -13,6 +13,7 @@ from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import phrases
 from input_pipeline.labels.label_maps import LabelMap
 from input_pipeline.labels.tables import Table, header_key
+from input_pipeline.names import is_action_verb
 from input_pipeline.settings import ReadingSettings
 
 _HOW_TO_MAP = (
@@ -35,12 +36,16 @@ def with_verbs_and_objects(path: Path, table: Table, settings: ReadingSettings) 
     """
     first_places = _first_places(path, table)
     mapped = _mapped_pairs(list(first_places), settings)
-    splits = {label: phrases.split_label(label) for label in first_places if label not in mapped}
+    unmapped = [label for label in first_places if label not in mapped]
+    no_actions = _labels_of_no_action(table, unmapped, settings)
+    splits = {label: phrases.split_label(label) for label in unmapped if label not in no_actions}
     unclear = _unclear_labels(splits, pairs_were_asked_for=settings.label_form == "pairs")
 
     is_called_class = header_key(table.header[table.columns["label"]]) == "class"
     is_plain_by_default = bool(unclear) or is_called_class
-    mapped_objects = [object_ for verb, object_ in mapped.values() if verb]
+    mapped_objects = [
+        object_ for verb, object_ in mapped.values() if verb and (object_ or is_action_verb(verb))
+    ]
     if mapped_objects:
         is_plain = not any(mapped_objects)
     elif settings.label_form:
@@ -61,7 +66,7 @@ def with_verbs_and_objects(path: Path, table: Table, settings: ReadingSettings) 
         # If this table is saved it will be read alike, so it needs no further columns.
         return dataclasses.replace(table, columns=table.columns | {"verb": table.columns["label"]})
 
-    pairs = dict(mapped)
+    pairs = mapped | {label: (label, "") for label in no_actions}
     for label, pair in splits.items():
         pairs[label] = (label, "") if is_plain or pair is None else pair
     return _with_pair_columns(table, pairs)
@@ -76,6 +81,17 @@ def _first_places(path: Path, table: Table) -> dict[str, str]:
             raise UserError(f"{path}, {row.place}: the label is empty.")
         places.setdefault(label, row.place)
     return places
+
+
+def _labels_of_no_action(table: Table, labels: list[str], settings: ReadingSettings) -> list[str]:
+    """Returns labels such as `idle`, which need no object, and so say nothing of the others' kind.
+
+    Among clips that are cut already, such a label is a plain class unless pairs were asked for.
+    """
+    has_times = any(name.startswith(("start", "end", "first_frame")) for name in table.columns)
+    if has_times or settings.label_form == "pairs":
+        return [label for label in labels if not is_action_verb(label)]
+    return []
 
 
 def _mapped_pairs(labels: list[str], settings: ReadingSettings) -> dict[str, _Pair]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
 from input_pipeline.labels import columns, formats, pair_lists, reviews, rows, tracks
-from input_pipeline.labels.formats import elan, lerobot
+from input_pipeline.labels.formats import lerobot
 from input_pipeline.labels.row_clips import clips_from_table
 from input_pipeline.labels.tables import Table
 from input_pipeline.settings import ReadingSettings
@@ -82,12 +82,9 @@ def read_rows(
 def _file_with_the_corrections(path: Path) -> Path:
     """Returns the one label file to read from a folder that `rcore timeline` filled.
 
-    Any other path is returned as it is. So is such a folder if all of its ELAN documents are to be
-    read, since a folder of those is a format of its own.
+    Any other path is returned as it is.
     """
     files = reviews.label_files(path)
-    if files == elan.documents(path):
-        return path
     if len(files) > 1:
         raise UserError(f"{path} has corrections in several files. Give one of them here.")
     return files[0]

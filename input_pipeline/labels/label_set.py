@@ -15,8 +15,9 @@ from jaxtyping import Int
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import label_files, spellings
+from input_pipeline.labels import label_files, row_kinds, spellings
 from input_pipeline.labels.copies import copies_across_splits
+from input_pipeline.labels.row_kinds import RowKind
 from input_pipeline.labels.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -30,16 +31,41 @@ class Labels:
         path: The label file, which messages name.
         clips: The clips, in the file's order. A plain class is a verb with the object `''`.
         skipped: The clips whose video cannot be read, each with the reason.
-        guesses: A model's labels that nobody checked. What happens in their footage is not known.
+        guesses: A model's labels that nobody checked. Nothing is trained or tested on them.
+        idle: Rows that say that nothing happens in their footage, and that are no clips.
+        unknown: Rows that say that their footage has not been labelled.
     """
 
     path: Path
     clips: tuple[Clip, ...]
     skipped: tuple[tuple[Clip, str], ...] = ()
     guesses: tuple[Clip, ...] = ()
+    idle: tuple[Clip, ...] = ()
+    unknown: tuple[Clip, ...] = ()
+
+    @classmethod
+    def of_rows(cls, path: Path, rows: Sequence[Clip]) -> Self:
+        """Sorts the rows that were read from `path` into the clips and the other kinds."""
+        by_kind = collections.defaultdict(list)
+        for row, kind in zip(rows, row_kinds.of(rows), strict=True):
+            by_kind[kind].append(row)
+        return cls(
+            path,
+            clips=tuple(by_kind[RowKind.CLIP]),
+            guesses=tuple(by_kind[RowKind.GUESS]),
+            idle=tuple(by_kind[RowKind.IDLE]),
+            unknown=tuple(by_kind[RowKind.UNKNOWN]),
+        )
 
     def __post_init__(self) -> None:
         """Refuses no clips, a mixture of plain classes and pairs, and a name spelt in two ways."""
+        if not self.clips and self.guesses:
+            raise UserError(
+                f"{self.path} holds only a model's guesses, and a guess is not taken for the "
+                "truth. Check or correct some in their page, or set their `checked` to 1."
+            )
+        if not self.clips and self.idle:
+            raise UserError(f"{self.path} marks only idle footage. Give the first labels too.")
         if not self.clips:
             raise UserError(f"{self.path} lists no clips.")
         plain = next((clip for clip in self.clips if not clip.object), None)
@@ -85,7 +111,8 @@ class Labels:
     def all_in(self, split: str) -> Self:
         """Returns the same labels with every clip moved into this one split."""
         clips = tuple(dataclasses.replace(clip, split=split) for clip in self.clips)
-        return dataclasses.replace(self, clips=clips)
+        idle = tuple(dataclasses.replace(row, split=split) for row in self.idle)
+        return dataclasses.replace(self, clips=clips, idle=idle)
 
     def pair_indices(self, split: str) -> Int[np.ndarray, " N"]:
         """Returns the index in the vocabulary of the verb-object pair of each clip of a split."""
@@ -163,11 +190,12 @@ class Labels:
     def digest(self, extras: Sequence[str] = ()) -> str:
         """Returns a hash by which a stored run can tell whether its labels have changed.
 
-        It covers the clips, their order, their splits and their labels, with the further parts
-        that `extras` names. It leaves out the videos' folder, so that they may move.
+        It covers the rows that a person gave, their order, their splits and their labels, with the
+        further parts that `extras` names. It leaves out the videos' folder, so that they may move.
         """
         rows = []
-        for clip in self.clips:
+        marked_unknown = tuple(row for row in self.unknown if not row.is_guess)
+        for clip in self.clips + self.idle + marked_unknown:
             source = clip.source
             row = [clip.id, clip.verb, clip.object, clip.split, source.start, source.end]
             if source.frames:

@@ -1,18 +1,22 @@
 """Reads `Labels` from one source, and from any further ones that add to it or correct it."""
 
-import contextlib
-import dataclasses
+import collections
+import logging
 import os
 from pathlib import Path
 
 from input_pipeline.clips import Clip
-from input_pipeline.errors import UserError
-from input_pipeline.labels import label_files, merging, reviews, spellings
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.labels import label_files, merging, review_edits, reviews, spellings
 from input_pipeline.labels.columns import MissingColumnsError
-from input_pipeline.labels.formats import elan
 from input_pipeline.labels.label_set import Labels
 from input_pipeline.labels.rows import Rows
+from input_pipeline.names import is_action_verb
 from input_pipeline.settings import ReadingSettings
+
+_GROUPING = "recording", "split"
+
+log = logging.getLogger(__name__)
 
 
 def read_labels(
@@ -29,35 +33,39 @@ def read_labels(
         settings: How to read the files, for which `config.data` will do. The files in its
             `more_labels` are read afterwards, and each adds to or corrects those before it.
     """
-    sources = [Path(more).expanduser() for more in settings.more_labels]
-    clips: list[Clip] = []
+    paths = [Path(more).expanduser() for more in settings.more_labels]
+    sources: list[tuple[Path, list[Clip]]] = []
     if isinstance(path, str | os.PathLike):
         name = Path(path).expanduser()
-        sources.insert(0, name)
+        paths.insert(0, name)
     else:
         name = Path("The list of rows")
-        clips = label_files.read_rows(name, path, video_folder(name, videos), settings)
+        given = label_files.read_rows(name, path, video_folder(name, videos), settings)
+        sources.append((name, given))
 
-    files = [file for source in sources for file in reviews.label_files(source)]
-    read_file = _read_one_of_several if len(files) > 1 else _read_file
+    files = [file for each in paths for file in reviews.label_files(each)]
     for file in files:
-        file_videos, file_settings = videos, settings
-        # What a timeline wrote needs no settings, and those of the first labels would not fit it.
+        file_videos, choices = videos, [settings]
         if file != name and reviews.is_review(file):
-            file_videos, file_settings = None, label_files.DEFAULTS
-        if clips:
-            file_settings = file_settings.for_labels_like(has_objects=bool(clips[0].object))
-            later = read_file(file, file_videos, file_settings)
-            clips = spellings.with_one_spelling_per_class(merging.merged(clips, later, file))
-        else:
-            clips = read_file(file, file_videos, file_settings)
+            # What a timeline wrote needs no settings, and those of the first labels would not fit.
+            file_videos, choices = None, _with_fewer_columns(settings, label_files.DEFAULTS)
+        elif len(files) > 1 or sources:
+            choices += _with_fewer_columns(settings, settings)
+        actions = [row for _, rows in sources for row in rows if is_action_verb(row.verb)]
+        if actions:
+            has_objects = bool(actions[0].object)
+            choices = [choice.for_labels_like(has_objects) for choice in choices]
+        sources.append((file, _read_with_any(choices, file, file_videos)))
     reviews.warn_of_corrections_left_out(files)
 
-    clips, guesses = merging.without_guesses(clips)
-    labels = Labels(name, tuple(clips), guesses=tuple(guesses))
+    rows = spellings.with_one_spelling_per_class(merging.merged(sources))
+    if len(sources) > 1:
+        rows = spellings.with_one_spelling_per_recording(name, rows)
+    labels = Labels.of_rows(name, rows)
+    _warn_of_what_is_missing(labels, has_several_sources=len(sources) > 1)
     # A published split, such as Sth-com with its `notebook` and `note book`, is not to be edited.
     if not name.is_dir():
-        spellings.warn_of_similar_names(clips)
+        spellings.warn_of_similar_names(labels.clips)
     return labels
 
 
@@ -74,40 +82,60 @@ def video_folder(labels: Path, videos: str | Path | None) -> Path:
     return folder.resolve()
 
 
-def _read_one_of_several(
-    path: Path, videos: str | Path | None, settings: ReadingSettings
-) -> list[Clip]:
-    """Reads a file's clips, and tries again without the `columns` setting if that does not fit.
+def _with_fewer_columns(given: ReadingSettings, base: ReadingSettings) -> list[ReadingSettings]:
+    """Returns `base` with ever fewer of the `given` columns, which may be meant for another file.
 
-    All the files share the one setting, which may be meant for another of them. If the second try
-    fails too, the first error is raised.
+    Those that say who or what was filmed are kept longest, since a leak follows if they are missed.
     """
-    try:
-        return _read_file(path, videos, settings)
-    except MissingColumnsError:
-        with contextlib.suppress(UserError):
-            return _read_file(path, videos, settings.model_copy(update={"columns": None}))
-        raise
+    grouping = [f"{ours}={theirs}" for ours, theirs in given.column_pairs if ours in _GROUPING]
+    choices = dict.fromkeys([",".join(grouping), *grouping, ""])
+    return [base.model_copy(update={"columns": columns or None}) for columns in choices]
+
+
+def _read_with_any(
+    choices: list[ReadingSettings], path: Path, videos: str | Path | None
+) -> list[Clip]:
+    """Reads a file with the first settings whose columns it has, or else raises the first error."""
+    errors = []
+    for settings in choices:
+        try:
+            return _read_file(path, videos, settings)
+        except MissingColumnsError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _read_file(path: Path, videos: str | Path | None, settings: ReadingSettings) -> list[Clip]:
-    """Reads the clips of one file or folder.
-
-    An ELAN document that `rcore timeline` wrote holds a model's guesses. ELAN has no mark for a
-    checked segment, so all count as checked if the file has been saved again, and otherwise none.
-    """
+    """Reads the rows of one file or folder. In a review, what a person changed is worked out."""
     if not path.exists():
         raise UserError(f"There are no labels at {path}. Give a CSV file or a folder of splits.")
     folder = video_folder(path, videos)
-    digest_as_written = None
-    if path.suffix == ".eaf":
-        digest_as_written = reviews.record(path.parent).get(path.name)
-    if digest_as_written is None:
-        return label_files.read(path, folder, settings)
+    if reviews.is_document(path):
+        return review_edits.read_document(path, folder, settings)
+    rows = label_files.read(path, folder, settings)
+    began_as_guesses = all(row.checked is not None for row in rows)
+    if began_as_guesses and reviews.is_folder(path.parent):
+        return review_edits.of_table(path, rows)
+    return rows
 
-    # A timeline may have found no action in its video.
-    if not elan.read_document(path, folder):
-        return []
-    is_edited = reviews.digest(path) != digest_as_written
-    clips = label_files.read(path, folder, settings)
-    return [dataclasses.replace(clip, checked=is_edited) for clip in clips]
+
+def _warn_of_what_is_missing(labels: Labels, has_several_sources: bool) -> None:
+    """Warns of guesses that nobody checked, and of added videos whose recording is not named."""
+    if labels.guesses:
+        log.warning(
+            "A model's guesses that nobody checked or edited are left out: %d in all. "
+            "To use one, check it in its page, or set its `checked` to 1.",
+            len(labels.guesses),
+        )
+    if not has_several_sources:
+        return
+    videos_of = collections.defaultdict(set)
+    for row in labels.clips + labels.idle:
+        videos_of[row.recording].add(row.source.path)
+    unnamed = videos_of.pop(None, set())
+    if unnamed and any(len(videos) > 1 for videos in videos_of.values()):
+        log.warning(
+            "The other videos are grouped by a column, which these lack. Add it, or each of them "
+            "is tested as a recording or a person of its own:%s",
+            bulleted(sorted(video.name for video in unnamed), 5),
+        )

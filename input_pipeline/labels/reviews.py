@@ -1,11 +1,15 @@
 """A folder that `rcore timeline --out` filled, as labels: which of its files hold corrections."""
 
+import contextlib
 import hashlib
+import itertools
 import logging
+import os
+from collections.abc import Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 
 from input_pipeline import files
-from input_pipeline.errors import UserError
 from input_pipeline.labels.formats import elan
 
 TABLE = "timeline.csv"
@@ -13,7 +17,8 @@ TABLE = "timeline.csv"
 RECORD = ".timeline.json"
 # How the name of a table ends that a timeline's page saved. A browser may number a second one.
 CORRECTED = ".corrected"
-_SAVED = f"*{CORRECTED}*.csv"
+# The tier of an ELAN document on which a person marks what they have checked.
+CHECKED_TIER = "checked"
 
 log = logging.getLogger(__name__)
 
@@ -23,61 +28,88 @@ def digest(path: Path) -> str:
 
 
 def record(folder: Path) -> dict[str, str]:
-    return files.read_json(folder / RECORD) if (folder / RECORD).is_file() else {}
+    return files.read_json(folder / RECORD) if is_folder(folder) else {}
 
 
-def edited(folder: Path) -> dict[Path, bool]:
-    """Says of each label file that was written into the folder whether it has been edited."""
-    return {
-        path: digest(path) != written
-        for name, written in record(folder).items()
-        if (path := folder / name).suffix in (".csv", ".eaf") and path.is_file()
-    }
+def is_folder(path: Path) -> bool:
+    return (path / RECORD).is_file()
 
 
 def is_review(path: Path) -> bool:
     """Whether it is such a folder, one of its label files, or a table that a page saved."""
-    return (path / RECORD).is_file() or path.name in record(path.parent) or CORRECTED in path.name
+    is_table = path.name == TABLE and is_folder(path.parent)
+    return is_folder(path) or is_table or is_document(path) or CORRECTED in path.name
+
+
+def is_document(path: Path) -> bool:
+    """Whether it is an ELAN document that began as a model's guesses."""
+    if path.suffix != ".eaf" or not is_folder(path.parent):
+        return False
+    return path.with_suffix(".vtt").is_file() or path.name in record(path.parent)
 
 
 def label_files(path: Path) -> list[Path]:
-    """Returns the files that stand for these labels, in the order in which they override."""
-    if not (path / RECORD).is_file():
+    """Returns the files that stand for these labels, in the order in which they cover one another.
+
+    Those of a review folder are the files with corrections, or its table if there are none.
+    """
+    if not is_folder(path):
         return [path]
-    changes, table = edited(path), path / TABLE
-    documents = elan.documents(path)
-    corrected = [document for document in documents if changes.get(document, True)]
-    if changes.get(table) and corrected:
-        raise UserError(
-            f"Both {table} and {', '.join(document.name for document in corrected)} were edited. "
-            "Give the table and then those files, each as labels of its own, so that the ELAN "
-            "files replace the table's rows of their videos."
-        )
-    saved = _last_saved(path)
-    if changes.get(table) or not documents:
-        return [table, *saved.values()]
-    # A page saves all of its video, so a guess that it lacks was deleted.
-    return [*(d for d in documents if d in corrected or d.stem not in saved), *saved.values()]
+    return _corrected_files(path) or [path / TABLE]
 
 
 def warn_of_corrections_left_out(used: list[Path]) -> None:
-    """The table and the ELAN files hold the same guesses, and only one of them may be corrected."""
+    """Warns if only some of a review folder's corrected files are among those that are `used`."""
     given = {path.resolve() for path in used}
-    for folder in sorted({path.parent for path in given if path.name in record(path.parent)}):
-        corrected = [path for path, is_edited in edited(folder).items() if is_edited]
-        corrected += _last_saved(folder).values()
-        if names := [path.name for path in corrected if path not in given]:
+    for folder in sorted({path.parent for path in given if is_review(path)}):
+        if not is_folder(folder):
+            continue
+        names = [path.name for path in _corrected_files(folder) if path not in given]
+        if names:
             log.warning(
                 "The corrections in %s are not read. To use them, give the folder %s as labels.",
-                *(", ".join(names), folder),
+                ", ".join(names),
+                folder,
             )
-    for folder in sorted({path.parent for path in given if (path.parent / RECORD).is_file()}):
-        earlier = {*folder.glob(_SAVED)} - {*_last_saved(folder).values()} - given
-        if names := sorted(path.name for path in earlier):
-            log.warning("Later saves of the same pages replace %s.", ", ".join(names))
 
 
-def _last_saved(folder: Path) -> dict[str, Path]:
-    """Returns the newest table that each page saved, by the page's stem."""
-    tables = sorted(folder.glob(_SAVED), key=lambda file: file.stat().st_mtime)
-    return {table.name.rpartition(CORRECTED)[0]: table for table in tables}
+def stems(folder: Path) -> dict[Path, str]:
+    """Maps each video of the folder, as `video_of` gives it, to the stem of its files there."""
+    found = {}
+    for document in sorted(folder.glob("*.eaf")):
+        video = video_of(document)
+        # A copy of a document, saved under another name, has no subtitles beside it.
+        if video and (video not in found or document.with_suffix(".vtt").is_file()):
+            found[video] = document.stem
+    return found
+
+
+def video_of(document: Path) -> Path | None:
+    """Returns the absolute path of the video that an ELAN document names, if it can be read."""
+    with contextlib.suppress(ElementTree.ParseError):
+        for medium in ElementTree.parse(document).iter("MEDIA_DESCRIPTOR"):
+            if relative := medium.get("RELATIVE_MEDIA_URL"):
+                return Path(os.path.normpath(document.parent.resolve() / relative))
+    return None
+
+
+def earlier_rounds(folder: Path, stem: str) -> Iterator[Path]:
+    """Yields without end the names under which a video's subtitles are kept when they are replaced.
+
+    They say what the model had guessed, which is needed to read a table that was saved back then.
+    """
+    for number in itertools.count(1):
+        yield folder / f".{stem}.round{number}.vtt"
+
+
+def _corrected_files(folder: Path) -> list[Path]:
+    """Returns the files that a person edited or saved, the oldest first."""
+    as_written = record(folder)
+    candidates = elan.documents(folder)
+    candidates += folder.glob(TABLE)
+    corrected = [path for path in candidates if digest(path) != as_written.get(path.name)]
+    # Names that begin with `._` are what macOS leaves beside a file on a foreign disk.
+    saved = folder.glob(f"*{CORRECTED}*.csv")
+    corrected += [path for path in saved if not path.name.startswith("._")]
+    # Of two that are equally old, the one that a browser numbered is the later.
+    return sorted(corrected, key=lambda path: (path.stat().st_mtime, len(path.name), path.name))

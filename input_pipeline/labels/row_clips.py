@@ -9,7 +9,7 @@ from input_pipeline.clips import Clip, Source, TimeZero
 from input_pipeline.errors import UserError
 from input_pipeline.labels import spellings, tables, times
 from input_pipeline.labels.tables import Row, Table
-from input_pipeline.names import clean_name, folded
+from input_pipeline.names import clean_name, folded, is_action_verb
 from input_pipeline.video.sources import Finder
 
 _SPLIT_SPELLINGS = {
@@ -42,7 +42,11 @@ def clips_from_table(path: Path, table: Table, videos: Path) -> list[Clip]:
 def _clip_from_row(table: Table, row: Row, videos: Path, finder: Finder) -> Clip:
     """Checks a row's cells and returns its clip. `finder` looks for its video under `videos`."""
     cell = functools.partial(table.cell, row)
-    for column in ("path", "verb", "object", "split"):
+    # Where nothing happens, or nobody has looked, there is no object.
+    required = ["path", "verb", "split"]
+    if is_action_verb(cell("verb")):
+        required.insert(2, "object")
+    for column in required:
         if column in table.columns and not folded(cell(column)):
             raise UserError(f"the {column} is empty.")
     split = _SPLIT_SPELLINGS.get(folded(cell("split")))

@@ -60,7 +60,7 @@ def all_clips(folds: Sequence[Labels]) -> Labels:
     for fold in others:
         listed = set(map(_identity, clips))
         clips += [clip for clip in fold.clips if _identity(clip) not in listed]
-    return Labels(fullest.path, tuple(dataclasses.replace(clip, split="train") for clip in clips))
+    return dataclasses.replace(fullest, clips=tuple(clips)).all_in("train")
 
 
 def with_the_clips_of(labels: Labels, fold: Labels) -> Labels:

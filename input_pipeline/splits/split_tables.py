@@ -7,8 +7,18 @@ from pathlib import Path
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import Labels, label_files, read_labels, tables, video_folder, workbooks
+from input_pipeline.labels import (
+    Labels,
+    label_files,
+    merging,
+    read_labels,
+    row_kinds,
+    tables,
+    video_folder,
+    workbooks,
+)
 from input_pipeline.labels.row_clips import clips_from_table
+from input_pipeline.labels.row_kinds import RowKind
 from input_pipeline.names import clean_name
 from input_pipeline.settings import ReadingSettings
 from input_pipeline.splits.holding_out import Pair, clip_groups, pair_of
@@ -46,7 +56,8 @@ def split_table(
     table = label_files.read_as_table(source, reading)
     videos = video_folder(source, None)
     to_read = table.without_column("split") if start_over else table
-    clips = Labels(source, tuple(_clips_with_any_splits(source, to_read, videos))).clips
+    rows = _clips_with_any_splits(source, to_read, videos)
+    clips = Labels.of_rows(source, rows).clips
     if out.is_file() and not start_over:
         clips = _with_earlier_splits(clips, _earlier_clips(out, videos), out)
 
@@ -55,9 +66,19 @@ def split_table(
         clips, seed=seed, hold_out=named, unseen_share=unseen_share, seen_share=seen_share
     )
     _warn_of_divided_recordings(clips, splits)
-    _write_with_splits(out, table, splits)
+    _write_with_splits(out, table, _splits_of_all(rows, splits))
     assigned = [index for index, clip in enumerate(clips) if not clip.split]
     return SplitTable(read_labels(out), assigned)
+
+
+def _splits_of_all(rows: Sequence[Clip], clip_splits: Sequence[str]) -> list[str]:
+    """Returns each row's split. One that is no clip, such as idle time, goes with its video."""
+    remaining = iter(clip_splits)
+    with_splits = []
+    for row, kind in zip(rows, row_kinds.of(rows), strict=True):
+        split = next(remaining) if kind is RowKind.CLIP else row.split
+        with_splits.append(dataclasses.replace(row, split=split))
+    return [str(row.split) for row in merging.completed(with_splits)]
 
 
 def _write_with_splits(out: Path, table: tables.Table, splits: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """A timeline as a label table, as WebVTT subtitles, and as an ELAN document."""
 
-import contextlib
 import dataclasses
 import datetime
 import html
@@ -11,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import SubElement
 
+from input_pipeline.labels.reviews import CHECKED_TIER
 from input_pipeline.labels.tables import as_text_cell
 from input_pipeline.names import pair_name
 from rcore_jax.timeline.segments import Segment, Timeline
@@ -76,23 +76,16 @@ def eaf(timeline: Timeline, folder: Path) -> str:
     """Returns an ELAN document, to be saved in `folder`.
 
     The tier `object` depends on `verb`, so their boundaries move together. Plain classes have the
-    one tier `class`.
+    one tier `class`. The tier `checked` is empty, for a person to mark what they have watched.
     """
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     root = ElementTree.Element("ANNOTATION_DOCUMENT", _EAF_ATTRIBUTES, DATE=now)
     _add_header(root, timeline, folder)
     _add_tiers(root, on_player_clock(timeline))
+    SubElement(root, "TIER", TIER_ID=CHECKED_TIER, LINGUISTIC_TYPE_REF="action")
     _add_tier_types(root)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
-
-
-def video_of(document: Path) -> str | None:
-    """Returns the `relative_path` of the video that an ELAN document names, if it can be read."""
-    with contextlib.suppress(ElementTree.ParseError):
-        for medium in ElementTree.parse(document).iter("MEDIA_DESCRIPTOR"):
-            return medium.get("RELATIVE_MEDIA_URL", "").removeprefix("./")
-    return None
 
 
 def on_player_clock(timeline: Timeline) -> list[Segment]:

@@ -3,6 +3,7 @@
 import pytest
 
 from input_pipeline.labels import read_labels
+from input_pipeline.settings import ReadingSettings
 from rcore_jax.report.timeline_files import ReviewFolder
 from rcore_jax.timeline.segments import Segment, Timeline
 from tests import numbered_videos
@@ -29,6 +30,11 @@ def names():
 
 def written(timeline, folder, truth=None):
     return ReviewFolder(folder, [timeline.path], names()).add(timeline, truth)
+
+
+def guesses_in(review):
+    first = [{"path": "other.mp4", "verb": "v", "object": "o"}]
+    return read_labels(first, None, ReadingSettings(more_labels=review)).guesses
 
 
 def rows_of(labels):

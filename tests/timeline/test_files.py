@@ -2,17 +2,16 @@
 
 import csv
 import dataclasses
-import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import pytest
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import read_labels
 from rcore_jax.report.timeline_files import ReviewFolder
 from rcore_jax.timeline.segments import Segment, Timeline
-from tests.timeline.reviews import SEGMENTS, names, rows_of, written
+from tests.timeline.reviews import SEGMENTS, guesses_in, names, written
 from tests.timeline.reviews import timeline as timeline
 
 
@@ -22,7 +21,7 @@ def test_it_reads_back_as_the_same_labels_even_after_a_move(timeline, tmp_path, 
     (moved := tmp_path / "moved").mkdir()
     for folder in "out", "my videos":
         shutil.move(tmp_path / folder, moved)
-    clips = read_labels(moved / "out" / name).clips
+    clips = guesses_in(moved / "out" / name)
     assert [(c.source.start, c.source.end, c.verb, c.object) for c in clips] == [
         (s.start + 0.25, s.end + 0.25, s.verb, s.object) for s in SEGMENTS
     ]
@@ -58,7 +57,7 @@ def test_videos_of_one_name_get_files_of_their_own(tmp_path):
     output = ReviewFolder(tmp_path, videos, names())
     pages = [output.add(Timeline(video, SEGMENTS, 10.0)).name for video in videos]
     assert pages == ["a.html", "A-3.html", "a-2.html"]
-    assert len(read_labels(tmp_path / "timeline.csv").clips) == 9
+    assert len(guesses_in(tmp_path / "timeline.csv")) == 9
 
 
 def test_a_second_command_keeps_the_earlier_videos_even_of_the_same_name(tmp_path):
@@ -68,59 +67,42 @@ def test_a_second_command_keeps_the_earlier_videos_even_of_the_same_name(tmp_pat
         page = written(Timeline(tmp_path / folder / "a.mp4", SEGMENTS[:count], 10.0), tmp_path)
         assert page.name == {"1": "a.html", "2": "a-2.html"}[folder]
     for labels in tmp_path / "timeline.csv", tmp_path:
-        assert sorted(c.source.path.parent.name for c in read_labels(labels).clips) == [*"122"]
+        assert sorted(c.source.path.parent.name for c in guesses_in(labels)) == [*"122"]
 
 
-@pytest.mark.parametrize("name", ["timeline.csv", "day #1 50%.eaf"])
-def test_the_folder_stands_for_whichever_file_was_corrected(timeline, tmp_path, name, caplog):
-    out = written(timeline, tmp_path / "out").parent
-    [other] = {"timeline.csv", "day #1 50%.eaf"} - {name}
-    (out / name).write_bytes((out / name).read_bytes().replace(b"cup", b"mug"))
-    assert rows_of(read_labels(out))[-1] == (7.125, 9.0, "pick up", "mug")
-    assert "are not read" not in caplog.text
-    assert rows_of(read_labels(out / other))[-1][-1] == "cup"
-    assert f"The corrections in {name} are not read" in caplog.text
-    (out / other).write_bytes((out / other).read_bytes().replace(b"cup", b"jug"))
-    with pytest.raises(UserError, match=r"Both .* were edited"):
-        read_labels(out)
+def test_commands_that_run_at_the_same_time_lose_nothing(tmp_path):
+    videos = [tmp_path / folder / "a.mp4" for folder in "1234"]
+    commands = [ReviewFolder(tmp_path / "out", [video], names()) for video in videos]
+
+    def add(command, video):
+        return command.add(Timeline(video, SEGMENTS, 10.0)).name
+
+    with ThreadPoolExecutor(4) as pool:
+        pages = list(pool.map(add, commands, videos))
+    assert sorted(pages) == ["a-2.html", "a-3.html", "a-4.html", "a.html"]
+    found = [row.source.path.resolve() for row in guesses_in(tmp_path / "out")]
+    assert sorted(found) == sorted(3 * videos)
 
 
-def test_guesses_are_never_taken_for_truth_without_a_word(timeline, tmp_path, caplog):
-    table = written(timeline, tmp_path).with_name("timeline.csv")
-    for labels in table, tmp_path:
-        caplog.clear()
-        assert len(read_labels(labels).clips) == 3
-        assert "guesses are taken as true, 3 in all" in caplog.text
-    with table.open(encoding="utf-8", newline="") as file:
-        rows = [*csv.DictReader(file)]
-    rows[2]["checked"] = "TRUE"
-    assert rows_of(read_labels(rows)) == [(7.125, 9.0, "pick up", "cup")]
-    assert "not marked as checked are left out: 2 in all" in caplog.text
+def test_an_edit_that_is_made_while_a_command_runs_is_not_overwritten(timeline, tmp_path):
+    written(timeline, tmp_path)
+    command = ReviewFolder(tmp_path, [tmp_path / "b.mp4"], names())
+    table = tmp_path / "timeline.csv"
+    table.write_bytes(corrected := table.read_bytes().replace(b"cup", b"mug"))
+    with pytest.raises(UserError, match="were edited"):
+        command.add(Timeline(tmp_path / "b.mp4", SEGMENTS, 10.0))
+    assert table.read_bytes() == corrected
 
 
 def test_a_video_named_like_a_formula_replaces_its_own_rows(tmp_path):
     for segments in SEGMENTS, SEGMENTS[:1]:
         written(Timeline(tmp_path / "-a.mp4", segments, 10.0), tmp_path)
-    [clip] = read_labels(tmp_path / "timeline.csv").clips
+    [clip] = guesses_in(tmp_path / "timeline.csv")
     assert clip.source.path == tmp_path / "-a.mp4"
 
 
 def test_a_video_without_actions_leaves_the_others_readable(timeline, tmp_path):
     written(Timeline(tmp_path / "still.mp4", [], 10.0), tmp_path)
-    with pytest.raises(UserError):
-        read_labels(tmp_path)
+    assert not guesses_in(tmp_path)
     written(timeline, tmp_path)
-    assert len(read_labels(tmp_path).clips) == 3
-
-
-@pytest.mark.parametrize("left", [0, 1])
-def test_what_a_pages_last_table_lacks_was_deleted(tmp_path, left, caplog):
-    for name in "ab":
-        written(Timeline(tmp_path / f"{name}.mp4", SEGMENTS, 10.0), tmp_path)
-    lines = (tmp_path / "timeline.csv").read_text(encoding="utf-8").splitlines()
-    for age, (name, rows) in enumerate([("a.corrected (1).csv", left), ("a.corrected.csv", 3)]):
-        (tmp_path / name).write_text("\n".join(lines[: 1 + rows]), encoding="utf-8")
-        os.utime(tmp_path / name, (100 - age,) * 2)
-    videos = sorted(clip.source.path.stem for clip in read_labels(tmp_path).clips)
-    assert videos == ["a"] * left + ["b"] * 3
-    assert "replace a.corrected.csv" in caplog.text
+    assert len(guesses_in(tmp_path)) == 3

@@ -20,6 +20,7 @@ from rcore_jax.timeline.labelled_spans import LabelledSpan
 from rcore_jax.timeline.segments import Action
 from rcore_jax.timeline.windows.scorer import ClassifierScorer
 from tests import commands, numbered_videos
+from tests.timeline.reviews import guesses_in
 
 PAIRS = [("move left", "red ball"), ("grow", "blue cone"), ("move right", "green box")] * 2
 
@@ -87,7 +88,7 @@ def test_the_command_finds_the_actions_and_leaves_the_pauses(
     assert scoring.figures([(LabelledSpan(path, 0, 99, true_times), times)])["f1_50"] > 80
     assert "1.33 s long, like the training clips" in printed.err
     assert "by distance to the training clips" in printed.err
-    clips = read_labels(out / "timeline.csv").clips
+    clips = guesses_in(out / "timeline.csv")
     assert [(*c.source.span, c.verb, c.object) for c in clips] == found
 
 
@@ -216,7 +217,7 @@ def test_a_timeline_trains_a_quick_model_whose_timeline_agrees_with_predict(
     commands.call("timeline", f"--model={small_run}", f"--out={tmp_path}", recording[0])
     header, *rows = (tmp_path / "timeline.csv").read_text().splitlines()
     corrected = [
-        row.replace(",".join(row.split(",")[3:5]), ",".join(PAIRS[number % 3]))
+        row.replace(",".join(row.split(",")[3:5]), ",".join(PAIRS[number % 3]))[:-1] + "1"
         for number, row in enumerate(rows)
     ]
     (tmp_path / "timeline.csv").write_text("\n".join([header, *corrected]))

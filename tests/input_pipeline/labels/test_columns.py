@@ -186,7 +186,7 @@ def test_the_rule_for_one_label(label, expected):
 
 def test_a_map_settles_other_labels(tmp_path):
     (path := tmp_path / "l.csv").write_text("file,label\na,open top drawer\nb,Idle\nc,shut box")
-    with pytest.raises(UserError, match=r"(?s)line 2: 'open top drawer'.*line 3.*label_map"):
+    with pytest.raises(UserError, match=r"(?s)line 2: 'open top drawer'.*label_map"):
         read(path, label_form="pairs")
     (tmp_path / "map.csv").write_text("label,verb,object\nopen top drawer,open,top drawer\nidle,,")
     clips = read(path, label_map=str(tmp_path / "map.csv")).clips
