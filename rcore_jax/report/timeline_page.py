@@ -39,7 +39,7 @@ def _script_data(
     """Returns the JSON that the page's scripts draw and edit. Its times are the player's."""
     first_frame = timeline.first_frame + timeline.player_offset
     segments = formats.on_player_clock(timeline)
-    found = [dataclasses.asdict(segment) | {"checked": False} for segment in segments]
+    found = [dataclasses.asdict(segment) for segment in segments]
     labelled = []
     if truth:
         for action in truth.actions(timeline.path):

@@ -13,8 +13,9 @@ from input_pipeline.video.recording import Recording
 from rcore_jax.runs.folder import RunFolder
 from tests import commands, numbered_videos
 from tests.report.test_pages import browser as browser
-from tests.timeline.test_page import saved, typed
-from tests.timeline.test_page import tab as tab
+from tests.timeline.pages import pick, rows_in, saved, typed
+from tests.timeline.pages import shared_tab as shared_tab
+from tests.timeline.pages import tab as tab
 
 WAYS = {"push": (0, 2), "pull": (0, -2), "lift": (-2, 0)}
 COLOURS = {"red": (1, 0.3, 0.3), "blue": (0.3, 0.3, 1)}
@@ -92,15 +93,27 @@ def test_a_correction_in_the_page_is_trained_on_with_the_first_labels(
     shutil.copy(folder / "4.webm", video := tmp_path / "new.webm")
     commands.call("timeline", f"--model={folder}/run", f"--out={tmp_path}/review", video)
     tab.goto((tmp_path / "review/new.html").as_uri())
-    tab.locator("#verb .bar").nth(1).click()
+    pick(tab, 1)
     typed(tab, "verb", "twist")
+    pick(tab, 3)
+    tab.click("#delete")
     expect(tab.locator("#progress")).to_contain_text("1 of")
+    table = saved(tab, tmp_path / "downloads")
+    twisted, _deleted = (row for row in rows_in(table.read_text(encoding="utf-8")) if row.checked)
+
     fields = light_fields | {"data.labels": folder / "first.csv"}
-    more = f"--config.data.labels={saved(tab, tmp_path / 'downloads')}"
+    more = f"--config.data.labels={table}"
     commands.call(*commands.training(tmp_path / "next", fields, "quick:light"), more)
     run = RunFolder(tmp_path / "next")
     assert run.vocabulary.train_counts.sum() == 25
-    assert [s.verb for s in rcore_jax.Predictor(run.path).timeline(video)].count("twist") == 1
+    found = rcore_jax.Predictor(run.path).timeline(video)
+
+    def verbs_amid(row):
+        middle = (row.start + row.end) / 2
+        return [segment.verb for segment in found if segment.start <= middle < segment.end]
+
+    assert [segment.verb for segment in found].count("twist") == 1
+    assert verbs_amid(twisted) == ["twist"]
 
 
 def test_segments_of_one_file_are_one_recording(folder, tmp_path, capsys):

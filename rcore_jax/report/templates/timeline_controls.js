@@ -1,170 +1,236 @@
-// What the buttons, the keys, the pointer and the video do.
-const [SEGMENT_PIXELS, MOST_UNDONE] = [90, 200];
-let [stopAt, doubted] = [Infinity, new Set()];
+// Connects the buttons, the keys, the fields and the pointer to the commands, and starts the page.
 
-function edit(change, before = JSON.stringify(segments)) {
-  say("");
-  change();
-  if (before !== JSON.stringify(segments)) undone.push({ before, selected });
-  undone.splice(0, undone.length - MOST_UNDONE);
-  keep();
-  draw();
-}
-
-function undo() {
-  const last = undone.pop();
-  [segments, selected] = [JSON.parse(last.before), last.selected];
-  keep();
-  draw();
-}
-
-function seek(moment, follow = true) {
-  stopAt = Infinity;
-  video.currentTime = moment;
-  show(moment, follow);
-}
-
-function goTo(moment) {
-  seek(moment);
-  select(indexAt(moment));
-}
-
-// It stops on the action's last frame, which leaves the action selected.
-function playSegment(index) {
-  goTo(segments[index].start);
-  stopAt = segments[index].end;
-  video.play().catch(() => {});
-}
-
-// Each unchecked action comes up once, before any comes up again.
-function playLeastSure() {
-  const left = segments.filter((each) => !each.checked).sort((a, b) => a.probability - b.probability);
-  if (left.every(({ start }) => doubted.has(start))) doubted = new Set();
-  const segment = left.find(({ start }) => !doubted.has(start));
-  doubted.add(segment.start);
-  playSegment(segments.indexOf(segment));
-}
-
-function followVideo() {
-  if (!video.paused && video.currentTime >= stopAt - frameSeconds) {
-    video.pause();
-    return seek(Math.max(stopAt - frameSeconds, segments[selected]?.start ?? 0), isInView(time));
-  }
-  show(video.currentTime);
-  const isTyping = document.activeElement instanceof HTMLInputElement;
-  if (!video.paused && !isTyping && stopAt === Infinity && indexAt(time) !== selected) select(indexAt(time));
-}
-
-function step(frames) {
-  video.pause();
-  seek(Math.min(Math.max(onFrame(frameAt(time) + frames * frameSeconds), firstFrame), seconds) + SLACK / 2);
-  if (selected < 0) select(indexAt(time));
-}
-
-function setEdge(edge, moment) {
-  video.pause();
-  edit(() => moveEdge(selected, edge, moment));
-  seek(segments[selected][edge] - (edge === "end" ? frameSeconds : 0) + SLACK / 2);
-}
-
-function save() {
-  const address = URL.createObjectURL(new Blob([table()], { type: "text/csv" }));
-  element("a", { href: address, download: data.saveAs }).click();
-  say(`Saved ${data.saveAs}. Train on it together with your first labels.`);
-}
-
-function momentAt(strip, { clientX }) {
-  const { left, width } = strip.getBoundingClientRect();
-  return Math.min(Math.max((seconds * (clientX - left)) / width, 0), seconds);
-}
-
-const buttons = {
-  previous: () => playSegment(previous()),
-  next: () => playSegment(next()),
+// By the id of their buttons.
+const COMMANDS = {
+  previous: () => playAction(previousAction()),
+  next: () => playAction(nextAction()),
   doubt: playLeastSure,
+  back: () => stepFrames(-1),
+  forward: () => stepFrames(1),
   in: () => setZoom(zoom * 2),
   out: () => setZoom(zoom / 2),
-  check: () => edit(() => (segments[selected].checked = !segments[selected].checked)),
-  split: () => (edit(() => split(selected, time)), select(indexAt(time))),
-  merge: () => edit(() => merge(selected)),
-  delete: () => (edit(() => segments.splice(selected, 1)), select(-1)),
-  add: () => (edit(() => add(time)), select(indexAt(time)), byId("edit-verb").select()),
-  reset: () => edit(() => (segments = JSON.parse(FOUND))),
+  "start-here": () => moveEdgeHere("start"),
+  "end-here": () => moveEdgeHere("end"),
+  both: toggleMovesBoth,
+  check: checkSelected,
+  split: splitSelected,
+  merge: mergeSelected,
+  delete: deleteSelected,
+  add: addHere,
+  watched: openWatched,
   undo,
+  redo,
+  reset,
   save,
 };
-for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;
 
-const press = (id) => () => byId(id).click();
-const keys = {
-  ...Object.fromEntries(Object.entries({ p: "previous", n: "next", u: "doubt", c: "check", s: "split", m: "merge", a: "add", delete: "delete", backspace: "delete" }).map(([key, id]) => [key, press(id)])),
-  "ctrl+z": press("undo"),
-  "ctrl+s": press("save"),
+const KEYS = {
+  " ": playOrPause,
+  p: COMMANDS.previous,
+  n: COMMANDS.next,
+  u: COMMANDS.doubt,
+  arrowleft: COMMANDS.back,
+  arrowright: COMMANDS.forward,
+  "[": COMMANDS["start-here"],
+  "]": COMMANDS["end-here"],
+  b: COMMANDS.both,
   l: () => byId("edit-verb").select(),
-  " ": () => (video.paused ? video.play().catch(() => {}) : video.pause()),
-  arrowleft: () => step(-1),
-  arrowright: () => step(1),
-  "[": () => selected < 0 || setEdge("start", frameAt(time)),
-  "]": () => selected < 0 || setEdge("end", frameAt(time) + frameSeconds),
+  c: COMMANDS.check,
+  s: COMMANDS.split,
+  m: COMMANDS.merge,
+  delete: COMMANDS.delete,
+  backspace: COMMANDS.delete,
+  a: COMMANDS.add,
+  w: COMMANDS.watched,
+  "ctrl+z": undo,
+  "ctrl+shift+z": redo,
+  "ctrl+y": redo,
+  "ctrl+s": save,
 };
-addEventListener("keydown", (event) => {
-  // AltGr, which some keyboards need for brackets, arrives as Ctrl and Alt.
-  const key = ((event.ctrlKey && !event.altKey) || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase();
-  const isTyping = event.target instanceof HTMLInputElement;
-  if (isTyping && ["enter", "escape", "ctrl+s"].includes(key)) {
-    if (key === "escape") select(selected);
-    event.target.blur();
-  }
-  const isOwn = isTyping ? key !== "ctrl+s" : (key === " " && event.target.matches("button, video")) || (event.altKey && key.startsWith("arrow"));
-  if (isOwn || !keys[key]) return;
-  event.preventDefault();
-  keys[key]();
-});
+// The keys that go on while they are held down.
+const REPEATING_KEYS = ["arrowleft", "arrowright", "ctrl+z", "ctrl+shift+z", "ctrl+y"];
+// A pointer that moves less than this on a handle has clicked, and not dragged.
+const DRAG_PIXELS = 3;
 
-for (const part of PARTS) byId(`edit-${part}`).onchange = ({ target }) => edit(() => relabel(selected, part, target.value));
-for (const handle of handles) {
-  const { edge } = handle.dataset;
-  const field = byId(`edit-${edge}`);
-  field.onchange = () => {
-    const typed = field.value.trim().replace(",", ".");
-    if (/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(typed)) setEdge(edge, typed.split(":").reduce((sum, part) => 60 * sum + +part, 0));
-    else edit(() => say("Type a time as 62.5 or 1:02.5."));
-  };
-  field.onkeydown = (event) => {
-    const frames = { ArrowUp: 1, ArrowDown: -1 }[event.key];
-    if (frames) event.preventDefault(), setEdge(edge, segments[selected][edge] + frames * frameSeconds);
-  };
-  handle.onpointerdown = ({ pointerId }) => {
-    const before = JSON.stringify(segments);
-    video.pause();
-    handle.setPointerCapture(pointerId);
-    handle.onpointermove = (event) => {
-      segments = JSON.parse(before);
-      moveEdge(selected, edge, momentAt(track, event));
-      draw();
-      seek(segments[selected][edge] + SLACK / 2, false);
-    };
-    handle.onlostpointercapture = () => ((handle.onpointermove = null), edit(() => {}, before));
-  };
-  handle.onclick = (event) => event.stopPropagation();
+let wasTypingRefused = false;
+// The edge that is being dragged, or null.
+let drag = null;
+
+// Leaves a field, which applies what was typed in it. Returns false if that was refused.
+function finishTyping() {
+  wasTypingRefused = false;
+  if (isTyping()) document.activeElement.blur();
+  return !wasTypingRefused;
 }
 
-for (const strip of [track, overview]) strip.onclick = (event) => goTo(momentAt(strip, event));
-viewport.onscroll = drawView;
-new ResizeObserver(drawView).observe(viewport);
-video.ontimeupdate = followVideo;
-video.onplay = function eachFrame() {
-  if (!video.paused) followVideo(), requestAnimationFrame(eachFrame);
-};
-// The player's own bar may leave the action that was being played.
-video.onseeking = () => {
-  if (Math.abs(video.currentTime - time) > 2 * frameSeconds) (stopAt = Infinity), select(indexAt(video.currentTime));
-};
-video.onerror = () => ([byId("unplayable").hidden, video.hidden] = [false, true]);
-if (video.error) video.onerror();
+// After a refusal the command waits, or its message would hide the reason.
+function run(command) {
+  if (finishTyping()) attempt(command);
+}
 
-byId("truth")?.append(...data.truth.map((each) => bar(each, "verb", nameOf(each))));
-restore();
-const lengths = segments.map(({ start, end }) => end - start).sort((a, b) => a - b);
-setZoom((SEGMENT_PIXELS * seconds) / (lengths[lengths.length >> 1] ?? Infinity) / viewport.clientWidth);
-draw();
+function connectButtons() {
+  for (const [id, command] of Object.entries(COMMANDS)) byId(id).onclick = () => run(command);
+  // A click moves no focus. So Space cannot repeat a button, and a field is not applied, which
+  // redraws the page, between the press and the release.
+  addEventListener("mousedown", (event) => {
+    if (dialog.open || !event.target.closest("button, #rows, #track, #overview")) return;
+    event.preventDefault();
+    if (!isTyping()) document.activeElement.blur();
+  });
+  byId("theme").addEventListener("click", finishTyping);
+}
+
+function keyName(event) {
+  const key = event.key.toLowerCase();
+  // AltGr, which some keyboards need for brackets, arrives as Ctrl and Alt.
+  const hasControl = (event.ctrlKey && !event.altKey) || event.metaKey;
+  if (hasControl) return event.shiftKey ? `ctrl+shift+${key}` : `ctrl+${key}`;
+  if (event.altKey && key.startsWith("arrow")) return `alt+${key}`;
+  return key;
+}
+
+function onKey(event) {
+  // A choice from a field's suggestions arrives as an event without a key.
+  if (dialog.open || drag || !event.key || event.isComposing) return;
+  const key = keyName(event);
+  if (isTyping() && key !== "ctrl+s") {
+    if (key === "escape") drawFields(selectedAction());
+    if (key === "escape" || key === "enter") finishTyping();
+    return;
+  }
+  // Space belongs to a button that was reached with Tab, and the player handles it itself.
+  if (key === " " && event.target.matches("button, video")) return;
+  if (!Object.hasOwn(KEYS, key)) return;
+  event.preventDefault();
+  if (!event.repeat || REPEATING_KEYS.includes(key)) run(KEYS[key]);
+}
+
+function connectField(name, apply) {
+  const field = byId(`edit-${name}`);
+  // The video may play on while the person types.
+  field.onfocus = () => choose(selectedAction());
+  field.onchange = () => {
+    const typed = field.value;
+    wasTypingRefused = !attempt(() => apply(typed));
+  };
+}
+
+function connectFields() {
+  for (const part of PARTS) connectField(part, (typed) => relabelSelected(part, typed));
+  for (const edge of ["start", "end"]) {
+    connectField(edge, (typed) => moveSelectedEdge(edge, requireTime(typed)));
+    byId(`edit-${edge}`).onkeydown = (event) => {
+      const frames = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+      if (!frames) return;
+      event.preventDefault();
+      const typed = event.target.value;
+      attempt(() => moveSelectedEdge(edge, requireTime(typed) + frames * frameSeconds));
+    };
+  }
+}
+
+function connectList() {
+  byId("rows").onclick = (event) => {
+    const row = event.target.closest("tr");
+    if (!row) return;
+    finishTyping();
+    playAction(actionAt(state.spans, Number(row.dataset.start)));
+  };
+}
+
+function momentUnder(pointer, strip) {
+  const { left, width } = strip.getBoundingClientRect();
+  return clamp((data.seconds * (pointer.clientX - left)) / width, 0, data.seconds);
+}
+
+// A click on the ruler moves only the playhead. Anywhere else, it also selects what is there.
+function connectStrip() {
+  for (const strip of [track, byId("overview")]) {
+    strip.onclick = (event) => {
+      const moment = momentUnder(event, strip);
+      const isOnRuler = Boolean(event.target.closest("#ruler"));
+      finishTyping();
+      if (isOnRuler) seek(moment);
+      else goTo(moment);
+    };
+  }
+  viewport.onscroll = drawRuler;
+  new ResizeObserver(drawRuler).observe(viewport);
+}
+
+function startDrag(event, edge) {
+  finishTyping();
+  catchUp();
+  const action = selectedAction();
+  if (!action || event.button !== 0) return;
+  video.pause();
+  choose(action);
+  event.target.setPointerCapture(event.pointerId);
+  const offset = action[edge] - momentUnder(event, track);
+  drag = { spans: state.spans, action, edge, offset, fromPixel: event.clientX, moment: null };
+}
+
+// Shows the edge where it would land. It stops at whatever is in its way.
+function continueDrag(event) {
+  if (!drag) return;
+  if (drag.moment === null && Math.abs(event.clientX - drag.fromPixel) < DRAG_PIXELS) return;
+  const { spans, action, edge, offset } = drag;
+  const { earliest, latest } = edgeLimits(spans, action, edge, state.movesBoth);
+  drag.moment = clamp(momentUnder(event, track) + offset, earliest.moment, latest.moment);
+  const strokes = moveEdge(spans, action, edge, drag.moment, state.movesBoth);
+  const moved = strokes.at(-1);
+  showCorrections(painted(state.work.corrections, strokes));
+  choose(moved);
+  draw();
+  seek(edge === "start" ? moved.start : lastFrameOf(moved), { scrolls: false });
+}
+
+function cancelDrag() {
+  if (!drag) return;
+  showCorrections(state.work.corrections);
+  choose(drag.action);
+  drag = null;
+  draw();
+}
+
+function finishDrag(event) {
+  if (!drag) return;
+  const { edge, moment } = drag;
+  cancelDrag();
+  if (moment === null) goTo(momentUnder(event, track));
+  else attempt(() => moveSelectedEdge(edge, moment));
+}
+
+function connectHandles() {
+  for (const handle of handles) {
+    handle.onpointerdown = (event) => startDrag(event, handle.dataset.edge);
+    handle.onpointermove = continueDrag;
+    handle.onpointerup = finishDrag;
+    handle.onpointercancel = cancelDrag;
+    handle.onclick = (event) => event.stopPropagation();
+  }
+}
+
+function startPage() {
+  setWork(loadWork());
+  if (state.work.corrections.length > 0) say("Your edits are back.");
+  byId("truth")?.append(...data.truth.map((action) => bar(action, "verb", nameOf(action))));
+  zoomToTypicalAction();
+  draw();
+
+  connectVideo();
+  connectButtons();
+  connectFields();
+  connectList();
+  connectStrip();
+  connectHandles();
+  connectWatched();
+  addEventListener("keydown", onKey);
+  addEventListener("storage", catchUp);
+  addEventListener("focus", catchUp);
+  addEventListener("beforeunload", (event) => {
+    if (state.isAtRisk) event.preventDefault();
+  });
+}
+
+startPage();
