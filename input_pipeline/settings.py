@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, field_validator
 
 from input_pipeline.clips import TimeZero
 
@@ -14,6 +14,10 @@ _MOST_WORKERS_BY_DEFAULT = 32
 
 # A file's own header may hold a comma.
 _COLUMN_PAIR = re.compile(r"\s*(\w+)\s*=\s*(.+?)\s*(?:,(?=\s*\w+\s*=)|$)")
+
+TimeUnit = Literal[
+    "seconds", "minutes", "hours", "mm.ss", "mm:ss", "hh:mm", "mm:ss:ff", "mm:ss:ms", "hh:mm:ss:ms"
+]
 
 # A plug-in's own settings.
 Options = dict[str, JsonValue]
@@ -48,8 +52,15 @@ class ReadingSettings(Settings):
     label_form: Literal["plain", "pairs"] | None = None
     camera: str | None = None
     subtasks: bool = True
-    frame_rate: float | None = Field(None, gt=0)
+    frame_rate: PositiveFloat | Literal["video"] | None = None
+    time_unit: TimeUnit | None = None
+    empty_times: Literal["next_start", "video_edge"] | None = None
     time_zero: TimeZero | None = None
+
+    @property
+    def counted_rate(self) -> float | None:
+        """The rate at which the labels count frames, or None if they count the video's own."""
+        return None if self.frame_rate == "video" else self.frame_rate
 
     @property
     def column_pairs(self) -> list[tuple[str, str]]:

@@ -4,22 +4,25 @@
 of a verb and an object. All of a table's labels must be of one kind.
 """
 
+import collections
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import phrases
 from input_pipeline.labels.label_maps import LabelMap
 from input_pipeline.labels.tables import Table, header_key
-from input_pipeline.names import is_action_verb
+from input_pipeline.names import folded, is_action_verb
 from input_pipeline.settings import ReadingSettings
 
 _HOW_TO_MAP = (
     "`rcore audit --draft_map=map.csv` drafts a verb and an object for each, to correct and to "
     "give as `label_map` (--label_map, or --config.data.label_map)."
 )
+# On a grid, at least this share of the labels share their verb with another, and so their object.
+_RECURRING_SHARE = 1 / 3
 _Pair = tuple[str, str]
 # Maps labels to the verb and object that the rules of English find in them, or to None.
 _Splits = Mapping[str, _Pair | None]
@@ -31,7 +34,7 @@ def with_verbs_and_objects(path: Path, table: Table, settings: ReadingSettings) 
     """Returns a table that has a `label` column with a verb, and perhaps an object, in each row.
 
     The user's `label_map` decides whether the labels are plain, or else the `label_form` setting
-    does. With neither, they are pairs only if every one splits and the column is not called
+    does. With neither, they are pairs only if `are_pairs` says so and the column is not called
     `class`. The rows that the map leaves empty are dropped.
     """
     first_places = _first_places(path, table)
@@ -42,7 +45,7 @@ def with_verbs_and_objects(path: Path, table: Table, settings: ReadingSettings) 
     unclear = _unclear_labels(splits, pairs_were_asked_for=settings.label_form == "pairs")
 
     is_called_class = header_key(table.header[table.columns["label"]]) == "class"
-    is_plain_by_default = bool(unclear) or is_called_class
+    is_plain_by_default = is_called_class or not are_pairs(splits)
     mapped_objects = [
         object_ for verb, object_ in mapped.values() if verb and (object_ or is_action_verb(verb))
     ]
@@ -70,6 +73,26 @@ def with_verbs_and_objects(path: Path, table: Table, settings: ReadingSettings) 
     for label, pair in splits.items():
         pairs[label] = (label, "") if is_plain or pair is None else pair
     return _with_pair_columns(table, pairs)
+
+
+def are_pairs(labels: Iterable[str]) -> bool:
+    """Whether labels are verbs and objects, when nothing else says so.
+
+    Every one must split. Unless each has a separator, their parts must also recur as on a grid,
+    since "bench press" and "TableTennis" have two words too.
+    """
+    splits = {label: phrases.split_label(label) for label in set(labels)}
+    if _unclear_labels(splits, pairs_were_asked_for=False):
+        return False
+    if all(phrases.has_separator(label) for label in splits):
+        return True
+    pairs = {(folded(pair[0]), folded(pair[1])) for pair in splits.values() if pair}
+    for parts in zip(*pairs, strict=True):
+        counts = collections.Counter(parts)
+        recurring = sum(count for count in counts.values() if count > 1)
+        if recurring < _RECURRING_SHARE * len(pairs):
+            return False
+    return True
 
 
 def _first_places(path: Path, table: Table) -> dict[str, str]:

@@ -8,10 +8,24 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipeline.errors import UserError
-from input_pipeline.labels import actions, boris, events, tables, time_columns, time_headers
+from input_pipeline.errors import UserError, bulleted
+from input_pipeline.labels import (
+    actions,
+    boris,
+    empty_times,
+    error_cells,
+    events,
+    frame_runs,
+    split_names,
+    tables,
+    time_cells,
+    time_columns,
+    time_headers,
+    unit_slips,
+)
 from input_pipeline.labels.tables import Table, header_key
 from input_pipeline.labels.time_headers import IGNORED
+from input_pipeline.labels.video_paths import VideoPaths
 from input_pipeline.settings import ReadingSettings
 
 # Maps a normalised header to our name for its column. Times in seconds are in `time_headers`.
@@ -60,11 +74,23 @@ class MissingColumnsError(UserError):
 def meaning(header: str) -> str | None:
     """Returns our name for the column that a header spells, or None if it is unknown."""
     key = header_key(header)
-    if key in _EXTRAS:
+    if key in _EXTRAS or key == "frame":
         return key
     if key in ("label", "action"):
         return "label"
     return _SPELLINGS.get(key) or time_headers.meaning(header)
+
+
+def is_action_header(header: str) -> bool:
+    """Whether a header is that of a label, a verb or an object."""
+    key = header_key(header)
+    return key in _LABEL_HEADERS or _SPELLINGS.get(key) in ("verb", "object")
+
+
+def path_column(header: Sequence[str]) -> int | None:
+    """Returns the index of the column that holds the clips' paths, or None if there is none."""
+    keys = [header_key(cell) for cell in header]
+    return next((keys.index(key) for key in _PATH_HEADERS if key in keys), None)
 
 
 def renamed(header: Sequence[str], settings: ReadingSettings) -> list[str]:
@@ -74,8 +100,14 @@ def renamed(header: Sequence[str], settings: ReadingSettings) -> list[str]:
     a column that the setting names, as the file's own `start` does with `start=Anfang`.
     """
     our_names = {header_key(theirs): ours for ours, theirs in settings.column_pairs}
-    displaced = {meaning(ours) for ours in our_names.values()} - {None}
-    if displaced & {"first_frame", "last_frame"}:
+    for key in our_names:
+        meanings = {ours for ours, theirs in settings.column_pairs if header_key(theirs) == key}
+        if meanings == {"first_frame", "last_frame"}:
+            our_names[key] = "frame"
+    # A table that `rcore split` wrote has our names already, and those must not be displaced.
+    present = {header_key(cell) for cell in header}
+    displaced = {meaning(ours) for key, ours in our_names.items() if key in present} - {None}
+    if displaced & {"frame", "first_frame", "last_frame"}:
         displaced |= {"start", "end", "duration"}
     if displaced & {"start", "end"}:
         displaced |= {"first_frame", "last_frame"}
@@ -88,7 +120,7 @@ def renamed(header: Sequence[str], settings: ReadingSettings) -> list[str]:
         if ours == "ignore" or (ours is None and meaning(cell) in displaced):
             new_header.append(f"{IGNORED} {cell}")
         else:
-            new_header.append(ours or cell)
+            new_header.append(time_headers.with_unit_of(cell, ours) if ours else cell)
     return new_header
 
 
@@ -114,29 +146,30 @@ def check_setting(path: Path, present: Sequence[str], settings: ReadingSettings)
             known = tuple(dict.fromkeys(_SPELLINGS.values())) + _EXTRAS
             raise UserError(
                 f"`columns` names {ours!r}, which is none of {', '.join(known)}, label, start, "
-                "end, duration, start_ms, end_ms and ignore. Write ours first, as in start=Anfang."
+                "end, duration, frame, start_ms, end_ms and ignore. Write ours first, as in "
+                "start=Anfang."
             )
         # A table that `rcore split` wrote has been renamed already.
         new_name = f"{IGNORED} {theirs}" if ours == "ignore" else ours
-        if header_key(theirs) not in present_keys and header_key(new_name) not in present_keys:
+        is_renamed = header_key(new_name) in present_keys or f"{ours}_s" in present_keys
+        if header_key(theirs) not in present_keys and not is_renamed:
             raise MissingColumnsError(
                 f"`columns` names {theirs!r}, but {path} has only {list(present)}."
             )
 
 
-def identify(path: Path, table: Table, settings: ReadingSettings) -> Table:
+def identify(path: Path, table: Table, videos: Path, settings: ReadingSettings) -> Table:
     """Returns the table with `columns` filled in, a row for each clip, and a `verb` in every row.
 
     The settings are written into its header and cells, so that if it is saved, it reads back alike
-    with no settings. What is ambiguous is refused, in an error that names `path`.
+    with no settings. What is ambiguous is refused, in an error that names `path`. Some times can be
+    read only by their video's rate or length, for which the rows' paths start from `videos`.
     """
     check_setting(path, table.header, settings)
     header = renamed(table.header, settings)
     table = dataclasses.replace(table, header=header, columns=_named_columns(path, header))
-    boris.check_observations(path, table)
-    table = events.as_segments(path, table)
-    _refuse_duplicates(path, table)
-    table = time_columns.with_time_columns(path, table)
+    table = split_names.with_split_column(path, table)
+    table = _with_segments(path, table, videos, settings)
     if "verb" in table.columns:
         _comment_on_verbs(path, table, settings)
     else:
@@ -146,12 +179,43 @@ def identify(path: Path, table: Table, settings: ReadingSettings) -> Table:
     return table
 
 
+def _with_segments(path: Path, table: Table, folder: Path, settings: ReadingSettings) -> Table:
+    """Returns the table with a row for each clip, whose times are seconds or its video's frames."""
+    is_from_boris = boris.is_export(table)
+    if is_from_boris:
+        names_times = any(time_headers.meaning(ours) for ours, _theirs in settings.column_pairs)
+        table = boris.without_own_variables(path, table, names_times)
+    videos = VideoPaths(table, folder)
+    table = events.as_segments(path, table)
+    table = frame_runs.as_segments(path, table, videos)
+    _refuse_duplicates(path, table)
+    table = time_columns.with_time_columns(path, table)
+    error_cells.refuse(path, table)
+    _refuse_empty_paths(path, table)
+    if is_from_boris:
+        return boris.on_their_videos(path, table, folder)
+
+    settings = unit_slips.checked(path, table, videos, settings)
+    table = time_cells.in_seconds(path, table, videos, settings)
+    table = empty_times.filled(path, table, videos, settings)
+    return time_cells.at_their_rate(path, table, videos, settings)
+
+
+def _refuse_empty_paths(path: Path, table: Table) -> None:
+    """Refuses rows with no path, as where a video is named only on the first of its rows."""
+    places = [row.place for row in table.rows if not table.cell(row, "path")]
+    if places:
+        raise UserError(
+            f"{path}: the path is empty in these rows. If a video is named only on its first row, "
+            f"fill its name down into the others:{bulleted(places)}"
+        )
+
+
 def _named_columns(path: Path, header: Sequence[str]) -> dict[str, int]:
     """Maps our names to columns' indices, for the columns that their header alone identifies."""
     keys = [header_key(cell) for cell in header]
     columns = {_SPELLINGS[key]: index for index, key in enumerate(keys) if key in _SPELLINGS}
-    if "path" not in columns:
-        columns["path"] = next(keys.index(key) for key in _PATH_HEADERS if key in keys)
+    columns["path"] = path_column(header) or 0
     if "verb" not in columns:
         columns["label"] = next(keys.index(key) for key in _LABEL_HEADERS if key in keys)
     for name in _EXTRAS:

@@ -44,7 +44,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return io.StringIO(str(decoded), newline=None).read().removeprefix("\ufeff")
 
 
-def parse_json(path: Path, text: str) -> Any:
+def parse_json(path: Path | str, text: str) -> Any:
     """Parses text that was read from `path`, which the error names if the text is not JSON."""
     try:
         return json.loads(text)

@@ -18,7 +18,9 @@ from input_pipeline.names import folded
 _STARTS = {"start", "begin", "onset", "on"}
 _STOPS = {"stop", "end", "offset", "off"}
 _POINTS = {"point", ""}
-_TIME_HEADER = re.compile(r"(?:time|timestamp|start)(?:_s|_sec|_seconds|_ms)?")
+_TIME_HEADER = re.compile(
+    r"(?:time|timestamp|start)(?:_s|_sec|_seconds|_ms|_min|_minutes|_hours|_mm_ss)?"
+)
 # Beside the video and the label, these tell apart two actions that go on at once.
 _IDENTIFYING_HEADER = re.compile(r"subject|observation_id|modifiers?(?:_\d+)?")
 
@@ -41,9 +43,11 @@ def as_segments(path: Path, table: Table) -> Table:
         return table
     time_column = _time_column(path, table, unused, status_column)
 
-    identifying = [
-        table.columns[name] for name in ("path", "label", "verb", "object") if name in table.columns
-    ]
+    names = ["label", "verb", "object"]
+    # In one of BORIS's observations, an action may start in one video and stop in the next.
+    if not {"observation_id", "source"} <= set(unused.values()):
+        names.append("path")
+    identifying = [table.columns[name] for name in names if name in table.columns]
     identifying += [index for index, key in unused.items() if _IDENTIFYING_HEADER.fullmatch(key)]
     events = _events_in_order(path, table, status_column, time_column)
     rows = []
@@ -52,7 +56,9 @@ def as_segments(path: Path, table: Table) -> Table:
 
     # These are set aside, or they would be taken for the segments' times, or for events again.
     used_up = {status_column, time_column}
-    used_up.update(index for index, key in unused.items() if time_headers.meaning(key))
+    for index, key in unused.items():
+        if time_headers.meaning(key) and key != "time_offset_s":
+            used_up.add(index)
     header = list(table.header)
     for index in used_up:
         header[index] = f"{IGNORED} {header[index]}"
@@ -64,8 +70,9 @@ def as_segments(path: Path, table: Table) -> Table:
     elif unused[time_column].endswith("_ms"):
         header += ["start_ms", "end_ms"]
     else:
-        header += ["start", "end"]
-    return Table(header, columns, rows, table.delimiter)
+        own_header = table.header[time_column]
+        header += [time_headers.with_unit_of(own_header, name) for name in ("start", "end")]
+    return Table(header, columns, rows, table.delimiter, table.above)
 
 
 def _without_point_behaviours(table: Table) -> Table:

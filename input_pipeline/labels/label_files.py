@@ -17,12 +17,6 @@ def read(path: Path, videos: Path, settings: ReadingSettings = DEFAULTS) -> list
     """Returns the clips that a file or folder lists, whose paths start from `videos`."""
     if pair_lists.is_split_folder(path):
         return pair_lists.read_folder(path, videos)
-    if not is_table(path):
-        lerobot.refuse_part_of_a_dataset(path)
-        raise UserError(
-            f"{path} holds no train_pairs.json, val_pairs.json or test_pairs.json. "
-            f"For labels in one file, give the file itself.{_what_is_read()}"
-        )
     return clips_from_table(path, read_as_table(path, settings, videos), videos)
 
 
@@ -49,6 +43,14 @@ def read_as_table(
             f"Give the folder that holds train_pairs.json and the other splits, not {path}."
         )
 
+    if path.is_dir():
+        lerobot.refuse_part_of_a_dataset(path)
+        if not is_table(path):
+            raise UserError(
+                f"{path} holds no folder of clips for each class, and no other labels that are "
+                f"known. For labels in one file, give the file itself.{_what_is_read()}"
+            )
+
     try:
         content = formats.read(formats.LabelFile(path, videos, settings))
     except formats.NoLabelsError as hint:
@@ -57,12 +59,12 @@ def read_as_table(
             f"{path} has no header row with the columns path, verb, object.{hint}{_what_is_read()}"
         ) from None
     if isinstance(content, Table):
-        return columns.identify(path, content, settings)
+        return columns.identify(path, content, videos, settings)
 
     table = tracks.as_table(path, content, videos, settings)
-    # These two settings were for the tracks, and the table has them applied already.
-    remaining = settings.model_copy(update={"columns": None, "time_zero": None})
-    return columns.identify(path, table, remaining)
+    # These settings were for the tracks, and the table has them applied already.
+    applied = {"columns": None, "time_zero": None, "time_unit": "seconds"}
+    return columns.identify(path, table, videos, settings.model_copy(update=applied))
 
 
 def read_rows(
@@ -76,7 +78,7 @@ def read_rows(
         present = {columns.meaning(key) for key in table.header}
         missing = [column for column in ("path", "verb", "object") if column not in present]
         raise UserError(f"{name} has no {' or '.join(missing)}. Its keys are {table.header}.")
-    return clips_from_table(name, columns.identify(name, table, settings), videos)
+    return clips_from_table(name, columns.identify(name, table, videos, settings), videos)
 
 
 def _file_with_the_corrections(path: Path) -> Path:

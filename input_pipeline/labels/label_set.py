@@ -130,6 +130,8 @@ class Labels:
             remedy = f"It needs {', '.join(f'{name}_pairs.json' for name in missing)}."
         else:
             remedy = "Its `split` column must say train, val or test; `rcore split` makes one."
+            if None not in present:
+                remedy += " Add --start_over there, since every row has a split already."
         raise UserError(f"{self.path} has no {' or '.join(missing)} clips. {remedy}")
 
     def without(self, skipped: Sequence[tuple[Clip, str]]) -> Self:

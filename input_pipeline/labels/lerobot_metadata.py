@@ -172,7 +172,10 @@ class Dataset:
         if self.episodes_share_files:
             return {name: episode[f"{kind}/{name}"] for name in ("chunk_index", "file_index")}
         number = episode["episode_index"]
-        return {"episode_index": number, "episode_chunk": number // self.info["chunks_size"]}
+        chunk = number // self.info["chunks_size"]
+        # Some converters write the names of v3.0 into the templates of v2.1.
+        names_of_v3 = {"chunk_index": chunk, "file_index": number}
+        return {"episode_index": number, "episode_chunk": chunk} | names_of_v3
 
     def _json_lines(self, name: str) -> list[dict[str, Any]]:
         """Returns the object on each line of a file of the dataset, or none if it is absent."""

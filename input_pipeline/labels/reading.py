@@ -7,7 +7,7 @@ from pathlib import Path
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import label_files, merging, review_edits, reviews, spellings
+from input_pipeline.labels import label_files, merging, pair_lists, review_edits, reviews, spellings
 from input_pipeline.labels.columns import MissingColumnsError
 from input_pipeline.labels.label_set import Labels
 from input_pipeline.labels.rows import Rows
@@ -24,7 +24,7 @@ def read_labels(
     videos: str | Path | None = None,
     settings: ReadingSettings = label_files.DEFAULTS,
 ) -> Labels:
-    """Reads labelled clips. No video is decoded.
+    """Reads labelled clips. A video is opened only where its rate or length decides a time.
 
     Args:
         path: A label file, a folder of labels, or rows from code, which are dictionaries.
@@ -64,7 +64,7 @@ def read_labels(
     labels = Labels.of_rows(name, rows)
     _warn_of_what_is_missing(labels, has_several_sources=len(sources) > 1)
     # A published split, such as Sth-com with its `notebook` and `note book`, is not to be edited.
-    if not name.is_dir():
+    if not pair_lists.is_split_folder(name):
         spellings.warn_of_similar_names(labels.clips)
     return labels
 
@@ -108,7 +108,7 @@ def _read_with_any(
 def _read_file(path: Path, videos: str | Path | None, settings: ReadingSettings) -> list[Clip]:
     """Reads the rows of one file or folder. In a review, what a person changed is worked out."""
     if not path.exists():
-        raise UserError(f"There are no labels at {path}. Give a CSV file or a folder of splits.")
+        raise UserError(f"There are no labels at {path}. Give a table, or a dataset's folder.")
     folder = video_folder(path, videos)
     if reviews.is_document(path):
         return review_edits.read_document(path, folder, settings)

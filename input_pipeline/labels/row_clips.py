@@ -1,29 +1,16 @@
 """Makes a clip of each row of a label table whose columns have been identified."""
 
 import functools
-import os
-import re
 from pathlib import Path
 
 from input_pipeline.clips import Clip, Source, TimeZero
 from input_pipeline.errors import UserError
-from input_pipeline.labels import spellings, tables, times
+from input_pipeline.labels import spellings, split_names, tables, times
 from input_pipeline.labels.tables import Row, Table
+from input_pipeline.labels.video_paths import VideoPaths
 from input_pipeline.names import clean_name, folded, is_action_verb
-from input_pipeline.video.sources import Finder
 
-_SPLIT_SPELLINGS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-}
 _TIME_ZEROS: dict[str, TimeZero] = {"first_frame": "first_frame", "player": "player"}
-_WINDOWS_DRIVE = re.compile("[A-Za-z]:/")
 
 
 def clips_from_table(path: Path, table: Table, videos: Path) -> list[Clip]:
@@ -31,16 +18,17 @@ def clips_from_table(path: Path, table: Table, videos: Path) -> list[Clip]:
 
     The rows' paths start from `videos`. If no row has an object, the verbs are plain classes.
     """
-    if not any(table.cell(row, "object") for row in table.rows):
-        table = table.without_column("object")
-    parse = functools.partial(_clip_from_row, table, videos=videos, finder=Finder())
+    for column in "object", "split":
+        if not any(table.cell(row, column) for row in table.rows):
+            table = table.without_column(column)
+    parse = functools.partial(_clip_from_row, table, videos=VideoPaths(table, videos))
     clips = tables.parse_rows(path, table.rows, parse)
     clips = spellings.with_one_spelling_per_class(clips)
     return spellings.with_one_spelling_per_recording(path, clips)
 
 
-def _clip_from_row(table: Table, row: Row, videos: Path, finder: Finder) -> Clip:
-    """Checks a row's cells and returns its clip. `finder` looks for its video under `videos`."""
+def _clip_from_row(table: Table, row: Row, videos: VideoPaths) -> Clip:
+    """Checks a row's cells and returns its clip."""
     cell = functools.partial(table.cell, row)
     # Where nothing happens, or nobody has looked, there is no object.
     required = ["path", "verb", "split"]
@@ -49,27 +37,22 @@ def _clip_from_row(table: Table, row: Row, videos: Path, finder: Finder) -> Clip
     for column in required:
         if column in table.columns and not folded(cell(column)):
             raise UserError(f"the {column} is empty.")
-    split = _SPLIT_SPELLINGS.get(folded(cell("split")))
+    split = split_names.of_word(cell("split"))
     if cell("split") and split is None:
         raise UserError(f"the split is {cell('split')!r}. Write train, val or test.")
     time_zero = _TIME_ZEROS.get(folded(cell("time_zero")))
     if cell("time_zero") and time_zero is None:
         raise UserError(f"the time_zero is {cell('time_zero')!r}. Write first_frame or player.")
 
-    relative = cell("path").replace("\\", "/")
-    if _WINDOWS_DRIVE.match(relative):
-        relative = finder.tail(videos, relative) or relative
-    video = finder(videos / os.path.expanduser(relative))
-
     segment = times.segment_of(table, row)
     if segment.start is None and segment.end is None:
         # It says where seconds count from, and this clip has none.
         time_zero = None
     return Clip(
-        id=cell("id") or _default_id(relative, segment),
+        id=cell("id") or _default_id(videos.name(row), segment),
         verb=clean_name(cell("verb")),
         object=clean_name(cell("object")),
-        source=Source(video, segment.start, segment.end, segment.frames, time_zero),
+        source=Source(videos.file(row), segment.start, segment.end, segment.frames, time_zero),
         split=split,
         recording=cell("recording") or None,
         place=row.place,

@@ -39,11 +39,15 @@ class Cell(NamedTuple):
 
 @dataclasses.dataclass
 class Extent:
-    """How many of a sheet's cells are filled, and which filled cells lie farthest from A1."""
+    """How many of a sheet's cells are filled, and which filled cells lie farthest from A1.
+
+    `computed` lists the cells with an error, or with a formula that is not known to give text.
+    """
 
     filled: int = 0
     lowest: Cell = dataclasses.field(default_factory=Cell)
     rightmost: Cell = dataclasses.field(default_factory=Cell)
+    computed: list[Cell] = dataclasses.field(default_factory=list)
 
     def add(self, cell: Cell) -> None:
         """Counts one more filled cell, and widens the extent to include it."""
@@ -93,6 +97,7 @@ class _XlsxScanner:
         self.extent = Extent()
         self.row = 0
         self.column = 0
+        self.cell_type = ""
 
     def on_tag(self, tag: str, attributes: dict[str, str]) -> None:
         """Moves to each row and cell (`c`), and counts the cell if it has a value (`v` or `is`).
@@ -111,6 +116,11 @@ class _XlsxScanner:
                 self.column = _column_number(letters)
             else:
                 self.column += 1
+            self.cell_type = attributes.get("t", "")
+            if self.cell_type == "e":
+                self.extent.computed.append(Cell(self.row, self.column))
+        elif tag == "f" and self.cell_type != "str":
+            self.extent.computed.append(Cell(self.row, self.column))
         elif tag in ("v", "is"):
             self.extent.add(Cell(self.row, self.column))
 
@@ -137,6 +147,8 @@ class _OdsScanner:
             # A repeated cell counts as one filled cell, or a few bytes could fill the memory.
             if "office:value-type" in attributes:
                 self.current.add(Cell(self.row, self.column))
+            if attributes.get("calcext:value-type") == "error":
+                self.current.computed.append(Cell(self.row, self.column))
 
 
 def _xml_name_of(archive: zipfile.ZipFile, sheet: str) -> str:

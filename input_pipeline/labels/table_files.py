@@ -3,6 +3,7 @@
 The header is known by its content, so that titles and notes may stand above it.
 """
 
+import contextlib
 import csv
 import dataclasses
 import io
@@ -66,6 +67,16 @@ def quote_first_line(text: str) -> str:
     """Returns a sentence for an error's end, which shows what a file has in place of a header."""
     line = text.strip().partition("\n")[0]
     return f" Its first line is {line[:200]!r}."
+
+
+def first_row(text: str) -> list[str]:
+    """Returns the cells of the first line that has any text, by the delimiter that gives most."""
+    lines = [line for line in text[:65536].split("\n") if line.strip(f" {_DELIMITERS}")]
+    rows: list[list[str]] = []
+    for delimiter in _DELIMITERS:
+        with contextlib.suppress(csv.Error):
+            rows += csv.reader(lines[:1], delimiter=delimiter, skipinitialspace=True)
+    return max(rows, key=len, default=[])
 
 
 def find_in_text(path: Path, text: str, is_header: IsHeader) -> Table | None:

@@ -1,15 +1,12 @@
 """Chooses the columns of a label table that give each clip's start and end in its video."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.labels import time_headers, times, unused_times
 from input_pipeline.labels.tables import Table
 from input_pipeline.labels.time_headers import TimeHeader
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +28,8 @@ def with_time_columns(path: Path, table: Table) -> Table:
         headers = [table.header[column.index] for column in _candidates(table)]
         raise UserError(unused_times.advice(path, headers))
 
+    _refuse_minutes_beside_seconds(path, table, chosen)
+
     for name in ("first_frame", "last_frame"):
         if not _gives_frames(table, name):
             table = table.without_column(name)
@@ -45,9 +44,6 @@ def with_time_columns(path: Path, table: Table) -> Table:
         known.add("start")
     if "last_frame" in columns:
         known.add("end")
-    paths = {table.cell(row, "path") for row in table.rows}
-    if known == {"start"} and len(paths) < len(table.rows):
-        log.warning("%s gives no ends, so each segment runs to the end of its video.", path)
     if not {"start", "end"} <= known:
         unused_times.check(path, table, known)
     return table
@@ -57,9 +53,9 @@ def likeliest(table: Table) -> list[TimeColumn]:
     """Returns the best column for the start, for the end and, if needed, for the duration.
 
     Columns that are equally good are all returned, so that the caller can refuse the table. None is
-    returned if the table gives its segments in frame numbers.
+    returned if the table gives all of its segments in frame numbers.
     """
-    if _gives_frames(table, "first_frame"):
+    if _gives_frames(table, "first_frame") and not _standard_edges(table):
         return []
     candidates = _candidates(table)
     standard = {column.header.meaning for column in candidates if column.header.is_standard}
@@ -67,9 +63,9 @@ def likeliest(table: Table) -> list[TimeColumn]:
         # These give the whole segment, so a `to` or an `offset` beside them is something else.
         candidates = [column for column in candidates if not column.header.is_vague]
 
-    starts = _best_for("start", candidates)
-    ends = _best_for("end", candidates)
-    durations = _best_for("duration", candidates)
+    starts = _best_for("start", candidates, table)
+    ends = _best_for("end", candidates, table)
+    durations = _best_for("duration", candidates, table)
     # With no start, a duration is only the file's length. Beside an end, only a sure one counts.
     if starts and durations and (not ends or durations[0].header.is_standard):
         return starts + ends + durations
@@ -91,13 +87,17 @@ def _candidates(table: Table) -> list[TimeColumn]:
     return candidates
 
 
-def _best_for(meaning: str, candidates: list[TimeColumn]) -> list[TimeColumn]:
+def _best_for(meaning: str, candidates: list[TimeColumn], table: Table) -> list[TimeColumn]:
     """Returns the surest of the columns with this meaning, or all those that tie."""
     columns = [column for column in candidates if column.header.meaning == meaning]
     if not columns:
         return []
     best_rank = min(_rank(column.header) for column in columns)
-    return [column for column in columns if _rank(column.header) == best_rank]
+    best = [column for column in columns if _rank(column.header) == best_rank]
+    if len(best) == 1:
+        return best
+    # Another of them may be a date, such as the `Start time` of a session.
+    return [column for column in best if times.holds_times(table, column.index)] or best
 
 
 def _rank(header: TimeHeader) -> tuple[bool, bool, bool]:
@@ -111,12 +111,41 @@ def _rank(header: TimeHeader) -> tuple[bool, bool, bool]:
 def _gives_frames(table: Table, name: str) -> bool:
     """Whether the table's `first_frame` or `last_frame` column is to be used for its segments.
 
-    It must hold numbers, since it might name a picture. A standard `start` or `end` overrules it.
+    It must hold numbers, since it might name a picture. A standard `start` or `end` overrules it,
+    unless some rows have only frames.
     """
     if name not in table.columns or not times.holds_times(table, table.columns[name]):
         return False
-    headers = [column.header for column in _candidates(table)]
-    return not any(header.is_standard and header.meaning != "duration" for header in headers)
+    edges = _standard_edges(table)
+    framed_rows = [row for row in table.rows if table.cell(row, name)]
+    return any(not any(row.cells[index].strip() for index in edges) for row in framed_rows)
+
+
+def _standard_edges(table: Table) -> list[int]:
+    """Returns the columns that are headed as starts or ends usually are."""
+    columns = [column for column in _candidates(table) if column.header.is_standard]
+    return [column.index for column in columns if column.header.meaning != "duration"]
+
+
+def _refuse_minutes_beside_seconds(path: Path, table: Table, chosen: list[TimeColumn]) -> None:
+    """Refuses `start_min` beside `start_sec`, since they may be the two parts of one time."""
+    used = {column.header.meaning for column in chosen}
+    in_minutes = []
+    for column in _candidates(table):
+        header = table.header[column.index]
+        is_rival = column not in chosen and column.header.meaning in used
+        if not (is_rival and time_headers.unit_of(header) == "minutes"):
+            continue
+        cells = [row.cells[column.index].strip() for row in table.rows]
+        if all(cell.isdecimal() for cell in cells if cell):
+            in_minutes.append(header)
+    if in_minutes:
+        ignored = ",".join(f"ignore={header}" for header in in_minutes)
+        raise UserError(
+            f"{path} has minutes in {in_minutes}, beside columns of seconds. If each pair makes "
+            f"one time, join them, as in 0:01:05. If the seconds are the whole time, add "
+            f'"{ignored}" to the `columns` setting (--columns, or --config.data.columns).'
+        )
 
 
 def _are_doubtful(headers: list[TimeHeader]) -> bool:

@@ -17,11 +17,32 @@ _WORDS = {
 _VAGUE_WORDS = ("from", "in", "t0", "to", "out", "until", "offset", "t1", "length", "len")
 _FILLER = "timestamp|timecode|time|ts|tc|t|clip|segment|seg|action|event|video|at|point|pos|in"
 _SECONDS = "seconds?|secs?|s|ss_msec|(?:hh?_)?mm?_ss(?:_ms|_[sfm]+)?|hms"
+_H = "(?:hh?|hrs?|hours?)"
+_M = "(?:mm?|mins?|minutes?)"
+_S = "(?:ss?|secs?|seconds?)"
+_F = "(?:ff?|frames?)"
+_OTHER_UNITS = f"(?:{_H}_)?{_M}_{_S}(?:_{_F}|_ms|_[sfm]+)?|{_H}_{_M}|{_S}_{_F}|{_H}|mins?|minutes?"
+# The unit that each pattern in a header states. The first that is found counts.
+_UNITS = {
+    f"{_H}:{_M}:{_S}:(?:ms|mmm|fff|sss)": "hh:mm:ss:ms",
+    f"{_H}[:._ ]{_M}[:._ ]{_S}": None,
+    f"{_M}:{_S}:(?:ms|mmm|fff|sss)": "mm:ss:ms",
+    f"{_M}[:_]{_S}[:;_]{_F}": "mm:ss:ff",
+    f"{_S}:{_F}": "ss:ff",
+    f"{_M}[.,]{_S}": "mm.ss",
+    f"{_M}[:_ ]{_S}": "mm:ss",
+    f"{_H}[:_]{_M}": "hh:mm",
+    "mins?|minutes?": "minutes",
+    r"hrs?|hours?|h(?=[)\]]?$)": "hours",
+    f"{_S}[._]msec": "seconds",
+    "milliseconds?|millis|msecs?|ms": "ms",
+    "seconds?|secs?|s": "seconds",
+}
 _MILLISECONDS = "milliseconds?|millis|msecs?|ms"
 # One of the words, with any fillers around it, and perhaps a unit: `clip_start_time_ms`.
 _HEADER = re.compile(
     rf"(?:(?:{_FILLER})_?)*?(?P<word>{'|'.join(_WORDS.values())})(?:_?(?:{_FILLER}))*?"
-    rf"(?:_?(?:(?P<s>{_SECONDS})|(?P<ms>{_MILLISECONDS})))?"
+    rf"(?:_?(?:(?P<s>{_SECONDS})|(?P<ms>{_MILLISECONDS}))|_(?P<other>{_OTHER_UNITS}))?"
 )
 # A longer cell is no header, and matching it could be slow.
 _LONGEST_HEADER = 49
@@ -37,7 +58,7 @@ class TimeHeader:
     Attributes:
         meaning: `start`, `end` or `duration`.
         word: The word that says so, such as `onset`.
-        unit: `s` or `ms`, or None if it names no unit.
+        unit: `ms`, or `s` for any other unit, which becomes seconds. None if it names no unit.
         is_standard: Whether it is as usual as `start` or `end_time`, and can be nothing else.
     """
 
@@ -63,7 +84,7 @@ def parse(header: str) -> TimeHeader | None:
     word = match["word"]
     [found] = [name for name in MEANINGS if word in _WORDS[name].split("|")]
     unit = None
-    if match["s"]:
+    if match["s"] or match["other"]:
         unit = "s"
     elif match["ms"]:
         unit = "ms"
@@ -74,6 +95,23 @@ def meaning(header: str) -> str | None:
     """Returns `start`, `end` or `duration` if the header is a spelling of one, or else None."""
     parsed = parse(header)
     return parsed.meaning if parsed else None
+
+
+def unit_of(header: str) -> str | None:
+    """Returns the unit that a header states, such as `minutes`, `mm.ss` or `ms`, or None."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold()
+    for pattern, unit in _UNITS.items():
+        if re.search(f"(?<![^\\W_])(?:{pattern})(?![^\\W_])", text):
+            return unit
+    return None
+
+
+def with_unit_of(header: str, name: str) -> str:
+    """Returns our name for a column of times, with the unit that the file's own header states."""
+    unit = unit_of(header)
+    if name not in MEANINGS or unit in (None, "seconds"):
+        return name
+    return f"{name} ({unit})"
 
 
 def snake_case(header: str) -> str:

@@ -21,6 +21,18 @@ _TIME_LIKE = re.compile(
     r"(?!\d{1,4}[-/]\d\d?[-/]\d)[-\[(]?\.?\d(?:[-\d\s.,:;\u2013hms]|ec|ond|in|e[-+])*[\])]?"
 )
 
+# Our names for the columns that may give a row's segment.
+COLUMNS = (
+    "start",
+    "end",
+    "duration",
+    "start_ms",
+    "end_ms",
+    "duration_ms",
+    "first_frame",
+    "last_frame",
+)
+
 
 class Segment(NamedTuple):
     """A part of a video, in seconds or else in frame numbers. All are None for the whole video."""
@@ -46,7 +58,19 @@ def parse_seconds(text: str) -> float:
             "Write one of those."
         )
     hours, minutes, seconds = match.groups(default="0")
+    if match[1] and re.fullmatch(r"\d{3}", seconds):
+        raise UserError(
+            f"{text!r} has three digits for its seconds. If they are milliseconds, set "
+            "--time_unit=mm:ss:ms (or data.time_unit)."
+        )
     return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+
+
+def parse_frame(text: str) -> int:
+    """Returns the number of a frame."""
+    if not _FRAME_NUMBER.fullmatch(text.strip()):
+        raise UserError(f"{text!r} is not a frame's number.")
+    return int(float(text))
 
 
 def holds_times(table: Table, column: int) -> bool:
@@ -68,7 +92,8 @@ def segment_of(table: Table, row: Row) -> Segment:
     """
     first = table.cell(row, "first_frame")
     last = table.cell(row, "last_frame")
-    if first or last:
+    has_seconds = table.cell(row, "start") or table.cell(row, "end")
+    if (first or last) and not has_seconds:
         if not (_FRAME_NUMBER.fullmatch(first) and _FRAME_NUMBER.fullmatch(last)):
             raise UserError(
                 f"first_frame and last_frame must be whole numbers, not {first!r} and {last!r}."

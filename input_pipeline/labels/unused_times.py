@@ -51,6 +51,7 @@ def check(path: Path, table: Table, known: set[str]) -> None:
     pairs = [(start, end) for start, end in neighbours if _could_be_segments(table, start, end)]
     if not known:
         _refuse_segments_of_one_video(path, table, pairs, repeated)
+        _refuse_starts_of_one_video(path, table, numeric, repeated)
 
     suspects = []
     for index, header in numeric.items():
@@ -83,7 +84,7 @@ def advice(subject: Path | str, headers: list[str]) -> str:
         f"{subject} has {columns} {', '.join(map(repr, headers))}, which may hold a segment's "
         "times but cannot be used as they are. Add which is which to the `columns` setting "
         f"(--columns, or --config.data.columns): {ways}. If clips are whole files, add "
-        f'"{ignored}".'
+        f'"{ignored}". For minutes and other units, set `time_unit` too.'
     )
 
 
@@ -148,6 +149,21 @@ def _refuse_segments_of_one_video(
             raise UserError(
                 f"{path} lists {example} more than once, with no times. "
                 + advice("It", [table.header[start], table.header[end]])
+            )
+
+
+def _refuse_starts_of_one_video(
+    path: Path, table: Table, numeric: dict[int, str], repeated: list[list[Row]]
+) -> None:
+    """Refuses a column such as `time` that varies within a video, as its actions' starts would."""
+    for index, header in numeric.items():
+        if _looks_like_a_time_column(table, index) and _varies_within_a_video(repeated, index):
+            raise UserError(
+                f"{path} lists {table.cell(repeated[0][0], 'path')} more than once, with times in "
+                f"{header!r}. If each is where an action starts, add to the `columns` setting "
+                f'(--columns, or --config.data.columns) "start={header}" for seconds, '
+                f'"start_ms={header}", or "first_frame={header}" for frames that count from 0. If '
+                f'clips are whole files, add "ignore={header}".'
             )
 
 

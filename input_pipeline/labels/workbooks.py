@@ -1,10 +1,10 @@
 """The sheets of an Excel or OpenDocument workbook, as rows of text."""
 
 import datetime
-import logging
 import zipfile
 import zlib
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
@@ -13,7 +13,7 @@ import python_calamine
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import sheet_extents
+from input_pipeline.labels import error_cells, sheet_extents, times
 from input_pipeline.labels.rows import as_text
 from input_pipeline.labels.sheet_extents import Cell, Extent
 
@@ -31,8 +31,6 @@ _UNREADABLE = (
 )
 # The text of each cell of each row.
 Sheet = list[list[str]]
-
-log = logging.getLogger(__name__)
 
 
 def is_workbook(path: Path) -> bool:
@@ -53,11 +51,13 @@ def read_sheets(path: Path, only: str | None) -> tuple[dict[str, Sheet], list[st
         problems = []
         with CalamineWorkbook.from_path(path) as book:
             for name in _names_to_read(path, book, only):
-                problem = _extent(path, book, name).problem(name)
+                extent = _extent(path, book, name)
+                problem = extent.problem(name)
                 if problem:
                     problems.append(problem)
                 else:
                     sheets[name] = _read_sheet(path, book, name)
+                    _mark_errors(sheets[name], extent.computed)
         return sheets, problems
     except _UNREADABLE as error:
         if isinstance(error, python_calamine.PasswordError):
@@ -99,9 +99,11 @@ def _names_to_read(path: Path, book: CalamineWorkbook, only: str | None) -> list
 
 
 def _extent(path: Path, book: CalamineWorkbook, name: str) -> Extent:
-    """Measures how far a sheet reaches: before loading it if it is .xlsx, and otherwise after."""
+    """Measures how far a sheet reaches: from its XML if it has any, or else by loading it."""
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return sheet_extents.of_xlsx(path, name)
+    if path.suffix.lower() == ".ods":
+        return sheet_extents.of_ods(path)[name]
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     last_row, last_column = sheet.end or (0, 0)
     corner = Cell(last_row + 1, last_column + 1)
@@ -120,28 +122,26 @@ def _read_sheet(path: Path, book: CalamineWorkbook, name: str) -> Sheet:
             if left < len(row):
                 row[left] = rows[top][left]
     rows = [[] if row.count("") == len(row) else row for row in rows]
-    _warn_of_whole_minutes(path, name, rows)
     return [[_as_shown(value) for value in row] for row in rows]
 
 
-def _warn_of_whole_minutes(path: Path, name: str, rows: Sequence[Sequence[object]]) -> None:
-    """Warns if no time on a sheet has seconds, which suggests that minutes were taken for hours."""
-    times = []
-    for row in rows:
-        for value in row:
-            if isinstance(value, datetime.time | datetime.timedelta):
-                times.append(float(as_text(value)))
-    if any(times) and all(seconds % 60 == 0 for seconds in times):
-        log.warning(
-            "%s: every time on the sheet %r is in whole minutes. A spreadsheet takes 1:30 for an "
-            "hour and a half. If you meant 90 seconds, type 0:01:30, or 90.",
-            path,
-            name,
-        )
+def _mark_errors(rows: Sheet, computed: Sequence[Cell]) -> None:
+    """Marks the computed cells that have no value, which Calamine gives as if they were empty."""
+    for cell in computed:
+        cells = rows[cell.row - 1] if cell.row <= len(rows) else []
+        if cell.column <= len(cells) and not cells[cell.column - 1]:
+            cells[cell.column - 1] = error_cells.ERROR
 
 
 def _as_shown(value: object) -> str:
     """Formats a cell as a spreadsheet shows it: a workbook stores the id 7 as the float 7.0."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return as_text(value)
+    text = as_text(value)
+    if isinstance(value, datetime.time | datetime.timedelta) and float(text) >= 0:
+        minutes, seconds = divmod(Decimal(text), 60)
+        clock = f"{minutes // 60}:{minutes % 60:02}:{seconds:09.6f}".rstrip("0").rstrip(".")
+        # Adding up a clock's parts may give another float, and the exact time matters more.
+        if times.parse_seconds(clock) == float(text):
+            return clock
+    return text

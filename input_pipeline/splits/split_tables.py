@@ -45,16 +45,18 @@ def split_table(
     seen_share: float | None = None,
     start_over: bool = False,
     reading: ReadingSettings = label_files.DEFAULTS,
+    videos: Path | None = None,
 ) -> SplitTable:
     """Writes the cells of `source` to `out`, with a split in every row.
 
     Unless told to `start_over`, a row keeps the split that `source` gives it, or else the one that
-    an existing `out` does. The other arguments are those of `splitting.split_clips`.
+    an existing `out` does. Paths start from `videos`, or else from the folder of `source`.
+    The other arguments are those of `splitting.split_clips`.
     """
     if workbooks.is_workbook(out) or out.suffix.lower() in (".eaf", ".json"):
         raise UserError(f"The table is written as CSV, so name it {out.with_suffix('.csv')}.")
-    table = label_files.read_as_table(source, reading)
-    videos = video_folder(source, None)
+    videos = video_folder(source, videos)
+    table = label_files.read_as_table(source, reading, videos)
     to_read = table.without_column("split") if start_over else table
     rows = _clips_with_any_splits(source, to_read, videos)
     clips = Labels.of_rows(source, rows).clips
@@ -68,7 +70,7 @@ def split_table(
     _warn_of_divided_recordings(clips, splits)
     _write_with_splits(out, table, _splits_of_all(rows, splits))
     assigned = [index for index, clip in enumerate(clips) if not clip.split]
-    return SplitTable(read_labels(out), assigned)
+    return SplitTable(read_labels(out, videos), assigned)
 
 
 def _splits_of_all(rows: Sequence[Clip], clip_splits: Sequence[str]) -> list[str]:
@@ -114,7 +116,7 @@ def _clips_with_any_splits(path: Path, table: tables.Table, videos: Path) -> lis
 def _earlier_clips(out: Path, videos: Path) -> list[Clip]:
     """Returns the clips that have a split in the file that is about to be replaced."""
     try:
-        table = label_files.read_as_table(out)
+        table = label_files.read_as_table(out, videos=videos)
     except UserError as error:
         log.warning("No splits are kept from the file that is replaced. %s", error)
         return []

@@ -18,7 +18,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.video import streams, timing
 from input_pipeline.video.streams import Stream
 
-MAX_OVERRUN_SECONDS = 1.0
+MAX_OVERRUN_SECONDS = 3.0
 MAX_MISSING_FRAMES = 12
 # Sound often leads by a frame or two, which nobody's labels are exact enough to show.
 _NOTABLE_DELAY_SECONDS = 0.1
@@ -91,7 +91,7 @@ class _ByTimestamps(Decoder):
         else:
             # The video ended before the segment did.
             length = self._seconds(previous.pts) + self._duration(previous) if previous else 0
-            _refuse_overrun(self.stream.path, self.start, self.end, length - self.tolerance)
+            refuse_overrun(self.stream.path, self.start, self.end, length - self.tolerance)
         # A segment that falls between two frames shows the earlier one.
         if previous is not None and self._seconds(previous.pts) < self.start:
             yield previous
@@ -227,17 +227,18 @@ def _by_times(stream: Stream, source: Source) -> Decoder:
     if clock.is_reliable:
         return _ByTimestamps(stream, clock.zero, start, end, tolerance)
     index = timing.index(path)
-    _refuse_overrun(path, start, end, float(index.edges[-1]))
+    refuse_overrun(path, start, end, float(index.edges[-1]))
     first, stop = np.searchsorted(index.edges[:-1] + tolerance, [start, end]).tolist()
     # A segment that falls between two frames shows the earlier one.
     return _ByCounting(stream, range(min(first, stop - 1), stop), index.keyframes)
 
 
-def _refuse_overrun(path: Path, start: float, end: float, length: float) -> None:
+def refuse_overrun(path: Path, start: float, end: float, length: float) -> None:
     """Refuses a segment that starts after a video of this length, or ends well after it."""
     if start >= length - _TIME_TOLERANCE:
         raise UserError(f"{path}: is {length:.2f} s long, but the segment starts at {start:g} s.")
-    if length + MAX_OVERRUN_SECONDS < end < math.inf:
+    allowed = max(MAX_OVERRUN_SECONDS, (end - start) / 10)
+    if end > length + allowed:
         raise UserError(f"{path}: is {length:.2f} s long, but the segment ends at {end:g} s.")
 
 

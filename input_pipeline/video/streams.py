@@ -14,6 +14,7 @@ from av.format import Flags
 from av.stream import Disposition
 
 from input_pipeline.errors import UserError
+from input_pipeline.video import matroska
 
 MAX_PIXELS = 8192 * 8192
 MAX_ASPECT = 32
@@ -126,9 +127,22 @@ def opened(path: Path) -> Iterator[Stream]:
             has_whole_packets = any(container.size % size == 0 for size in _TRANSPORT_PACKET_BYTES)
             if stream.format == "mpegts" and not has_whole_packets:
                 warn_once(path, "is cut short in the middle of a packet. What remains is read.")
+            if stream.format == "matroska":
+                _refuse_cut_matroska(path)
             yield stream
     except av.FFmpegError as error:
         raise UserError(f"{path}: cannot be decoded ({error.strerror}).") from None
+
+
+def _refuse_cut_matroska(path: Path) -> None:
+    """Refuses a file with fewer bytes than it states, which FFmpeg would read as a shorter one."""
+    size = path.stat().st_size
+    stated = matroska.stated_size(path)
+    if stated and size < stated:
+        raise UserError(
+            f"{path}: cannot be decoded, since it is damaged or cut short: it has {size:,} of its "
+            f"{stated:,} bytes. Copy it again."
+        )
 
 
 def _video_of(path: Path, container: InputContainer) -> av.VideoStream:

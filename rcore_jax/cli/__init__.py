@@ -14,6 +14,7 @@ from rcore_jax.cli import (
     audit,
     cache,
     compare,
+    convert,
     crossvalidate,
     doctor,
     evaluate,
@@ -30,6 +31,7 @@ from rcore_jax.cli import (
 )
 
 _COMMANDS = {
+    "convert": convert,
     "audit": audit,
     "split": split,
     "prepare": prepare,

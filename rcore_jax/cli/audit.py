@@ -9,6 +9,7 @@ from rcore_jax.cli import options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_labels(parser)
+    options.add_videos(parser)
     parser.add_argument("--json", action="store_true", help="print every finding, for programs")
     parser.add_argument(
         "--draft_map",
@@ -27,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.draft_map:
         _draft(arguments)
         return
-    labels = read_labels(arguments.labels, None, options.reading(arguments))
+    labels = read_labels(arguments.labels, arguments.videos, options.reading(arguments))
     findings = audit(labels)
     print(json.dumps(findings, indent=2) if arguments.json else describe(findings))
 
@@ -38,7 +39,7 @@ def _draft(arguments: argparse.Namespace) -> None:
 
     reading = options.reading(arguments)
     as_whole_labels = reading.model_copy(update={"label_form": "plain", "label_map": None})
-    labels = read_labels(arguments.labels, None, as_whole_labels)
+    labels = read_labels(arguments.labels, arguments.videos, as_whole_labels)
     if labels.vocabulary.has_objects:
         raise UserError(
             f"{arguments.labels} has verbs and objects already. To draft them from another of its "

@@ -22,7 +22,9 @@ _READING_FLAGS = {
     "subtasks": ("{true,false}", "whether a LeRobot dataset's subtasks are its clips"),
     "encoding": ("NAME", "the code page of text that is not Unicode, such as cp1252"),
     "sheet": ("NAME", "which sheet of a workbook"),
-    "frame_rate": ("FPS", "the frameRate at which Label Studio counted frames"),
+    "frame_rate": ("FPS", "the rate at which the labels count frames, or `video` for its own"),
+    "time_unit": ("UNIT", "of start and end: seconds, minutes, hours, mm.ss, mm:ss, mm:ss:ff, ..."),
+    "empty_times": ("{next_start,video_edge}", "what an empty start or end stands for"),
     "time_zero": ("{first_frame,player}", "where times count from, if the sound begins first"),
 }
 

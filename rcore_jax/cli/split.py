@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.path,
         action=options.LabelSources,
         metavar="PATH",
-        help="a table, or an annotation tool's export",
+        help="a table, an annotation tool's export, or a dataset's folder",
     )
     source.add_argument(
         "--epic",
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--start_over", action="store_true", help="assign every row anew, even if it has a split"
     )
     parser.add_argument("--seed", type=int, default=0)
+    options.add_videos(parser)
     options.add_reading(parser)
     parser.add_argument(
         "--hold_out",
@@ -102,7 +103,7 @@ def _split_epic(arguments: argparse.Namespace) -> None:
 
 
 def _split_table(arguments: argparse.Namespace) -> None:
-    from input_pipeline.labels import label_files
+    from input_pipeline.labels import pair_lists
     from input_pipeline.splits import split_tables
 
     _refuse_flags(arguments, "swap_share", only_with="--epic")
@@ -112,8 +113,10 @@ def _split_table(arguments: argparse.Namespace) -> None:
             "`rcore split` takes one --labels. Split the first labels, and give the others to "
             "`rcore train` after them: they join train, unless their recording is in val or test."
         )
-    if not label_files.is_table(source):
-        raise UserError(f"There is no CSV file at {source}.")
+    if not source.exists():
+        raise UserError(f"There are no labels at {source}.")
+    if pair_lists.is_split_folder(source):
+        raise UserError(f"{source} is split already. To split it anew, `rcore convert` it first.")
     if out.resolve() == source.resolve():
         raise UserError(
             "--out is the table itself. Give another name, so that the original is kept."
@@ -129,12 +132,13 @@ def _split_table(arguments: argparse.Namespace) -> None:
         seen_share=arguments.seen_share,
         start_over=arguments.start_over,
         reading=options.reading(arguments),
+        videos=arguments.videos,
     )
     _describe_changes(written)
     _describe(written.labels)
     written.labels.warn_of_oddities()
     print(f"Wrote {out}")
-    videos = source if source.is_dir() else source.parent
+    videos = arguments.videos or (source if source.is_dir() else source.parent)
     if out.resolve().parent != videos.resolve():
         log.warning("Its paths are unchanged, so train with --config.data.videos=%s", videos)
 

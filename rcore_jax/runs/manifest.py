@@ -61,6 +61,8 @@ class Manifest(Settings):
         kept_fields: Dotted fields or sections whose stored values win over those of the config
             that resumes the run, so that it goes on with the maths that it began with.
         kept_fields_if: The same, each under a condition.
+        earlier_readings: Settings for reading labels, one set of which gives the clips that the
+            run began with, if its release read some files otherwise than this one does.
         step: The devices, precision, passes and memory of the training step.
         clips_per_pass: The clips in one forward pass, if a loss compares them with each other.
         extended_from: Each number of epochs at which it finished, and was then given more.
@@ -87,6 +89,7 @@ class Manifest(Settings):
     versions: dict[str, str]
     kept_fields: tuple[str, ...] = ()
     kept_fields_if: tuple[KeptField, ...] = ()
+    earlier_readings: tuple[dict[str, JsonValue], ...] = ()
     step: dict[str, JsonValue] | None = None
     clips_per_pass: int | None = None
     extended_from: tuple[int, ...] = ()

@@ -92,6 +92,7 @@ def _from_4(manifest: Json) -> None:
     _drop_ridge_options(head)
     _drop_ridge_options(manifest["architecture"]["head"])
 
+    manifest["earlier_readings"] = _earlier_readings()
     manifest["kept_fields_if"] = []
     if manifest.pop("stays_light", False):
         manifest["kept_fields_if"] += _towers_of_the_earlier_quick()
@@ -128,6 +129,16 @@ def _drop_ridge_options(head: Json) -> None:
     if head.get("kind") == "ridge":
         head["options"].pop("unseen_bias", None)
         head["options"].pop("frames", None)
+
+
+def _earlier_readings() -> list[Json]:
+    """Returns the settings with which label files are read as they were up to format 4.
+
+    Then a header's unit was ignored, and an empty time was the video's edge. Frames were the
+    video's own, except that `frame_rate`, if it was set, applied to Label Studio's.
+    """
+    times = {"time_unit": "seconds", "empty_times": "video_edge"}
+    return [times, times | {"frame_rate": "video"}]
 
 
 def _towers_of_the_earlier_quick() -> list[Json]:

@@ -25,7 +25,7 @@ from rcore_jax.inference import inputs, occlusion
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
-from rcore_jax.runs import stored_results, trained_clips
+from rcore_jax.runs import stored_results, trained_clips, training_labels
 from rcore_jax.runs.folder import RunFolder
 
 _FREE_IN_EVALUATION = {"data.jpeg_quality", "cpr.mixing.mask_resolution"}
@@ -45,7 +45,7 @@ def evaluate(
 
     Args:
         folder: A run, or an imported model.
-        split: Which split to test. Other labels that have no split are all tested.
+        split: Which split to test. Other labels that have no split, or only val, are all tested.
         out: The folder for the results.
         overrides: Config fields that are no part of the model, such as `data.labels`.
         save_scores: Whether to write every pair's score too, as `SPLIT_scores.npy`.
@@ -96,10 +96,13 @@ def _overridden(run: RunFolder, overrides: Mapping[str, Any]) -> Config:
 
 def _labels_to_test(run: RunFolder, config: Config, split: str) -> Labels:
     """Reads the labels, and checks that they have the split and only names that the model knows."""
-    labels = datasets.read(config.data)
+    data = training_labels.reading_as_begun(run, config.data)
+    if run.vocabulary.has_objects:
+        data = data.for_labels_like(has_objects=True)
+    labels = datasets.read(data)
     if config.data.labels == run.config.data.labels:
         labels = _as_in_training(labels, run)
-    elif not any(clip.split for clip in labels.clips):
+    elif {clip.split for clip in labels.clips} in ({None}, {"val"}, {"test"}):
         labels = labels.all_in(split)
     if not labels.split(split) and run.manifest.cross_validated:
         raise UserError(

@@ -8,6 +8,7 @@ from rcore_jax import losses
 from rcore_jax.core.config import SCHEDULE, Config, flatten
 from rcore_jax.devices import Devices
 from rcore_jax.experiments import config_files, plugins
+from rcore_jax.runs import training_labels
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.manifest import Manifest
 from rcore_jax.training import transfer
@@ -29,7 +30,8 @@ def clips_per_pass(config: Config, devices: Devices) -> int | None:
 def as_begun(asked: Config, run: RunFolder) -> Config:
     """Returns the `asked` config, with the fields that the run in this folder keeps as its own.
 
-    They are those that its manifest lists, and the schedule that it has followed so far.
+    They are those that its manifest lists, the schedule that it has followed so far, and the way in
+    which its labels were read.
     """
     if not (run.is_finished or run.has_begun):
         return asked
@@ -38,6 +40,9 @@ def as_begun(asked: Config, run: RunFolder) -> Config:
     if _would_move_the_schedule(asked, manifest):
         kept += [*SCHEDULE, "train.scale_schedule"]
     config = config_files.with_sections(asked, manifest.config, kept)
+    # A closed form is fitted anew from whatever the labels now say, so it need keep no wrong time.
+    data = training_labels.reading_as_begun(run, config.data, manifest.is_closed_form)
+    config = config.model_copy(update={"data": data})
 
     asked_fields = asked.defining_fields()
     differences = [

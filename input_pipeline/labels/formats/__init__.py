@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.labels import columns, contents
+from input_pipeline.labels import columns, contents, table_files
 from input_pipeline.labels.tables import Table
 from input_pipeline.labels.tracks import Annotation
 from input_pipeline.settings import ReadingSettings
@@ -52,6 +52,11 @@ class LabelFile:
         """The file's text, parsed as JSON."""
         return contents.parse_json(self.path, self.text)
 
+    @functools.cached_property
+    def first_row(self) -> list[str]:
+        """The cells of the text's first row, for a quick look at what may be its header."""
+        return table_files.first_row(self.text)
+
     @property
     def may_be_a_text_export(self) -> bool:
         """Whether it may be delimited text that an annotation tool wrote.
@@ -63,6 +68,11 @@ class LabelFile:
     def is_header(self, cells: list[str]) -> bool:
         """Whether a row is the header of a label table, given the user's names for the columns."""
         return columns.is_header(cells, self.settings)
+
+    def path_header(self, cells: list[str]) -> str:
+        """Returns the header of the column of paths, as the file spells it, or `''` if none is."""
+        index = columns.path_column(columns.renamed(cells, self.settings))
+        return "" if index is None else cells[index]
 
 
 class KnownBy(enum.IntEnum):

@@ -15,11 +15,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import table_files
+from input_pipeline.labels import table_files, video_addresses
 from input_pipeline.labels.formats import Format, KnownBy, LabelFile, NoLabelsError
 from input_pipeline.labels.tracks import Annotation
+from input_pipeline.video import measures
 from input_pipeline.video.sources import VIDEO_SUFFIXES
 
+_DEFAULT_RATE = 24
+_USUAL_RATES = (23.976, 29.97, 59.94)
 _RATE_KEYS = ("fps", "framerate", "frame_rate")
 _LABEL_KEYS = ("timelinelabels", "labels", "choices")
 # What reading JSON of another shape than the expected one raises.
@@ -70,14 +73,24 @@ def read(file: LabelFile) -> list[Annotation]:
         raise UserError(f"{file.path} is not a whole Label Studio export ({error!r}).") from None
     if not annotations:
         raise NoLabelsError(table_files.quote_first_line(file.text))
-    if any(annotation.in_frames for annotation in annotations):
-        log.warning(
-            "%s: Label Studio counts frames at the frameRate of its <Video> tag (24 unless set), "
-            "which it does not export. This takes that for each video's own rate. If it was not, "
-            "set `frame_rate` (--frame_rate, or --config.data.frame_rate).",
-            file.path,
-        )
+    if file.settings.frame_rate != "video":
+        _refuse_an_unknown_rate(file, annotations)
     return annotations
+
+
+def _refuse_an_unknown_rate(file: LabelFile, annotations: list[Annotation]) -> None:
+    """Refuses frames with no rate, unless the videos too have Label Studio's default rate."""
+    addresses = list(dict.fromkeys(each.video for each in annotations if each.in_frames))
+    for video in video_addresses.local_paths(addresses, file.videos).values():
+        header = measures.header(file.videos / video)
+        if header is None or header.frame_rate != _DEFAULT_RATE:
+            raise UserError(
+                f"{file.path} does not say at which rate Label Studio counted frames. That is the "
+                "frameRate of the <Video> tag in the project's labelling interface. If the tag has "
+                f"none, set --frame_rate={_DEFAULT_RATE}, and otherwise give its value. If it was "
+                "each video's own rate, set --frame_rate=video. In a config, that is "
+                "data.frame_rate."
+            )
 
 
 def _records(file: LabelFile) -> list[_JsonObject]:
@@ -116,10 +129,13 @@ def _annotations(file: LabelFile) -> Iterator[Annotation]:
     records = _records(file)
     versions_by_task = _versions_by_task(records)
     _warn_of_several_versions(file.path, records, versions_by_task)
+    rate_of_boxes = _rate_of_boxes(records)
     for task, versions in versions_by_task.items():
         # Sorting is stable, so of versions that tie, the last in the file wins.
         chosen = sorted(versions, key=lambda each: (each.is_ground_truth, each.updated_at))[-1]
-        rate = file.settings.frame_rate or _own_rate(chosen.data, f"{file.path}, task {task.id}")
+        rate = file.settings.counted_rate or _own_rate(chosen.data, f"{file.path}, task {task.id}")
+        if rate is None and file.settings.frame_rate is None:
+            rate = rate_of_boxes
         # Label Studio takes a rate below 1 for the seconds that a frame lasts.
         if rate is not None and rate < 1:
             rate = 1 / rate
@@ -172,6 +188,35 @@ def _own_rate(data: _JsonObject, place: str) -> float | None:
             )
         return rate
     return None
+
+
+def _rate_of_boxes(records: list[_JsonObject]) -> float | None:
+    """Returns the project's rate if it has boxes too, which give `framesCount` and `duration`.
+
+    The count is rounded, so the rate is the usual one that fits all boxes best, if any fits.
+    """
+    lengths = set(_frames_and_seconds(records))
+    if not lengths:
+        return None
+    frames, seconds = max(lengths)
+
+    def largest_error(rate: float) -> float:
+        return max(abs(count - rate * duration) for count, duration in lengths)
+
+    rate = min([max(round(frames / seconds), 1), *_USUAL_RATES], key=largest_error)
+    return rate if largest_error(rate) <= 1 else None
+
+
+def _frames_and_seconds(value: object) -> Iterator[tuple[float, float]]:
+    """Yields the `framesCount` and the `duration` of every object in some JSON that has both."""
+    if isinstance(value, dict):
+        if value.get("framesCount") and value.get("duration"):
+            yield float(value["framesCount"]), float(value["duration"])
+            return
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _frames_and_seconds(item)
 
 
 def _versions_by_task(records: list[_JsonObject]) -> dict[_Task, list[_Version]]:

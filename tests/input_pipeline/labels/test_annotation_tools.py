@@ -23,7 +23,7 @@ def saved(tmp_path):
 
 
 def actions(path, **settings):
-    clips = read(path, **settings).clips
+    clips = read(path, label_form="pairs", **settings).clips
     assert {clip.source.time_zero for clip in clips} == {"player"}
     return [(c.source.path.name, *c.source.span, c.verb, c.object) for c in clips]
 
@@ -155,10 +155,9 @@ def test_label_studios_other_forms(saved, tmp_path):
     assert actions(saved("a.json", task(annotation(seconds)))) == EXPECTED
 
 
-def test_with_no_rate_its_frames_are_the_videos_own(saved, caplog):
-    clips = read(saved("a.json", task(annotation()))).clips
+def test_its_frames_may_be_the_videos_own(saved):
+    clips = read(saved("a.json", task(annotation())), frame_rate="video").clips
     assert [clip.source.frames for clip in clips] == [range(25, 63), range(100, 1550)]
-    assert "frame_rate" in caplog.text
 
 
 def test_one_annotation_of_a_task_is_used(saved, caplog):
@@ -173,7 +172,8 @@ def test_one_annotation_of_a_task_is_used(saved, caplog):
 
 def test_videos_of_one_name_stay_apart(saved):
     tasks = [*task(annotation(), video="/a/1.mp4"), *task(annotation(), video="/b/1.mp4")]
-    assert len({clip.source.path for clip in read(saved("a.json", tasks)).clips}) == 2
+    clips = read(saved("a.json", tasks), frame_rate=25).clips
+    assert len({clip.source.path for clip in clips}) == 2
 
 
 VIA = "# Exported using VGG Image Annotator (http://www.robots.ox.ac.uk/~vgg/software/via)\n"
@@ -201,10 +201,8 @@ def test_via(saved, text):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("cvat.xml", "<annotations><version>1.1</version></annotations>"),
-        ("audacity.txt", "1.0\t2.52\topen drawer\n"),
-        ("activitynet.json", {"database": {"a": {"annotations": [{"segment": [1, 2]}]}}}),
-        ("a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.520\nopen drawer\n"),
+        ("anvil.xml", "<annotation><body/></annotation>"),
+        ("coco.json", {"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]}),
     ],
 )
 def test_another_tools_file_is_told_what_is_read(saved, name, text):

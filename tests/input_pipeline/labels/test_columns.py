@@ -44,7 +44,7 @@ def test_spellings_of_start_and_end(tmp_path, header, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("start", ["1.5 sec", "00:00:01:12", "-1"])
+@pytest.mark.parametrize("start", ["1.5 sec", "0:0:0:1:12", "-1"])
 def test_a_time_that_cannot_be_read_is_not_dropped(tmp_path, start):
     with pytest.raises(UserError, match="is not a time"):
         spans(tmp_path, "from,to", [f"{start},{start}"] * 2)
@@ -59,7 +59,7 @@ def test_lengths_milliseconds_and_frames(tmp_path):
 @pytest.mark.parametrize(
     "header",
     [
-        *("startFrame,endFrame", "frame_start,frame_end", "start_min,end_min", "start,stop_frame"),
+        *("startFrame,endFrame", "frame_start,frame_end", "start,stop_frame"),
         *("offset,duration", "start_ms,end", "gesture_start,gesture_end", "Anfang,Ende", "t1,t2"),
     ],
 )
@@ -118,7 +118,7 @@ def test_only_the_players_zero_changes_the_digest(tmp_path):
 
 def test_rows_from_code_are_understood_alike():
     span = {"onset": datetime.timedelta(seconds=0.5), "offset": 2}
-    (clip,) = read_labels([{"video": "a.mp4", "label": "open box", **span}]).clips
+    (clip,) = read_labels([{"video": "a.mp4", "label": "open: box", **span}]).clips
     assert (clip.verb, clip.object, clip.source.span) == ("open", "box", (0.5, 2))
 
 
@@ -162,7 +162,8 @@ def test_workbooks_that_are_unclear(tmp_path, caplog):
     with pytest.raises(UserError, match=r"\['May', 'June'\].*`sheet`"):
         read(path)
     assert [clip.id for clip in read(path, sheet="May").clips] == ["a"]
-    assert "takes 1:30 for an hour and a half" in caplog.text
+    assert read_labels(path, None, ReadingSettings(sheet="June")).clips[0].source.start == 5400
+    assert "takes 1:30 for hours and minutes" in caplog.text
     path.write_bytes(path.read_bytes()[:999])
     with pytest.raises(UserError, match="cannot be read as a workbook"):
         read(path)

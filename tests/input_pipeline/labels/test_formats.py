@@ -30,7 +30,7 @@ def one_more_format(tmp_path, monkeypatch):
 
 
 def test_a_file_in_the_folder_is_all_that_a_format_takes(tmp_path, one_more_format):
-    (tmp_path / "day.takes").write_text("open_box a.mp4\nshut_door b.mp4\n")
+    (tmp_path / "day.takes").write_text("open:box a.mp4\nshut:door b.mp4\n")
     clips = read_labels(tmp_path / "day.takes").clips
     assert [(clip.verb, clip.object, clip.source.path) for clip in clips] == [
         ("open", "box", tmp_path / "a.mp4"),

@@ -56,6 +56,14 @@ def in_frames(labels):
     return [(*(round(30 * edge) for edge in c.source.span), c.verb) for c in labels.clips]
 
 
+def test_a_template_of_v2_with_the_names_of_v3(tmp_path):
+    expected = read_labels(dataset(tmp_path, "v2.1")).clips
+    info = tmp_path / "meta/info.json"
+    info.write_text(info.read_text().replace("episode_chunk", "chunk_index"))
+    assert read_labels(tmp_path).clips == expected
+    assert expected[1].source.path.parts[-3] == "chunk-001"
+
+
 def test_episodes_with_a_file_each(tmp_path):
     first, second = read(dataset(tmp_path, "v2.1")).clips
     assert (

@@ -110,7 +110,7 @@ def test_labels_in_frames_are_cut_in_frames(tmp_path):
 
 
 def test_each_file_may_have_columns_of_its_own_and_still_names_its_person(tmp_path):
-    (tmp_path / "first.csv").write_text("Datei,start,end,Geste,person\na,0,10,hold jar,Ann")
+    (tmp_path / "first.csv").write_text("Datei,start,end,Geste,person\na,0,10,hold: jar,Ann")
     (tmp_path / "second.csv").write_text("path,start,end,label,person\nb,2,3,twist lid,Ann")
     columns = "path=Datei,label=Geste,recording=person"
     reading = ReadingSettings(columns=columns, more_labels=tmp_path / "second.csv")
@@ -122,7 +122,7 @@ def test_each_file_may_have_columns_of_its_own_and_still_names_its_person(tmp_pa
     ("header", "cells"),
     [
         ("verb,object", ["open,box", "Idle,", "unknown,"]),
-        ("label", ["open box", "Idle", "unknown"]),
+        ("label", ["open: box", "Idle", "unknown"]),
     ],
 )
 def test_idle_and_unknown_rows_need_no_object_and_are_no_clips(tmp_path, header, cells):

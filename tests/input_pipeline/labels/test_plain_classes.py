@@ -53,7 +53,7 @@ def test_the_whole_file_is_plain_if_any_label_is(tmp_path, labels, caplog):
 
 def test_pairs_stay_pairs_unless_the_setting_or_the_header_says_otherwise(tmp_path, caplog):
     caplog.set_level(logging.INFO)
-    labels = ["open the drawer", "move left: 17", "take out, bin bag", "open: IT rack."]
+    labels = ["open | drawer", "move left: 17", "take out, bin bag", "open: IT rack."]
     split = [("open", "drawer"), ("move left", "17"), ("take out", "bin bag"), ("open", "IT rack.")]
     whole, path = [(label, "") for label in labels], tmp_path / "l.csv"
     assert pairs(read(table(path, labels))) == split
