@@ -60,8 +60,10 @@ function checkSelected() {
 // The playhead goes to where the action was, so that a second press finds nothing to delete.
 function deleteSelected() {
   const action = requireSelected();
+  const summary = `Deleted ${mention(action)}.`;
   video.pause();
-  commit(remove(action), `Deleted ${mention(action)}. Its time is now idle.`, action.start);
+  commit(remove(action), summary, action.start);
+  say(`${summary} Its time is now idle.`);
   goTo(action.start);
 }
 

@@ -124,15 +124,15 @@ function landing(edge, moment, { earliest, latest }) {
 function moveEdge(spans, action, edge, moment, movesBoth) {
   const place = landing(edge, moment, edgeLimits(spans, action, edge, movesBoth));
   const moved = checked(action, { [edge]: place });
-  const strokes = [idleOver(action)];
+  const pulled = [];
   const neighbour = neighbourAt(spans, action, edge);
   if (movesBoth && neighbour && place !== action[edge]) {
     const facing = otherEdge(edge);
     const touches = neighbour[facing] === action[edge];
-    if (touches || overlap(moved, neighbour)) strokes.push(checked(neighbour, { [facing]: place }));
+    if (touches || overlap(moved, neighbour)) pulled.push(checked(neighbour, { [facing]: place }));
   }
-  strokes.push(moved);
-  return strokes;
+  const cutOff = uncovered(idleOver(action), [...pulled, moved].sort(byStart));
+  return [...cutOff, ...pulled, moved];
 }
 
 // Returns the part of the video between two times.

@@ -41,12 +41,25 @@ function gapAt(spans, moment) {
   };
 }
 
+// Returns how many of the spans are over by this moment. It bisects, as a long video has thousands.
+function countEndedBy(spans, moment) {
+  let low = 0;
+  let high = spans.length;
+  while (low < high) {
+    const middle = Math.floor((low + high) / 2);
+    if (spans[middle].end <= moment) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 // Returns the pieces of `span` that lie outside all of `covers`, which are in order.
 function uncovered(span, covers) {
   const pieces = [];
   let start = span.start;
-  for (const cover of covers) {
-    if (!overlap(span, cover)) continue;
+  for (let index = countEndedBy(covers, start); index < covers.length; index++) {
+    const cover = covers[index];
+    if (cover.start >= span.end) break;
     if (cover.start > start) pieces.push({ ...span, start, end: cover.start });
     start = cover.end;
   }
@@ -54,14 +67,13 @@ function uncovered(span, covers) {
   return pieces;
 }
 
-// Lays each stroke over the spans, exactly where it lies. A stroke of the kind "unknown" erases.
+// Lays the strokes over the spans, exactly where they lie. They must not overlap one another, and
+// one of the kind "unknown" erases.
 function painted(spans, strokes) {
-  let result = spans;
-  for (const stroke of strokes) {
-    result = result.flatMap((span) => uncovered(span, [stroke]));
-    if (stroke.kind !== "unknown") result.push(stroke);
-  }
-  return withIdleJoined(result.toSorted(byStart));
+  const covers = strokes.toSorted(byStart);
+  const left = spans.flatMap((span) => uncovered(span, covers));
+  const laid = covers.filter((stroke) => stroke.kind !== "unknown");
+  return withIdleJoined([...left, ...laid].sort(byStart));
 }
 
 function withIdleJoined(spans) {
