@@ -16,7 +16,16 @@ _MOST_WORKERS_BY_DEFAULT = 32
 _COLUMN_PAIR = re.compile(r"\s*(\w+)\s*=\s*(.+?)\s*(?:,(?=\s*\w+\s*=)|$)")
 
 TimeUnit = Literal[
-    "seconds", "minutes", "hours", "mm.ss", "mm:ss", "hh:mm", "mm:ss:ff", "mm:ss:ms", "hh:mm:ss:ms"
+    "seconds",
+    "minutes",
+    "hours",
+    "days",
+    "mm.ss",
+    "mm:ss",
+    "hh:mm",
+    "mm:ss:ff",
+    "mm:ss:ms",
+    "hh:mm:ss:ms",
 ]
 
 # A plug-in's own settings.

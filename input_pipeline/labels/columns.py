@@ -119,8 +119,13 @@ def renamed(header: Sequence[str], settings: ReadingSettings) -> list[str]:
         ours = our_names.get(header_key(cell))
         if ours == "ignore" or (ours is None and meaning(cell) in displaced):
             new_header.append(f"{IGNORED} {cell}")
+        elif ours is None:
+            new_header.append(cell)
+        elif "min" in header_key(cell) and header_key(cell).replace("min", "max") in present:
+            # Beside `t_max`, `t_min` is not in minutes.
+            new_header.append(ours)
         else:
-            new_header.append(time_headers.with_unit_of(cell, ours) if ours else cell)
+            new_header.append(time_headers.with_unit_of(cell, ours))
     return new_header
 
 

@@ -19,7 +19,7 @@ from input_pipeline.video.decoding import MAX_MISSING_FRAMES
 
 _FRAME_HEADER = re.compile(r"frame(?:_?(?:index|idx|id|number|num|no|nr))?")
 # `SIL`, for silence, is the Breakfast dataset's.
-_BACKGROUND = ("", "background", "bg", "none", "nan", "sil")
+_BACKGROUND = ("", "background", "bg", "none", "nan", "na", "n/a", "sil")
 
 
 def is_frame_header(cell: str) -> bool:

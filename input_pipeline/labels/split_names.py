@@ -23,6 +23,7 @@ _SPELLINGS = {
     "evaluation": "test",
 }
 _OTHER_HEADERS = re.compile(r"(?:data_?)?(?:subset|set|partition|splits?)(?:_name|_type)?")
+_FLAG_HEADER = re.compile(r"(?:is_?|in_)?(?:train|test|val|valid)(?:ing|ation)?(?:_set)?")
 # These may stand beside the split's word in a folder's name, as in `train_videos`.
 _FILLERS = ("set", "data", "videos", "video", "clips", "split")
 
@@ -57,9 +58,16 @@ def with_split_column(path: Path, table: Table) -> Table:
         key = header_key(header)
         if index in table.columns.values() or key.startswith(IGNORED):
             continue
+        if _FLAG_HEADER.fullmatch(key):
+            log.warning(
+                "%s: %r is not read, so test rows may be trained on. Write train, val or test in a "
+                "column called `split`.",
+                path,
+                header,
+            )
         words = {row.cells[index].strip() for row in table.rows} - {""}
         splits = {of_word(word) for word in words}
-        is_named_so = bool(_OTHER_HEADERS.fullmatch(key)) and any(splits)
+        is_named_so = bool(_OTHER_HEADERS.fullmatch(key)) and any(map(of_folder, words))
         if is_named_so or (None not in splits and len(splits) > 1):
             log.info("%s: the column %r is read as the split.", path.name, header)
             return dataclasses.replace(table, columns=table.columns | {"split": index})

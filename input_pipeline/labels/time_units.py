@@ -31,6 +31,10 @@ def is_whole_minutes(text: str) -> bool:
     return bool(_WHOLE_MINUTES.fullmatch(text))
 
 
+def may_be_minutes_dot_seconds(text: str) -> bool:
+    return bool(_MINUTES_DOT_SECONDS.fullmatch(text))
+
+
 def seconds(text: str, unit: str | None, timebase: Callable[[], Timebase]) -> float:
     """Returns the seconds in a cell of a column in this unit. Only timecode needs the timebase.
 
@@ -47,14 +51,16 @@ def seconds(text: str, unit: str | None, timebase: Callable[[], Timebase]) -> fl
             return parse_seconds(f"{text}:00")
     if is_timecode(text):
         return _timecode(text, timebase())
-    if unit == "mm:ss:ff" and are_whole and len(fields) == 2:
-        raise UserError(f"{text!r} lacks one of the three parts of mm:ss:ff.")
+    if unit == "mm:ss:ff" and text.strip("0"):
+        raise UserError(f"{text!r} is not mm:ss:ff. Write three whole numbers, as in 01:02:12.")
     if unit == "mm:ss" and is_whole_minutes(text):
         return parse_seconds(text.rpartition(":")[0])
     if len(fields) > 1:
         return parse_seconds(text)
     if unit == "mm.ss":
         return _minutes_dot_seconds(text)
+    if unit == "days":
+        return round(parse_seconds(text) * 24 * 3600, 3)
     # Multiplied as a decimal, it gives the very float that the same time in seconds would.
     return float(Decimal(str(parse_seconds(text))) * _SECONDS_IN.get(unit or "", 1))
 

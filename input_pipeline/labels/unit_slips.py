@@ -1,6 +1,6 @@
 """Times that are not in the unit that they seem to be in, as their videos' lengths show.
 
-Two slips are common: frame numbers under `start`, and minutes that a spreadsheet made hours.
+The commonest are frame numbers under `start`, and minutes that a spreadsheet made hours.
 """
 
 import logging
@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import time_cells, time_units, times
-from input_pipeline.labels.tables import Table
+from input_pipeline.labels import time_cells, time_headers, time_units, times
+from input_pipeline.labels.tables import Table, header_key
 from input_pipeline.labels.video_paths import VideoPaths
 from input_pipeline.settings import ReadingSettings
 from input_pipeline.video import decoding, measures
 
 _VIDEOS_TO_OPEN = 20
+# Under a tenth, with more digits than anyone would give to seconds: 0.000694444 is one minute.
+_PART_OF_A_DAY = re.compile(r"0[.,]0\d{3,}|\d(?:[.,]\d+)?[eE]-\d+")
 # Hours are 60 times too long, so they overshoot by far more than labels that are merely wrong.
 _SURE_OVERSHOOT = 5
 
@@ -49,6 +51,9 @@ def checked(
     cells = [cell for cell in cells if re.search("[1-9]", cell)]
     if not cells:
         return settings
+    if not any(":" in cell for cell in cells):
+        _refuse_a_column_of_units(path, table)
+        _refuse_decimals(path, cells, header_says_a_clock="mm:ss" in units.values())
     if all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells):
         _refuse_frames(path, table, _samples(table, videos), settings)
         return settings
@@ -61,6 +66,37 @@ def checked(
         if _were_minutes(path, whole[0], _samples(table, videos), header_says_minutes):
             unit = "mm:ss"
     return settings.model_copy(update={"time_unit": unit})
+
+
+def _refuse_a_column_of_units(path: Path, table: Table) -> None:
+    """Refuses a column such as `unit` that says that some times are in minutes or hours."""
+    for index, header in enumerate(table.header):
+        if header_key(header) not in ("unit", "units", "time_unit"):
+            continue
+        units = {time_headers.unit_of(row.cells[index]) for row in table.rows}
+        for unit in "minutes", "hours":
+            if unit in units:
+                raise UserError(
+                    f"{path} says {unit} in {header!r}. If all its times are, set "
+                    f"--time_unit={unit} (or data.time_unit). Otherwise write them as 0:01:30."
+                )
+
+
+def _refuse_decimals(path: Path, cells: list[str], header_says_a_clock: bool) -> None:
+    """Refuses `1.05` under `mm:ss`, and a spreadsheet's times that have lost their format."""
+    dotted = [cell for cell in cells if time_units.may_be_minutes_dot_seconds(cell)]
+    if header_says_a_clock and dotted:
+        raise UserError(
+            f"{path} has times such as {dotted[0]} under a header that says mm:ss. If they are "
+            "minutes and seconds, set --time_unit=mm.ss. If they are seconds, set "
+            "--time_unit=seconds (or data.time_unit)."
+        )
+    if all(_PART_OF_A_DAY.fullmatch(cell) for cell in cells):
+        raise UserError(
+            f"{path} has only times as small as {cells[0]}. A spreadsheet shows a time as a part "
+            "of a day if its cell has lost its format. If so, set --time_unit=days. If they are "
+            "seconds, set --time_unit=seconds (or data.time_unit)."
+        )
 
 
 def _samples(table: Table, videos: VideoPaths) -> list[_Sample]:

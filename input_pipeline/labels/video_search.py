@@ -10,6 +10,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.names import folded
+from input_pipeline.video import sources
 from input_pipeline.video.sources import VIDEO_SUFFIXES
 
 # As deep as `videos/train/class/clip.mp4`.
@@ -42,6 +43,10 @@ class VideoSearch:
         wanted = Path(name.replace("\\", "/"))
         if os.path.isfile(self._videos / wanted):
             return wanted.as_posix()
+        # This spares a search of everything below, and copies there do not compete with it.
+        in_place = sources.similar(self._videos / f"{wanted}.mp4")
+        if len(in_place) == 1 and in_place[0].stem == wanted.name:
+            return self._from_videos(in_place[0])
         has_suffix = wanted.suffix.lower() in VIDEO_SUFFIXES
         stem = wanted.stem if has_suffix else wanted.name
         matches = [path for path in self._by_stem.get(folded(stem), []) if _ends_in(path, wanted)]

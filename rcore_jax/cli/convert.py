@@ -30,6 +30,9 @@ def run(arguments: argparse.Namespace) -> None:
     if out:
         _check_out(arguments)
     labels = read_labels(arguments.labels, arguments.videos, options.reading(arguments))
+    # Without splits, every class would be said to have no training clip.
+    with_splits = labels if labels.split("train") else labels.all_in("train")
+    with_splits.warn_of_oddities()
     clips = list(labels.clips + labels.idle + labels.unknown + labels.guesses)
     if not arguments.no_check:
         clips = plain_table.in_seconds(clips)

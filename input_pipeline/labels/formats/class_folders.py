@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import format_rows, split_names
+from input_pipeline.labels import format_rows, split_names, video_search
 from input_pipeline.labels.format_rows import Entry
 from input_pipeline.labels.formats import Format, KnownBy, LabelFile
 from input_pipeline.labels.tables import Table
@@ -38,9 +38,11 @@ def read(file: LabelFile) -> Table:
     splits, folders = _without_split_level(file.path, folders)
     folders = _in_classes(file.path, folders)
     _warn_of_empty_classes(file.path, folders)
-    is_nested = all(len(names) > 1 for names in folders.values())
+    _warn_of_tables(file.path)
+    nested = {clip: names for clip, names in folders.items() if len(names) > 1}
+    is_nested = 2 * len(nested) > len(folders)
     if is_nested and not file.settings.columns:
-        _check_outer_folders(file.path, folders)
+        _check_outer_folders(file.path, nested)
 
     entries = []
     for clip, names in folders.items():
@@ -116,6 +118,18 @@ def _warn_of_empty_classes(root: Path, folders: _Folders) -> None:
             if folder not in used and not sources.clips_under(folder):
                 empty.append(str(folder.relative_to(root)))
     format_rows.warn_of_left_out(root, "folders hold no video", empty)
+
+
+def _warn_of_tables(root: Path) -> None:
+    """Names any table beside the folders, which may hold the labels that the user meant."""
+    names = [path.name for path in video_search.files_of(root, ".csv", ".tsv", ".xlsx", ".jsonl")]
+    if names:
+        log.warning(
+            "%s: the names of its folders are read as the classes. To use a table such as %s, give "
+            "that file.",
+            root,
+            names[0],
+        )
 
 
 def _check_outer_folders(root: Path, folders: _Folders) -> None:

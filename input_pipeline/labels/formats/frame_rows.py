@@ -12,13 +12,13 @@ from input_pipeline.errors import UserError
 from input_pipeline.labels import columns, format_rows, frame_runs, table_files
 from input_pipeline.labels.format_rows import Entry
 from input_pipeline.labels.formats import Format, KnownBy, LabelFile
-from input_pipeline.labels.tables import Table, header_key
+from input_pipeline.labels.tables import Row, Table, header_key
 from input_pipeline.labels.time_headers import IGNORED
 from input_pipeline.labels.video_search import VideoSearch
 
 _ON = {"1", "1.0", "true"}
 # DeepEthogram writes -1 for a frame that nobody has labelled.
-_OFF = {"0", "0.0", "false", "", "-1", "-1.0"}
+_OFF = {"0", "0.0", "false", "", "-1", "-1.0", "nan", "na"}
 # A data frame's index, as it is headed when first saved and when saved again.
 _INDEX_HEADERS = ("", "unnamed_0", "index")
 
@@ -78,13 +78,14 @@ def _frame_column(table: Table) -> int | None:
 
 
 def _class_columns(table: Table) -> list[int]:
-    """Returns the named columns that hold only ones and zeros, and are not all empty."""
+    """Returns the named columns that hold ones and zeros, but for a few slips at most."""
     found = []
     for index, cell in enumerate(table.header):
         if index == _frame_column(table) or not cell.strip():
             continue
-        values = {row.cells[index].strip().lower() for row in table.rows}
-        if values <= _ON | _OFF and any(values):
+        values = [row.cells[index].strip().lower() for row in table.rows]
+        others = [value for value in values if value not in _ON and value not in _OFF]
+        if any(values) and len(others) <= len(values) / 20:
             found.append(index)
     return found
 
@@ -101,6 +102,7 @@ def _entries(file: LabelFile, search: VideoSearch) -> list[Entry]:
     kept = [index for index in range(len(ours)) if index not in classes]
     video = None if file.path_header(table.header) else search.beside(file.path)
     ignored = [index for index in classes if ours[index].startswith(IGNORED)]
+    used = [index for index in classes if index not in ignored]
 
     entries = []
     for number, row in enumerate(table.rows):
@@ -114,12 +116,27 @@ def _entries(file: LabelFile, search: VideoSearch) -> list[Entry]:
         if not is_one_hot:
             entries.append(Entry(place, values))
             continue
-        on = [index for index in classes if row.cells[index].strip().lower() in _ON]
-        labels = [table.header[index] for index in on if index not in ignored]
+        labels = _labels_that_are_on(table, row, used, place)
         entries += [Entry(place, values | {"label": label}) for label in labels or [""]]
     if video and is_one_hot:
         _check_count(file, table, frame_column, Path(video))
     return entries
+
+
+def _labels_that_are_on(table: Table, row: Row, classes: list[int], place: str) -> list[str]:
+    """Returns the headers of those of the `classes` columns in which a row has a 1."""
+    labels = []
+    for index in classes:
+        header = table.header[index]
+        value = row.cells[index].strip().lower()
+        if value in _ON:
+            labels.append(header)
+        elif value not in _OFF:
+            raise UserError(
+                f"{place}: {header!r} is {value!r}. Write 0 or 1 or, if it is no class, add "
+                f'"ignore={header}" to the `columns` setting.'
+            )
+    return labels
 
 
 def _check_count(file: LabelFile, table: Table, frame_column: int | None, video: Path) -> None:

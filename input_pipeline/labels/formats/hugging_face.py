@@ -65,7 +65,10 @@ def _entries(file: LabelFile, folder: Path) -> list[Entry]:
     try:
         table = _READERS[file.path.name.lower()](file)
     except NoLabelsError as hint:
-        raise NoLabelsError(f" {file.path.name} lacks a file_name or a label.{hint}") from None
+        raise NoLabelsError(
+            f" {file.path} lacks a file_name or a label.{hint} If the folders are the classes, "
+            "give that file another name."
+        ) from None
     path_header = file.path_header(table.header)
     has_split = any(tables.header_key(cell) == "split" for cell in table.header)
     own_folders = folder.parts or (file.path.resolve().parent.name,)

@@ -36,7 +36,7 @@ def spans(tmp_path, header, cells=("0.5,2", "3,62.25"), files=("a", "a"), **sett
         *("time_start,time_end", "t_start,t_end", "tstart,tend", "clip_start,clip_end"),
         *("onset,offset", "From,To", "in,out", "Time In,Time Out", "start,finish", "t0,t1"),
         *("startTime,endTime", "segmentStartSec,segmentEndSec", "start_at,end_at"),
-        *("Start (in seconds),End (in seconds)", "Start (mm:ss),End (mm:ss)", "begin,until"),
+        *("Start (in seconds),End (in seconds)", "Start (hh:mm:ss),End (hh:mm:ss)", "begin,until"),
     ],
 )
 def test_spellings_of_start_and_end(tmp_path, header, caplog):

@@ -104,6 +104,19 @@ def test_labels_are_split_only_on_a_grid(tmp_path, names, are_pairs):
     assert [clip.verb for clip in read_labels(tmp_path / "converted.csv").clips] == names
 
 
+def test_idle_and_unknown_rows_are_written_too(tmp_path):
+    text = "path,start,end,verb,object\na,0,2,open,box\na,2,4,idle,\na,4,6,unknown,\n"
+    labels = write(tmp_path, {"l.csv": text, "a.mp4": None})
+    table(tmp_path, labels)
+    given, written = read_labels(labels), read_labels(tmp_path / "converted.csv")
+    assert (written.clips, written.idle, written.unknown) == (
+        given.clips,
+        given.idle,
+        given.unknown,
+    )
+    assert len(written.idle) == len(written.unknown) == 1
+
+
 def test_a_table_that_was_split_reads_alike_with_the_same_settings(tmp_path):
     rows = "".join(f"{number}.mp4,{'xy'[number % 2]},0.5,1\n" for number in range(20))
     labels = write(tmp_path, {"l.csv": f"path,label,von,bis\n{rows}"})

@@ -77,6 +77,11 @@ def test_two_levels_of_folders_that_may_be_the_classes(tmp_path):
     assert pairs == [("open", "box"), ("open", "jar"), ("shut", "box")]
 
 
+def test_a_stray_clip_does_not_settle_which_level_is_the_class(tmp_path):
+    write(tmp_path, videos("anna/wave/a.mp4", "ben/wave/a.mp4", "ben/jump/a.mp4", "ben/a.mp4"))
+    assert "two levels" in refusal(tmp_path, tmp_path)
+
+
 def test_folders_of_frames_in_classes(tmp_path):
     write(tmp_path, {f"{name}/1/{frame}.jpg": "" for name in "ab" for frame in range(3)})
     assert clips(tmp_path, tmp_path) == [("a/1", "a", ""), ("b/1", "b", "")]
@@ -123,6 +128,7 @@ def test_metadata_with_a_column_of_another_name(tmp_path):
         ("01", {"label_map.txt": "sip\ntalk\n"}),
         ("12", {"classInd.txt": "1 sip\r\n2 talk\r\n"}),
         ("01", {"classInd.txt": "1 sip\n2 talk\n"}),
+        ("01", {"classes.csv": "id,name\n0,sip\n1,talk\n"}),
         ("73", {"classes.txt": "talk 3\nsip 7\n"}),
     ],
 )
@@ -294,12 +300,25 @@ def test_the_same_two_actions_in_every_form(tmp_path, name):
     assert segments(tmp_path, labels) == GROOM_AND_REAR
 
 
+def test_the_video_beside_a_file_comes_before_a_copy_elsewhere(tmp_path):
+    labels = write(tmp_path, {"a.srt": FORMS["a.srt"]} | videos("a.mp4", "backup/a.mp4"))
+    assert segments(tmp_path, labels) == GROOM_AND_REAR
+
+
 @pytest.mark.parametrize("name", ["a.srt", "a.txt", "a_labels.csv"])
 def test_a_folder_of_files_beside_their_videos(tmp_path, name):
     write(tmp_path, {name: FORMS[name], f"b{name[1:]}": FORMS[name]} | videos("a.mp4", "b.mp4"))
     assert [row[0] for row in segments(tmp_path, tmp_path)] == ["a.mp4"] * 2 + ["b.mp4"] * 2
     (tmp_path / "b.mp4").rename(tmp_path / "c.mp4")
     assert "Name the two alike" in refusal(tmp_path, tmp_path)
+
+
+def test_a_slip_in_a_one_hot_column_does_not_drop_its_class(tmp_path):
+    text = FORMS["one-hot.csv"].replace("a,45,0,0,1", "a,45,0,0,11")
+    labels = write(tmp_path, {"l.csv": text, "a.mp4": None})
+    message = refusal(tmp_path, labels)
+    assert "line 47: 'rear' is '11'" in message
+    assert segments(tmp_path, labels, *advice(message)) == GROOM_AND_REAR[:1]
 
 
 def test_a_broken_cue_is_not_passed_over(tmp_path):
