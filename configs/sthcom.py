@@ -18,6 +18,7 @@ from ml_collections import ConfigDict
 
 from rcore_jax.config import apply_variant, default_config
 from rcore_jax.experiments import recipes
+from rcore_jax.experiments.methods import METHODS
 from rcore_jax.experiments.variants import Base, Changes
 
 _SMALL_SET: Changes = {"data.frames": 8, "train.batch_size": 32}
@@ -51,7 +52,8 @@ def get_config(variant: str = "rcore") -> ConfigDict:
     config.torc.update(weight=1.0, start_epoch=5, end_epoch=10)
 
     names = variant.split(",")
-    if "released" in names and "c2c" in names:
+    methods = [name for name in names if name in METHODS]
+    if methods[-2:] == ["released", "c2c"]:
         # The released baseline differs from the paper's only in its length.
         config.train.epochs = 30
         names.remove("released")

@@ -74,7 +74,7 @@ def test_a_named_method_holds_on_any_tower(name, head, scale, mixing):
 @pytest.mark.parametrize("config", ["sthcom", "demo"])
 def test_of_two_methods_the_later_wins_whole(config, caplog):
     for first, later in itertools.permutations(METHODS, 2):
-        if config == "sthcom" and {first, later} == {"released", "c2c"}:
+        if (config, first, later) == ("sthcom", "released", "c2c"):
             continue
         assert read_config(f"{config}:{first},{later}") == read_config(f"{config}:{later}")
         assert f"{first} has no effect" in caplog.text
