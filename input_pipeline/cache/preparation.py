@@ -96,7 +96,8 @@ def write_prepared_folder(
             prepared.FORMAT_VERSION,
             shards.CLIPS_PER_SHARD,
             [frame_store(split, settings).manifest for split in frames],
-            [repr(clip) for clip in labels.clips],
+            repr((labels.clips, labels.guesses, labels.idle, labels.unknown)),
+            [repr(clip) for clip, _ in labels.skipped],
             [each.key for each in fingerprints_of(clip.source for clip in labels.clips)],
         ]
     )

@@ -43,18 +43,20 @@ class PreparedFolder:
         path: The folder.
         labels: Its clips. Those of each split are in the order of that split's records.
         settings: The values of `data`'s fields that it was prepared with.
+        reading: The settings with which its label files were read.
         digest: Differs whenever the folder's content would.
     """
 
     path: Path
     labels: Labels
     settings: Mapping[str, Any]
+    reading: Mapping[str, Any]
     digest: str
 
     @classmethod
     def of(cls, path: Path, labels: Labels, settings: DataSettings, digest: str) -> Self:
         fixed = {name: getattr(settings, name) for name in _FIXED_FIELDS}
-        return cls(path, labels, fixed, digest)
+        return cls(path, labels, fixed, _reading_of(settings), digest)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -69,7 +71,7 @@ class PreparedFolder:
             idle=tuple(_clip_from(row) for row in listing["idle"]),
             unknown=tuple(_clip_from(row) for row in listing["unknown"]),
         )
-        return cls(path, labels, listing["settings"], listing["digest"])
+        return cls(path, labels, listing["settings"], listing["reading"], listing["digest"])
 
     def write(self) -> None:
         # Many segments may share one file, or one folder of frames.
@@ -82,6 +84,7 @@ class PreparedFolder:
             "format_version": FORMAT_VERSION,
             "digest": self.digest,
             "settings": self.settings,
+            "reading": self.reading,
             "clips": [row_of(clip) for clip in self.labels.clips],
             "skipped": [(row_of(clip), reason) for clip, reason in self.labels.skipped],
             "guesses": [row_of(clip) for clip in self.labels.guesses],
@@ -106,10 +109,9 @@ class PreparedFolder:
             asked = getattr(settings, name)
             if asked != prepared:
                 problems.append(f"data.{name} is {asked}, but it was prepared with {prepared}")
-        for name, field in ReadingSettings.model_fields.items():
-            # The form is set whenever a model is evaluated, which checks the names in any case.
-            if name != "label_form" and getattr(settings, name) != field.default:
-                problems.append(f"data.{name} is for label files, which have been read already")
+        for name, asked in _reading_of(settings).items():
+            if asked != self.reading.get(name):
+                problems.append(f"data.{name} is for label files, which were read without it")
         if problems:
             raise UserError(
                 f"{self.path} does not suit the config. Change the config, or prepare another "
@@ -154,6 +156,19 @@ def _read_whole(path: Path, modified: int) -> PreparedFolder:
                 "the folder again, or prepare it anew."
             )
     return PreparedFolder.read(path)
+
+
+def _reading_of(settings: ReadingSettings) -> dict[str, Any]:
+    """Returns, as JSON, the settings for reading label files that are not at their defaults."""
+    # The form is set whenever a model is evaluated, which checks the names in any case.
+    names = ReadingSettings.model_fields.keys() - {"label_form"}
+    reading = settings.model_dump(mode="json", include=names, exclude_defaults=True)
+    # Files count by their names, since they need not be there any more, or in the same place.
+    if settings.label_map:
+        reading["label_map"] = Path(settings.label_map).name
+    if settings.more_labels:
+        reading["more_labels"] = [Path(path).name for path in settings.more_labels]
+    return reading
 
 
 def _row_of(clip: Clip) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow_datasets as tfds
-from array_record.python.array_record_module import ArrayRecordWriter
+from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from tensorflow_datasets.proto import tf_example_pb2
 from tqdm import tqdm
 
@@ -62,13 +62,13 @@ def _data_sources(folder: Path, digest: str) -> Mapping[str, Sequence[bytes]]:
 def write(folder: Path, labels: Labels, records: Mapping[str, Records]) -> None:
     """Copies each split's `records` into shards, and then describes them for tensorflow-datasets.
 
-    Nothing is decoded. Shards that are there already are kept, so a stopped call can go on.
+    Nothing is decoded. Shards that are whole already are kept, so a stopped call can go on.
     """
     lengths = {}
     for split, frames in records.items():
         clips = labels.split(split)
         shards = _shards_of(folder, split, len(clips))
-        pending = [path for path in shards if not path.exists()]
+        pending = [path for path in shards if not _holds(path, len(shards[path]))]
         for path in tqdm(pending, desc=split, unit="shard", disable=None, leave=False):
             _write_shard(path, (_example(clips[i], frames.jpegs[i]) for i in shards[path]))
         lengths[split] = {path: len(indices) for path, indices in shards.items()}
@@ -84,6 +84,17 @@ def _shards_of(folder: Path, split: str, clips: int) -> dict[Path, range]:
         name = f"{DATASET_NAME}-{split}.array_record-{number:05d}-of-{len(starts):05d}"
         shards[folder / name] = range(start, min(start + size, clips))
     return shards
+
+
+def _holds(path: Path, count: int) -> bool:
+    """Says whether a shard is there with so many records. One that was cut short does not open."""
+    try:
+        reader = ArrayRecordReader(str(path))
+        is_whole = reader.ok() and reader.num_records() == count
+        reader.close()
+    except RuntimeError:
+        return False
+    return is_whole
 
 
 def _example(clip: Clip, jpegs: Sequence[Jpeg]) -> bytes:

@@ -45,6 +45,11 @@ def read_as_table(
 
     if path.is_dir():
         lerobot.refuse_part_of_a_dataset(path)
+        if any(path.glob("*.array_record-*")):
+            raise UserError(
+                f"{path} is a prepared folder, which is for training and evaluation. Give the "
+                "labels that it was prepared from."
+            )
         if not is_table(path):
             raise UserError(
                 f"{path} holds no folder of clips for each class, and no other labels that are "

@@ -76,7 +76,10 @@ def _has_other_labels(model: "RunFolder", overrides: dict[str, Any]) -> bool:
 
 def _refuse_moved_data(model: "RunFolder", overrides: dict[str, Any]) -> None:
     """Raises `UserError` if the model's own labels or videos are needed, and are gone."""
-    for name in "labels", "videos":
+    from input_pipeline.cache import prepared
+
+    needed = ["labels"] if prepared.is_named_by(model.config.data) else ["labels", "videos"]
+    for name in needed:
         stored = getattr(model.config.data, name)
         if stored and f"data.{name}" not in overrides and not options.path(stored).exists():
             raise UserError(

@@ -12,6 +12,7 @@ from typing import Any
 import safetensors
 
 from input_pipeline import datasets
+from input_pipeline.cache import prepared
 from input_pipeline.errors import UserError, bulleted
 from input_pipeline.files import recover, staged
 from input_pipeline.labels import Labels
@@ -79,6 +80,8 @@ def import_checkpoint(
         annotations=str(annotations) if annotations else None,
         **reading.model_dump(),
     )
+    if prepared.is_named_by(data):
+        data = data.model_copy(update=prepared.PreparedFolder.read(labels_path).settings)
     labels = _read_labels(data)
     state, header = _read(checkpoint)
     if header:

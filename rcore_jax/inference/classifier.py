@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, UInt8
 from numpy.typing import ArrayLike
 
 from input_pipeline import video
+from input_pipeline.cache import preparation, prepared
 from input_pipeline.clips import Source, TimeZero
 from input_pipeline.errors import UserError
 from input_pipeline.labels.vocabulary import Vocabulary
@@ -113,7 +114,16 @@ class ClipClassifier:
     def statistics(self) -> TrainingStatistics | None:
         """Those of the training clips. If the run has none, they are measured now, if possible."""
         stored = training_statistics.read(self.run)
-        return stored or training_statistics.measure_from_labels(self.run, self.weights)
+        if stored and (stored.durations or not self._has_training_videos()):
+            return stored
+        # A run from shards knows no durations or gaps until its videos are at hand.
+        return training_statistics.measure_from_labels(self.run, self.weights) or stored
+
+    def _has_training_videos(self) -> bool:
+        """Says whether the run trained from a prepared folder, and its videos are in place."""
+        trained = self.run.trained_clips(inherited=False) or []
+        has_videos = any(known.clip.source.path.is_file() for known in trained)
+        return has_videos and prepared.is_named_by(self.data)
 
     def outputs(self, clips: Sequence[Footage]) -> Iterator[ClipOutput]:
         """Yields each clip's output, in order. A clip that cannot be read raises its error."""
@@ -169,7 +179,7 @@ class ClipClassifier:
         data = self.data
         try:
             if isinstance(clip, Source):
-                return video.read_clip(clip, data)
+                return preparation.read_clip(clip, data)
             frames = np.asarray(clip)
             sampled = video.sample_array(frames, data.frames, data.short_side, data.is_whole)
             return transforms.centre_crop(sampled, data.resolution)

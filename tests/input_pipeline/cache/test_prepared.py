@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+import rcore_jax
 from input_pipeline import datasets
 from input_pipeline.cache import preparation
 from input_pipeline.clips import SPLITS, Source
@@ -57,6 +58,11 @@ def test_a_run_from_shards_is_the_run_from_the_cache(folder, small_fields, small
     commands.call("evaluate", f"--model={small_run}", f"--labels={folder}", f"--out={tmp_path}/a")
     assert commands.metrics(tmp_path / "a")["open_world"] == commands.metrics(run)["open_world"]
 
+    # Its training clips come from the shards.
+    clip = small_fields["data.labels"].replace("labels.csv", "1.mp4")
+    nearest, *_ = rcore_jax.Predictor(run).nearest(clip)
+    assert (nearest.verb, nearest.similarity > 0.99) == ("move left", True)
+
     # The clips that it trained on are still recognised, where their videos are at hand.
     videos = small_fields["data.labels"].removesuffix("labels.csv")
     leaky = tmp_path / "leaky.csv"
@@ -86,7 +92,8 @@ def test_a_fold_may_move_clips_between_splits(folder, small_fields, small_set):
 
 
 def test_every_field_of_a_clip_survives(small_fields, small_set, tmp_path):
-    data = settings(small_fields, small_set, jitter=2, skip_unreadable=True, cache=tmp_path / "c")
+    fields = {"jitter": 2, "columns": "verb=verb"}
+    data = settings(small_fields, small_set, skip_unreadable=True, cache=tmp_path / "c", **fields)
     first, *others = datasets.read(data).clips
     details = {"recording": "día 1", "target": "", "tool": "hand", "object_description": "round"}
     clips = [
@@ -97,7 +104,7 @@ def test_every_field_of_a_clip_survives(small_fields, small_set, tmp_path):
     ]
     labels, frames = preparation.prepare(Labels(small_set, tuple(clips)), SPLITS, data)
     preparation.write_prepared_folder(labels, frames, data, tmp_path / "out")
-    data = settings(small_fields, tmp_path / "out", jitter=2)
+    data = settings(small_fields, tmp_path / "out", **fields)
     read = datasets.read(data)
     assert (read.clips, read.skipped, len(read.skipped)) == (labels.clips, labels.skipped, 1)
     assert len(preparation.prepare(read, ["train"], data)[1]["train"].frames(0)) == 8
@@ -144,9 +151,12 @@ def test_preparing_again_goes_on_and_overwrites_nothing_else(small_fields, small
     commands.call(*preparing(small_fields, out))
     written = {path: path.read_bytes() for path in out.glob("[!.]*")}
     next(out.glob("*-val.*")).unlink()
+    cut = next(out.glob("*-test.*"))
+    cut.write_bytes(cut.read_bytes()[:70_000])
     commands.call(*preparing(small_fields, out))
     assert "something other" in commands.refusal(*preparing(small_fields | {"data.frames": 2}, out))
     assert "something other" in commands.refusal(*preparing(small_fields, tmp_path))
+    assert "is a prepared folder" in commands.refusal("audit", f"--labels={out}")
     again = preparing(small_fields | {"data.labels": out}, tmp_path / "second")
     assert "prepared already" in commands.refusal(*again)
     assert {path: path.read_bytes() for path in out.glob("[!.]*")} == written
