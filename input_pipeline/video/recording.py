@@ -40,10 +40,12 @@ def seconds_of(source: Source) -> tuple[float, float]:
 
 
 def _second_of_frame(path: Path, number: int) -> float:
-    """Returns when a frame begins: by its timestamp, or else by the video's usual frame rate."""
+    """Returns when a frame begins. The video is decoded only if nothing cheaper tells that."""
     times = timing.counted_times(path)
-    if times is None:
+    if times is None and timing.has_even_frames(path):
         return number * timing.frame_seconds(path)
+    if times is None:
+        times = timing.index(path).edges[:-1]
     return float(times[number]) if number < len(times) else math.inf
 
 
@@ -63,7 +65,7 @@ class Recording:
             raise UserError(f"{path}: a folder of frames has no times. Make a video of it first.")
         if not path.is_file():
             raise UserError(f"{path}: there is no such video file.")
-        return cls(path, timing.length(path), timing.frame_seconds(path), delay(path))
+        return cls(path, timing.length(path), timing.usual_frame_seconds(path), delay(path))
 
     def pictures(self, step: float, data: DataSettings) -> Generator[video.Image, None, None]:
         """Yields the frame at the middle of every `step` seconds, resized and centre-cropped."""
@@ -109,7 +111,7 @@ class Recording:
             for frame, following in itertools.pairwise(itertools.chain(frames, [None])):
                 assert frame is not None
                 if following is None or following.pts is None:
-                    until += frame.duration * tick or self.frame_seconds
+                    until += frame.duration * tick or timing.frame_seconds(self.path)
                 else:
                     until = max(until, (following.pts - clock.zero) * tick)
                 yield frame, until

@@ -115,8 +115,23 @@ def clock(stream: Stream) -> Clock | None:
 
 @_per_file
 def frame_seconds(stream: Stream) -> float:
-    """Returns the usual time between two frames."""
+    """Returns the time between two frames at the file's nominal frame rate."""
     return 1 / stream.frame_rate
+
+
+@_per_file
+def usual_frame_seconds(stream: Stream) -> float:
+    """Returns `frame_seconds`, or the median step if no two of the first frames are that close.
+
+    A webcam's file may state the rate of its clock, such as 1000 a second, for that of its frames.
+    """
+    nominal = frame_seconds(stream.path)
+    packets = itertools.islice(stream.packets(), _PROBED_PACKETS)
+    stamps = np.unique([packet.pts for packet in packets if packet.pts is not None])
+    steps = np.diff(stamps) * stream.tick
+    if stream.is_bare or not len(steps) or steps.min() < 2 * nominal:
+        return nominal
+    return float(np.median(steps))
 
 
 @_per_file
@@ -125,13 +140,25 @@ def length(stream: Stream) -> float:
     found = clock(stream.path)
     usual = frame_seconds(stream.path)
     ends = []
+    stored = []
     for packet in stream.packets():
         if not packet.is_discard:
             duration = packet.duration * stream.tick if packet.duration else usual
             ends.append((packet.pts or 0) * stream.tick + duration)
-    if found and found.is_reliable and ends:
+            stored.append(packet.pts if packet.dts is None else packet.dts)
+    if found is None or not ends:
+        return len(ends) * usual
+    if found.is_reliable:
         return max(ends) - found.zero * stream.tick
-    return len(ends) * usual
+    # These timestamps may not say which frame is shown when, but they do tell of dropped frames.
+    return float(_edges(stream, stored)[-1])
+
+
+@_per_file
+def has_even_frames(stream: Stream) -> bool:
+    """Whether the video is as long as its packets would be at the nominal frame rate."""
+    count = sum(not packet.is_discard for packet in stream.packets())
+    return abs(length(stream.path) / frame_seconds(stream.path) - count) <= 1
 
 
 @_per_file
