@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import scipy
 
 from input_pipeline.clips import Clip, named_recordings, shared_footage
+from input_pipeline.labels import copies
 
 Pair = tuple[str, str]
 # Such as ("verb", "open"), since a verb and an object may be spelled alike.
@@ -65,9 +66,11 @@ def names_of(pair: Pair) -> tuple[Name, Name]:
 def clip_groups(clips: Sequence[Clip], *, by_recording: bool = True) -> list[int]:
     """Returns a group id per clip, the same for clips that must stay on one side of a split.
 
-    Those are the clips that share a recording, an id or their footage, however indirectly.
+    Those are the clips that share a recording, an id or their footage, however indirectly. A copy
+    of a file counts as that file.
     """
     joined = scipy.cluster.hierarchy.DisjointSet(range(len(clips)))
+    clips = copies.under_one_name(clips)
     clips = named_recordings(clips) if by_recording else clips
     first_with: dict[object, int] = {}
     for index, (clip, footage) in enumerate(zip(clips, shared_footage(clips), strict=True)):
