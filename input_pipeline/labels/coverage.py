@@ -4,6 +4,7 @@ Training and scoring of timelines, and the examples of idle footage, all read th
 """
 
 import collections
+import dataclasses
 import enum
 import logging
 from collections.abc import Iterable
@@ -41,7 +42,7 @@ class Span(NamedTuple):
 def of_videos(labels: Labels, videos: Iterable[Path]) -> dict[Path, list[Span]]:
     """Returns spans that follow one another from each video's start to its end.
 
-    The keys are the resolved paths of those `videos` that are files, and that have a row. Where two
+    The keys are the resolved paths of those `videos` that are files. Where two
     rows overlap, the shorter counts. The footage of a clip that was skipped is unknown.
     """
     stated = [(row, State.UNKNOWN) for row in labels.unknown]
@@ -50,14 +51,30 @@ def of_videos(labels: Labels, videos: Iterable[Path]) -> dict[Path, list[Span]]:
     for row in labels.clips:
         stated.append((row, State.IDLE if is_idle_verb(row.verb) else State.ACTION))
 
-    wanted = {video.resolve() for video in set(videos) if video.is_file()}
+    files = [video.resolve() for video in dict.fromkeys(videos) if video.is_file()]
+    by_video: dict[Path, list[Span]] = {video: [] for video in files}
     resolved = {path: path.resolve() for path in {row.source.path for row, _ in stated}}
-    by_video = collections.defaultdict(list)
     for row, state in stated:
         video = resolved[row.source.path]
-        if video in wanted:
+        if video in by_video:
             by_video[video].append(Span(Interval(*recording.seconds_of(row.source)), state, row))
     return {video: _flattened(spans, timing.length(video)) for video, spans in by_video.items()}
+
+
+def with_some_idle_time(labels: Labels) -> Labels:
+    """If reviews are the only labels, takes the gaps of finished ones as those of any other table.
+
+    This is for training, since a model that had met no idle time would find actions everywhere. A
+    video's review is finished if none of its guesses is left unchecked.
+    """
+    # Such a row makes unknown all that the video's reviews say nothing of.
+    rests = {row.source.path: row for row in labels.unknown if row.is_guess and row.source.is_whole}
+    if any(clip.source.path not in rests for clip in labels.clips):
+        return labels
+    unfinished = {guess.source.path for guess in labels.guesses}
+    finished = {row for path, row in rests.items() if path not in unfinished}
+    unknown = tuple(row for row in labels.unknown if row not in finished)
+    return dataclasses.replace(labels, unknown=unknown)
 
 
 def warn_of_overlaps(labels: Labels, spans_by_video: dict[Path, list[Span]]) -> None:

@@ -47,7 +47,7 @@ def merged(sources: Sequence[tuple[Path, list[Clip]]]) -> list[Clip]:
 
 def completed(rows: list[Clip]) -> list[Clip]:
     """Gives the rows that lack a recording or a split that of the nearest row of their video."""
-    placed = {}
+    placed: dict[int, Clip] = {}
     for of_video in _by_video(rows).values():
         placed.update(zip(map(id, of_video), _placed_like(of_video, of_video), strict=True))
     return _with_splits([placed[id(row)] for row in rows])

@@ -25,6 +25,7 @@ from input_pipeline.settings import ReadingSettings
 
 _TIME = r"(\d+:\d\d:\d\d\.\d+)"
 _CUE = re.compile(rf"^{_TIME} --> {_TIME}\n(.*) \(\d+%\)$", re.MULTILINE)
+_LONGEST_HIDDEN_SLIVER = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +143,14 @@ def _compared_with_its_round(table: Path, stem: str, video: Path, rows: list[Cli
     for row in rows:
         is_checked = row.checked or not _is_untouched(_segment(row), ever_guessed, checked_edges)
         compared.append(dataclasses.replace(row, checked=is_checked))
-    return compared + _idle_rows(video, [guess.interval for guess in guesses], rows)
+    covers = painting.union(segment.interval for segment in segments)
+    deleted = []
+    for guess in guesses:
+        # A page does not show the little that a guess sticks out from an earlier correction.
+        least = min(_LONGEST_HIDDEN_SLIVER, guess.interval.length / 2) + painting.ROUNDING
+        pieces = painting.uncovered(guess.interval, covers)
+        deleted += [piece for piece in pieces if piece.length > least]
+    return compared + _idle_rows(video, deleted, rows)
 
 
 def _is_untouched(segment: _Segment, guesses: set[_Segment], checked_edges: set[float]) -> bool:

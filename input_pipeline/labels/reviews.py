@@ -1,5 +1,6 @@
 """A folder that `rcore timeline --out` filled, as labels: which of its files hold corrections."""
 
+import collections
 import contextlib
 import hashlib
 import itertools
@@ -10,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from input_pipeline import files
+from input_pipeline.errors import bulleted
 from input_pipeline.labels.formats import elan
 
 TABLE = "timeline.csv"
@@ -60,6 +62,7 @@ def label_files(path: Path) -> list[Path]:
 
 def warn_of_corrections_left_out(used: list[Path]) -> None:
     """Warns if only some of a review folder's corrected files are among those that are `used`."""
+    _note_several_saves(used)
     given = {path.resolve() for path in used}
     for folder in sorted({path.parent for path in given if is_review(path)}):
         if not is_folder(folder):
@@ -100,6 +103,22 @@ def earlier_rounds(folder: Path, stem: str) -> Iterator[Path]:
     """
     for number in itertools.count(1):
         yield folder / f".{stem}.round{number}.vtt"
+
+
+def _note_several_saves(used: list[Path]) -> None:
+    """Says so if a page saved several of these tables, since the older ones still count."""
+    saves = collections.defaultdict(list)
+    for path in used:
+        if CORRECTED in path.name:
+            stem, _, _ = path.name.rpartition(CORRECTED)
+            saves[path.parent, stem].append(path.name)
+    lines = [", ".join(names) for names in saves.values() if len(names) > 1]
+    if lines:
+        log.info(
+            "These tables add up, the later over the earlier. To take back a correction that only "
+            "an earlier one holds, delete that table:%s",
+            bulleted(lines, 5),
+        )
 
 
 def _corrected_files(folder: Path) -> list[Path]:

@@ -178,10 +178,12 @@ class TrainSettings(Settings):
 class TimelineSettings(Settings):
     """What a closed-form fit learns for `rcore timeline`, when its clips come from longer videos.
 
-    Without a `frame_model`, timelines slide the classifier of clips along a video.
+    Without a `frame_model`, timelines slide the classifier of clips along a video. With
+    `gaps_are_idle`, it learns all that lies between the labels as idle, whatever that looks like.
     """
 
     frame_model: bool = True
+    gaps_are_idle: bool = False
 
 
 class Config(Settings):

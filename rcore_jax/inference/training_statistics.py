@@ -20,7 +20,9 @@ from tqdm import tqdm
 
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
-from input_pipeline.labels import Labels
+from input_pipeline.labels import Labels, coverage
+from input_pipeline.labels.coverage import State
+from input_pipeline.labels.painting import Interval
 from input_pipeline.names import is_idle_verb
 from input_pipeline.video import recording
 from rcore_jax.devices import Devices, replicas
@@ -137,7 +139,11 @@ def measure(
         return None
     try:
         durations = _durations(actions)
-        gaps = _sample_gaps(labels, durations.typical) if durations else []
+        gaps = []
+        if durations:
+            seconds = _rounded(durations.typical)
+            gaps = _sample(list(gap_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
+            idle_rows += _sample(list(marked_idle_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
         descriptors = describe_clips(run, actions + idle_rows + gaps, weights, reader, frozen)
     except UserError as error:
         log.warning("Cannot learn what idle footage looks like: %s", error)
@@ -198,49 +204,37 @@ class _Describe:
 
 def gap_clips(labels: Labels, seconds: float) -> Iterator[Clip]:
     """Yields idle clips of about `seconds`, from unlabelled gaps between two training segments."""
-    skipped = [clip for clip, _ in labels.skipped]
-    by_video = collections.defaultdict(list)
-    for clip in itertools.chain(labels.clips, labels.guesses, skipped):
-        by_video[clip.source.path].append(clip)
     train = set(labels.split("train"))
-    train_videos = {clip.source.path for clip in train}
-    for path, clips in by_video.items():
-        if len(clips) < 2 or path not in train_videos or not path.is_file():
-            continue
-        for start, end in _gaps_between(clips, train):
-            if end - start >= seconds / 2:
-                yield from _cut_into_clips(path, start, end, seconds)
+    rows_per_video = collections.Counter(clip.source.path for clip in train)
+    videos = [path for path, count in rows_per_video.items() if count > 1]
+    for path, spans in coverage.of_videos(coverage.with_some_idle_time(labels), videos).items():
+        for before, span, after in zip(spans, spans[1:], spans[2:], strict=False):
+            is_in_train = before.row in train and after.row in train
+            if span.state is State.GAP and is_in_train and span.interval.length >= seconds / 2:
+                yield from _cut_into_clips(path, span.interval, seconds)
 
 
-def _gaps_between(clips: Sequence[Clip], train: set[Clip]) -> Iterator[tuple[float, float]]:
-    """Yields the (start, end) of each gap among one video's clips, if train is on both sides."""
-    spans = {clip: recording.seconds_of(clip.source) for clip in clips}
-    covered_until = 0.0
-    previous = None
-    for clip in sorted(clips, key=spans.__getitem__):
-        start, end = spans[clip]
-        if previous in train and clip in train and start > covered_until:
-            yield covered_until, start
-        if end > covered_until:
-            covered_until = end
-            previous = clip
+def marked_idle_clips(labels: Labels, seconds: float) -> Iterator[Clip]:
+    """Yields idle clips of about `seconds`, from the idle rows of train that are no clips."""
+    rows = {row for row in labels.idle if row.split in ("train", None)}
+    for path, spans in coverage.of_videos(labels, [row.source.path for row in rows]).items():
+        for span in spans:
+            if span.row in rows and span.interval.length >= seconds / 2:
+                yield from _cut_into_clips(path, span.interval, seconds)
 
 
-def _cut_into_clips(path: Path, start: float, end: float, seconds: float) -> Iterator[Clip]:
+def _cut_into_clips(path: Path, interval: Interval, seconds: float) -> Iterator[Clip]:
     """Cuts a span of a video into equal idle clips of about `seconds`."""
-    count = max(round((end - start) / seconds), 1)
-    edges = np.linspace(start, end, count + 1).tolist()
+    count = max(round(interval.length / seconds), 1)
+    edges = np.linspace(interval.start, interval.end, count + 1).tolist()
     for clip_start, clip_end in itertools.pairwise(edges):
         source = Source(path, clip_start, clip_end, time_zero="first_frame")
         yield Clip(f"{path.name}@{clip_start:.3f}-{clip_end:.3f}", "idle", "", source, "train")
 
 
-def _sample_gaps(labels: Labels, typical_seconds: float) -> list[Clip]:
-    """Returns a sample of `gap_clips` that are about as long as a typical action."""
-    # Rounded to a power of √2, so that correcting a few labels leaves these clips, and their
-    # cached features, as they were.
-    seconds = 2 ** (round(2 * np.log2(typical_seconds)) / 2)
-    return _sample(list(gap_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
+def _rounded(typical_seconds: float) -> float:
+    """Rounds to a power of √2, so that a few corrections leave cached idle clips as they were."""
+    return float(2 ** (round(2 * np.log2(typical_seconds)) / 2))
 
 
 def _durations(clips: Sequence[Clip]) -> Durations | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from rcore_jax.evaluation.headline import counted
 from rcore_jax.report.expectation import percent
+from rcore_jax.timeline import scoring
 
 
 def outcome(scores: Mapping[str, Any]) -> str:
@@ -20,9 +21,12 @@ def outcome(scores: Mapping[str, Any]) -> str:
         f"the video gets {blind['f1_50']:.0f} and {percent(blind['frames'])}. "
         f"That is from {counted(scores['segments'], 'action')} in {scores['folds']} folds."
     ]
+    sentences.append(scoring.extent(scores))
+    if scores.get("left_out_seconds", 0) >= 1:
+        sentences.append(scoring.left_out(scores["left_out_seconds"]))
     if scores["is_one_recording"]:
         sentences.append("Expect less on another recording.")
-    if scores["f1_50"] <= blind["f1_50"]:
+    if scores["f1_50"] <= blind["f1_50"] and not scores.get("left_out_seconds"):
         sentences.append(
             "So it has not learnt to find the actions. Label more recordings, or give a "
             "timeline --window=SECONDS, so that it goes by the model of cut clips."

@@ -39,7 +39,8 @@ class BlindBaseline:
         actions = [action for span in spans for action in span.actions]
         [(pair, _)] = collections.Counter(action.pair for action in actions).most_common(1)
         seconds = float(np.median([action.seconds for action in actions]))
-        compared = spans[:: math.ceil(len(spans) / _MOST_SPANS_COMPARED)]
+        with_actions = [span for span in spans if span.actions]
+        compared = with_actions[:: math.ceil(len(with_actions) / _MOST_SPANS_COMPARED)]
         candidates = [cls(pair, seconds, _as_template(span)) for span in compared]
         return max(candidates, key=lambda candidate: candidate._template_f1(compared))
 
@@ -79,7 +80,8 @@ def scores_beside_blind(
         "blind": {name: max(by_template[name], by_commonest[name]) for name in scoring.HEADINGS},
         "videos": len({span.path for span in spans}),
         "segments": sum(len(span.actions) for span in spans),
-        "seconds": sum(span.seconds for span in spans),
+        "seconds": sum(span.known_seconds for span in spans),
+        "unknown_seconds": sum(span.seconds - span.known_seconds for span in spans),
     }
 
 

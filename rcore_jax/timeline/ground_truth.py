@@ -20,6 +20,9 @@ from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
 from rcore_jax.timeline.scoring import Trial
 from rcore_jax.timeline.segments import Action, Timeline
 
+# An action's length, if neither the run nor the labels tell one.
+_USUAL_SECONDS = 3.0
+
 log = logging.getLogger(__name__)
 
 
@@ -45,15 +48,15 @@ class GroundTruth:
         """
         asked = {path.resolve(): path for path in videos}
         names = run.vocabulary
-        clips = _clips_of(labels, asked)
+        rows = _rows_of(labels, asked)
         spans: dict[Path, list[LabelledSpan]] = {}
         actions = []
-        for span in labelled_spans(labels, dict.fromkeys(clips, 0)):
+        for span in labelled_spans(labels, dict.fromkeys(rows, 0)):
             respelt = _in_spelling_of(names, span)
             spans.setdefault(span.path.resolve(), []).append(respelt)
             actions += respelt.actions
-        if not actions:
-            raise UserError(f"{labels.path} labels no action in these videos. Check its paths.")
+        if not spans:
+            raise UserError(f"{labels.path} labels nothing in these videos. Check its paths.")
 
         unlabelled = [str(path) for resolved, path in asked.items() if resolved not in spans]
         if unlabelled:
@@ -85,9 +88,9 @@ class GroundTruth:
         return scores | {"trained_on": len(self.trained_on & videos)}
 
 
-def _clips_of(labels: Labels, videos: Mapping[Path, Path]) -> list[Clip]:
-    """Returns the clips whose resolved path is a key of `videos`, or all clips if it is empty."""
-    clips = list(labels.clips)
+def _rows_of(labels: Labels, videos: Mapping[Path, Path]) -> list[Clip]:
+    """Returns the clips and idle rows whose resolved path is in `videos`, or all if it is empty."""
+    clips = list(labels.clips + labels.idle)
     if videos:
         clips = [clip for clip in clips if clip.source.path.resolve() in videos]
     absent = {str(clip.source.path) for clip in clips if not clip.source.path.is_file()}
@@ -125,7 +128,9 @@ def _baseline_of(run: RunFolder, actions: Sequence[Action]) -> BlindBaseline:
     statistics = training_statistics.read(run)
     if statistics and statistics.durations:
         seconds = statistics.durations.typical
-    else:
+    elif actions:
         seconds = float(np.median([action.seconds for action in actions]))
+    else:
+        seconds = _USUAL_SECONDS
     template = [Action(*action) for action in run.manifest.usual_timeline]
     return BlindBaseline(commonest_pair, seconds, template)

@@ -1,35 +1,27 @@
-"""The parts of videos in which every action is labelled, so that the rest is known to be idle.
+"""What is known of videos, cut into the spans that timelines are trained and scored on."""
 
-Timelines are trained and scored on these spans alone.
-"""
-
-import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from input_pipeline.clips import Clip
-from input_pipeline.labels import Labels
-from input_pipeline.names import is_idle_verb
-from input_pipeline.video import recording, timing
+from input_pipeline.labels import Labels, coverage, painting
+from input_pipeline.labels.coverage import Span, State
+from input_pipeline.labels.painting import Interval
 from rcore_jax.timeline.segments import Action
-
-# How far a span reaches before a video's first label and after its last, in median actions.
-# Further out, labelling may have stopped.
-_MARGIN = 10
-# The group of a clip that must be neither trained on nor scored.
-_EXCLUDED = -1
 
 
 @dataclasses.dataclass(frozen=True)
 class LabelledSpan:
-    """A video from `start` to `end`, in seconds from its first frame, and all actions in it.
+    """A video from `start` to `end`, in seconds from its first frame: as a rule, all of it.
 
-    Cross-validation holds the spans of one `group` out together.
+    Attributes:
+        actions: In order. They do not overlap.
+        group: Cross-validation holds the spans of one group out together.
+        idle: Where a person said that nothing happens.
+        unknown: What is neither trained on nor scored. All the rest is a gap between the labels,
+            and is presumed to be idle.
     """
 
     path: Path
@@ -37,63 +29,67 @@ class LabelledSpan:
     end: float
     actions: list[Action]
     group: int = 0
+    idle: Sequence[Interval] = ()
+    unknown: Sequence[Interval] = ()
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
+    @property
+    def known(self) -> list[Interval]:
+        """The parts that are not unknown, in order."""
+        return painting.uncovered(Interval(self.start, self.end), painting.union(self.unknown))
 
-class _Row(NamedTuple):
-    """A row of the labels: what it says, and the group of its clip."""
-
-    action: Action
-    group: int
+    @property
+    def known_seconds(self) -> float:
+        return sum(interval.length for interval in self.known)
 
 
 def labelled_spans(labels: Labels, groups: Mapping[Clip, int]) -> list[LabelledSpan]:
-    """Returns the spans that the clips in `groups` make up. `groups` gives each clip's group.
+    """Returns the spans of the rows in `groups`, which gives the group of each clip and idle row.
 
-    A span has the clips of one group. It ends at any other clip, such as one of another split or
-    an unchecked guess, and the gap beside that clip belongs to no span.
+    A video is one span unless it has rows of several groups, or rows that are in none, such as
+    those of another split. The gap between two such rows then belongs to no span.
     """
-    videos = {clip.source.path for clip in groups if clip.source.path.is_file()}
-    skipped = [clip for clip, _ in labels.skipped]
-    rows_by_video = collections.defaultdict(list)
-    lengths = []
-    for clip in itertools.chain(labels.clips, labels.guesses, skipped):
-        if clip.source.path in videos:
-            start, end = recording.seconds_of(clip.source)
-            action = Action(start, end, clip.verb, clip.object)
-            rows_by_video[clip.source.path].append(_Row(action, groups.get(clip, _EXCLUDED)))
-            lengths.append(action.seconds)
-    if not lengths:
-        return []
-
-    usual_margin = _MARGIN * float(np.median(lengths))
-    # Whoever left guesses unchecked has not looked for the actions that the model missed.
-    unfinished = {clip.source.path for clip in labels.guesses}
+    by_video = coverage.of_videos(labels, [row.source.path for row in groups])
+    coverage.warn_of_overlaps(labels, by_video)
     spans: list[LabelledSpan] = []
-    for path, rows in rows_by_video.items():
-        margin = 0 if path in unfinished else usual_margin
-        spans += _spans_of_video(path, sorted(rows), margin)
-    return spans
+    for path, parts in by_video.items():
+        spans += _spans_of_video(path, parts, groups)
+    return [span for span in spans if span.known]
 
 
-def _spans_of_video(path: Path, rows: list[_Row], margin: float) -> Iterator[LabelledSpan]:
-    """Yields a span for each run of consecutive rows of one group, unless that is excluded.
-
-    The video's first span begins `margin` seconds early, and its last ends as much later.
-    """
-    runs = [list(run) for _, run in itertools.groupby(rows, key=lambda row: row.group)]
+def _spans_of_video(
+    path: Path, parts: list[Span], groups: Mapping[Clip, int]
+) -> Iterator[LabelledSpan]:
+    """Yields a span for each run of consecutive rows of one group."""
+    group_at = {}
+    for index, part in enumerate(parts):
+        if part.row and part.state is not State.UNKNOWN:
+            group_at[index] = groups.get(part.row)
+    runs = [list(run) for _, run in itertools.groupby(group_at, key=group_at.__getitem__)]
     for run in runs:
-        group = run[0].group
-        actions = [row.action for row in run]
-        start = actions[0].start
-        end = max(action.end for action in actions)
-        if run is runs[0]:
-            start = max(start - margin, 0)
-        if run is runs[-1]:
-            end = min(end + margin, timing.length(path))
-        if group != _EXCLUDED and start < end:
-            shown = [each for each in actions if each.seconds > 0 and not is_idle_verb(each.verb)]
-            yield LabelledSpan(path, start, end, shown, group)
+        group = group_at[run[0]]
+        if group is None:
+            continue
+        first = 0 if run is runs[0] else run[0]
+        stop = len(parts) if run is runs[-1] else run[-1] + 1
+        yield _span_of(path, parts[first:stop], group)
+
+
+def _span_of(path: Path, parts: list[Span], group: int) -> LabelledSpan:
+    actions = []
+    for part in parts:
+        if part.row and part.state is State.ACTION:
+            start, end = part.interval
+            actions.append(Action(start, end, part.row.verb, part.row.object))
+    return LabelledSpan(
+        path=path,
+        start=parts[0].interval.start,
+        end=parts[-1].interval.end,
+        actions=actions,
+        group=group,
+        idle=[part.interval for part in parts if part.state is State.IDLE],
+        unknown=[part.interval for part in parts if part.state is State.UNKNOWN],
+    )

@@ -1,7 +1,7 @@
 """How right a timeline is: segmental F1 and edit score (Lea et al., 2017), and frame accuracy."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
 def figures(trials: Iterable[Trial]) -> dict[str, float]:
     """Returns the figures of `HEADINGS` in percent, for all trials together.
 
-    Idle time counts only for the frame accuracy.
+    Idle time counts only for the frame accuracy, and unknown footage for nothing.
     """
     true_positives = np.zeros(len(OVERLAPS))
     segment_count = 0
@@ -44,8 +44,8 @@ def figures(trials: Iterable[Trial]) -> dict[str, float]:
         true_positives += _true_positives(predicted, truth)
         segment_count += len(predicted.labels) + len(truth.labels)
         edit_scores.append(_edit_score(predicted.labels, truth.labels))
-        right_seconds += _seconds_in_agreement(span, predicted, truth)
-        seconds += span.seconds
+        right_seconds += _seconds_in_agreement(span.known_seconds, predicted, truth)
+        seconds += span.known_seconds
 
     # F1 is 2 TP / (2 TP + FP + FN), and that sum counts each predicted and each true segment once.
     # Predicting nothing where there is nothing is perfect.
@@ -62,11 +62,38 @@ def lines(scores: dict[str, Any]) -> Iterator[str]:
     rows = {"The timeline": scores, "Without the video": scores["blind"]}
     for name, row in rows.items():
         yield f"{name:18}" + "".join(f"{row[key]:8.1f}" for key in HEADINGS)
+    yield extent(scores)
+
+
+def extent(scores: Mapping[str, Any]) -> str:
+    """Says in a sentence how much footage was scored, and how much was not."""
+    sentence = f"{duration(scores['seconds'])} of footage were scored"
+    unknown = scores.get("unknown_seconds", 0)
+    if unknown >= 1:
+        return f"{sentence}, and {duration(unknown)} that are not labelled were not."
+    return f"{sentence}."
+
+
+def left_out(seconds: float) -> str:
+    """Says how much of the gaps between labels training left out, and what follows from that."""
+    return (
+        f"{duration(seconds)} between the labels look like actions that were not labelled, so they "
+        "were not learnt as idle. If they are actions, the timeline's scores are too low, since "
+        "they count as false alarms: label them, or mark them as `unknown`. If every action is "
+        "labelled, set timeline.gaps_are_idle=True."
+    )
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 600 else f"{seconds / 60:.0f} minutes"
 
 
 @dataclasses.dataclass(frozen=True)
 class _Segments:
-    """Actions as arrays: the start and end of each, and a number for its pair."""
+    """Actions as arrays: the start and end of each, and a number for its pair.
+
+    The times are those of a span from which the unknown footage has been cut out.
+    """
 
     edges: Float[np.ndarray, "N 2"]
     labels: Int[np.ndarray, " N"]
@@ -75,17 +102,20 @@ class _Segments:
     def within(
         cls, span: LabelledSpan, actions: Iterable[Action], label_of: dict[tuple[str, str], int]
     ) -> Self:
-        """Cuts the actions to the span, and drops those that lie mostly outside it.
+        """Cuts the actions to the span's known parts, and drops those that lie mostly outside.
 
-        `label_of` numbers the pairs, and gains any that it lacks.
+        One that covers most of a known part stays, however long it is. `label_of` numbers the pairs, and gains any that it lacks.
         """
+        starts, ends = np.array(span.known).T
+        lengths = ends - starts
         edges = []
         labels = []
         for action in sorted(actions):
-            start = max(action.start, span.start)
-            end = min(action.end, span.end)
-            if end - start > min(action.seconds, span.seconds) / 2:
-                edges.append((start, end))
+            before_start = (action.start - starts).clip(0, lengths)
+            before_end = (action.end - starts).clip(0, lengths)
+            shared = before_end - before_start
+            if shared.sum() > action.seconds / 2 or (shared > lengths / 2).any():
+                edges.append((before_start.sum(), before_end.sum()))
                 labels.append(label_of.setdefault(action.pair, len(label_of)))
         return cls(np.reshape(edges, (-1, 2)), np.array(labels, int))
 
@@ -116,9 +146,9 @@ def _true_positives(predicted: _Segments, truth: _Segments) -> Int[np.ndarray, "
     return is_found.sum(axis=0)
 
 
-def _seconds_in_agreement(span: LabelledSpan, predicted: _Segments, truth: _Segments) -> float:
-    """Returns for how long within the span the two give the same label, or are both idle."""
-    edges = np.unique(np.vstack([[span.start, span.end], predicted.edges, truth.edges]))
+def _seconds_in_agreement(seconds: float, predicted: _Segments, truth: _Segments) -> float:
+    """Returns for how many of all `seconds` the two give the same label, or are both idle."""
+    edges = np.unique(np.vstack([[0, seconds], predicted.edges, truth.edges]))
     # Between two neighbouring edges, neither changes its label.
     middles = (edges[1:] + edges[:-1]) / 2
     agrees = predicted.labels_at(middles) == truth.labels_at(middles)

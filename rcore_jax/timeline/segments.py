@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from input_pipeline.clips import TimeZero
+from input_pipeline.labels.painting import Interval
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.video.recording import Recording
 
@@ -37,6 +38,10 @@ class Action(NamedTuple):
     @property
     def pair(self) -> tuple[str, str]:
         return self.verb, self.object
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.start, self.end)
 
     @property
     def seconds(self) -> float:

@@ -3,6 +3,7 @@
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.frames import storage, training
 from rcore_jax.timeline.frames.encoder import FrameEncoder
+from rcore_jax.timeline.frames.fitting import Method
 from rcore_jax.timeline.frames.training import Trained
 from rcore_jax.towers.backbone import HasImageBackbone
 from rcore_jax.training.fitting import FittedModel
@@ -22,7 +23,9 @@ def learn(fitted: FittedModel, folds: int) -> Trained | None:
     backbone = tower.image_backbone(lambda _: fitted.frozen)
     encode = FrameEncoder(backbone, config.data, config.train)
     new_share = evaluator.prior.expected_share
-    return training.train(evaluator.labels, encode, new_share, folds, config.seed)
+    labels = evaluator.labels
+    method = Method(labels.vocabulary, new_share, config.seed, config.timeline.gaps_are_idle)
+    return training.train(labels, encode, method, folds)
 
 
 def write(trained: Trained, run: RunFolder) -> None:

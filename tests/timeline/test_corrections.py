@@ -134,6 +134,11 @@ def test_a_saved_table_with_no_idle_rows_still_tells_what_was_deleted(review):
     assert said(review) == [(6, 10, "pull")]
 
 
+def test_a_sliver_of_a_guess_that_the_page_did_not_show_is_not_idle(review):
+    save(review, [(2, 6, "lift", 0), (6, 10, "drop", 0), (21, 24, "pull", 1)])
+    assert said(review) == [(21, 24, "pull")]
+
+
 def test_in_elan_an_edit_is_checked_and_so_is_all_under_the_tier_for_that(review):
     replace(review / "a.eaf", ">push<", ">pull<", '"24000"', '"23000"')
     assert said(review) == [(20, 23, "pull"), (23, 24, "idle")]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from input_pipeline.labels.painting import Interval
 from rcore_jax.timeline import scoring
 from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
 from rcore_jax.timeline.labelled_spans import LabelledSpan
@@ -56,6 +57,25 @@ def test_the_figures_are_those_of_their_definitions(true_frames, found_frames):
     expected["edit"] = 100 - 100 * distance(*orders) / max(map(len, orders))
     expected["frames"] = 100 * sum(map(str.__eq__, true_frames, found_frames)) / 14
     assert scoring.figures([(span(true_frames), found)]) == pytest.approx(expected)
+
+
+@given(FRAMES.filter(lambda frames: "a" in frames), FRAMES, st.integers(0, 14), FRAMES)
+def test_unknown_footage_counts_for_nothing(true_frames, found_frames, place, found_there):
+    def delayed(frames):
+        """Makes room for 14 more frames, and lets no action reach across them."""
+        return actions(frames[:place] + ["."] * 14 + frames[place:])
+
+    def parted(frames):
+        after = actions(["."] * place + frames[place:])
+        return actions(frames[:place]) + after
+
+    longer = LabelledSpan(
+        Path("a.mp4"), 0, 28, delayed(true_frames), unknown=[Interval(place, place + 14)]
+    )
+    found = delayed(found_frames) + actions(["."] * place + found_there)
+    shorter = LabelledSpan(Path("a.mp4"), 0, 14, parted(true_frames))
+    expected = scoring.figures([(shorter, parted(found_frames))])
+    assert scoring.figures([(longer, found)]) == pytest.approx(expected)
 
 
 def test_two_halves_of_an_action_count_once():

@@ -1,7 +1,9 @@
 """The frame model: a hidden Markov model of uncut recordings, on frozen image features.
 
-    video → `encoder` → `features` → `context` → `hmm` → `decoding`, by `viterbi` → detections
+    video → `encoder` → `features` → `context` → `hmm` → `decoding`, at its `pace` → detections
 
-`estimation` fits it, `training` cross-validates that, and `storage` keeps it. `model` puts the
-steps together for a run. Only `encoder` computes with JAX.
+    labels → `examples` → `gaps` → `alignment` → `estimation` → `hmm` → `storage`
+
+`fitting` takes the second line's steps and chooses their settings, and `training` cross-validates
+that. `model` puts the first line together for a run. Only `encoder` computes with JAX.
 """

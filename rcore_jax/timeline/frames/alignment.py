@@ -10,52 +10,56 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
+from rcore_jax.timeline.frames.examples import GAP, IDLE, UNKNOWN, Example, runs
 from rcore_jax.timeline.frames.viterbi import Visit
-from rcore_jax.timeline.labelled_spans import LabelledSpan
 
 # How often a pair must follow a certain other one, to get a chain of its own for that context.
 _LEAST_IN_CONTEXT = 5
-_NO_ACTION = -1
 
 # The indices of a verb and an object.
 Pair = tuple[int, int]
-
-
-class Example(NamedTuple):
-    """A labelled span, with the features of its whole video."""
-
-    span: LabelledSpan
-    features: FrameFeatures
-
-    @property
-    def steps(self) -> slice:
-        """The video's steps that the span covers, of which there is at least one."""
-        step_count = self.features.step_count
-        first = min(round(self.span.start / STEP_SECONDS), step_count - 1)
-        stop = min(round(self.span.end / STEP_SECONDS), step_count)
-        return slice(first, max(stop, first + 1))
+_Context = Pair | Literal["start", "anywhere"]
 
 
 class Alignment(NamedTuple):
-    """Each chain's pair, and each example's visits to chains, in steps from its span's start."""
+    """Each example's visits to chains, in steps from its span's start. Unknown steps are in none.
+
+    Attributes:
+        chain_pairs: Each chain's verb and object.
+        is_decoy: Marks the chains of idle footage that looks like an action.
+        paths: The visits.
+    """
 
     chain_pairs: Int[np.ndarray, "K 2"]
+    is_decoy: Bool[np.ndarray, " K"]
     paths: list[list[Visit]]
+
+    def bigrams(self) -> Int[np.ndarray, "N 2"]:
+        """Returns each visit's chain beside the next one's, unless unknown footage parts them."""
+        bigrams = []
+        for path in self.paths:
+            for before, after in itertools.pairwise(path):
+                if after.start - before.stop <= 1:
+                    bigrams.append((before.chain, after.chain))
+        return np.array(bigrams, np.int64).reshape(-1, 2)
 
 
 class _Chain(NamedTuple):
-    """A pair in a context: after a certain pair, at the start of a span, or anywhere."""
+    """A pair in a context: after a certain pair, at the start of a span, or anywhere.
+
+    A decoy is a chain of idle time that `resembles` a certain pair.
+    """
 
     pair: Pair
-    context: Pair | Literal["start", "anywhere"]
+    context: _Context
+    resembles: Pair | None = None
 
 
 def align(examples: Sequence[Example], names: Vocabulary) -> Alignment:
-    """Gives each action and each idle gap a chain. Chains are numbered as they first occur.
+    """Gives each action, false alarm and pause a chain. Chains are numbered as they first occur.
 
     A pair has one chain for each context in which it is common, and one for all other contexts.
     """
@@ -69,38 +73,36 @@ def align(examples: Sequence[Example], names: Vocabulary) -> Alignment:
         path = []
         for start, stop, in_context in segmentation:
             is_common = counts[in_context] >= _LEAST_IN_CONTEXT
-            chain = in_context if is_common else _Chain(in_context.pair, "anywhere")
+            chain = in_context if is_common else in_context._replace(context="anywhere")
             path.append(Visit(start, stop, numbers.setdefault(chain, len(numbers))))
         paths.append(path)
-    return Alignment(np.array([chain.pair for chain in numbers]), paths)
+    return Alignment(
+        chain_pairs=np.array([chain.pair for chain in numbers]),
+        is_decoy=np.array([chain.resembles is not None for chain in numbers]),
+        paths=paths,
+    )
 
 
 def _segments_in_context(example: Example, names: Vocabulary) -> Iterator[tuple[int, int, _Chain]]:
-    """Yields the start and stop of each action and idle gap, with its pair and the one before."""
-    action_at = _action_at_each_step(example)
-    changes = np.flatnonzero(np.diff(action_at)) + 1
-    edges = np.concatenate([[0], changes, [len(action_at)]]).tolist()
+    """Yields the start and stop of each action, false alarm and pause, with its chain."""
+    marks = example.marks()
+    marks[marks == IDLE] = GAP
+    actions = example.span.actions + list(example.false_alarms)
     idle_pair = len(names.verbs), len(names.objects)
-    context: Pair | Literal["start"] = "start"
-    for start, stop in itertools.pairwise(edges):
-        if action_at[start] != _NO_ACTION:
-            action = example.span.actions[action_at[start]]
-            pair = names.verbs.index(action.verb), names.objects.index(action.object)
-        elif stop - start > 1 or len(action_at) == 1:
-            pair = idle_pair
-        else:
-            # A gap of one step comes from loose labelling or rounding, and is no pause.
+    context: _Context = "start"
+    for start, stop in runs(marks):
+        mark = marks[start]
+        # A single step between two labels comes from loose edges or rounding, and is no pause.
+        if mark in (GAP, UNKNOWN) and stop - start == 1 and len(marks) > 1:
             continue
-        yield start, stop, _Chain(pair, context)
-        context = pair
-
-
-def _action_at_each_step(example: Example) -> Int[np.ndarray, " steps"]:
-    """Returns the index of the span's action at each of its steps. A later action wins."""
-    steps = example.steps
-    action_at = np.full(steps.stop - steps.start, _NO_ACTION)
-    for index, action in enumerate(example.span.actions):
-        start = max(round(action.start / STEP_SECONDS) - steps.start, 0)
-        stop = max(round(action.end / STEP_SECONDS) - steps.start, 0)
-        action_at[start:stop] = index
-    return action_at
+        if mark == UNKNOWN:
+            context = "anywhere"
+            continue
+        chain = _Chain(idle_pair, context)
+        if mark != GAP:
+            action = actions[mark]
+            pair = names.verbs.index(action.verb), names.objects.index(action.object)
+            is_false_alarm = mark >= len(example.span.actions)
+            chain = _Chain(idle_pair, "anywhere", pair) if is_false_alarm else _Chain(pair, context)
+        yield start, stop, chain
+        context = chain.pair

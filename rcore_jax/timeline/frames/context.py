@@ -22,13 +22,13 @@ _MOST_SAMPLES_TO_FIT = 2000
 _CONTEXT_SPANS = 1 / 6, 1 / 2, 1
 _BACKGROUND_SPAN = 30
 # The step itself, and each span on each side.
-BLOCK_COUNT = 1 + 2 * len(_CONTEXT_SPANS)
+_BLOCK_COUNT = 1 + 2 * len(_CONTEXT_SPANS)
 _ROWS_AT_ONCE = 1024
 
 
 @dataclasses.dataclass(frozen=True)
 class ContextStacker:
-    """Turns a recording's features into one long vector for each step, in `BLOCK_COUNT` blocks.
+    """Turns a recording's features into one long vector for each step.
 
     Attributes:
         typical_steps: An action's median length, in steps.
@@ -48,8 +48,11 @@ class ContextStacker:
     @classmethod
     def fit(
         cls, recordings: Sequence[FrameFeatures], typical_steps: float, subtracts_background: bool
-    ) -> Self:
-        """Finds the principal axes, and the scale that gives appearance and motion equal weight."""
+    ) -> tuple[Self, list[Float[np.ndarray, "steps D"]]]:
+        """Finds the principal axes, and the scale that gives appearance and motion equal weight.
+
+        Each recording's `step_vectors` are returned too, since they are found on the way.
+        """
         sample_count = sum(len(recording.appearance) for recording in recordings)
         stride = math.ceil(sample_count / _MOST_SAMPLES_TO_FIT)
         samples = [recording.appearance[::stride].astype(np.float32) for recording in recordings]
@@ -61,34 +64,53 @@ class ContextStacker:
         zero = np.zeros(1, np.float32)
         one = np.ones(1, np.float32)
         unscaled = cls(typical_steps, subtracts_background, axes, mean=zero, scale=one)
-        steps = np.vstack([unscaled._step_vectors(recording)[::stride] for recording in recordings])
+        vectors = [unscaled.step_vectors(recording) for recording in recordings]
+        steps = np.vstack([each[::stride] for each in vectors])
         # One scale for all of appearance and one for all of motion give each a total variance of 1.
         scales = []
         for variances in np.split(steps.var(axis=0), [axes.shape[1]]):
             scales.append(np.full_like(variances, np.sqrt(variances.sum()) + 1e-6))
-        return dataclasses.replace(unscaled, mean=steps.mean(axis=0), scale=np.concatenate(scales))
+        fitted = dataclasses.replace(
+            unscaled, mean=steps.mean(axis=0), scale=np.concatenate(scales)
+        )
+        for each in vectors:
+            each -= fitted.mean
+            each /= fitted.scale
+        return fitted, vectors
 
     @property
     def width(self) -> int:
         """The length of all blocks side by side."""
-        return BLOCK_COUNT * len(self.mean)
+        return _BLOCK_COUNT * len(self.mean)
 
-    def blocks(self, recording: FrameFeatures) -> Iterator[Float[np.ndarray, "steps D"]]:
-        """Yields each step's own vector, then its mean over each span after it and before it."""
-        vectors = self._step_vectors(recording)
-        yield vectors
+    def at_pace(self, pace: float) -> Self:
+        """Returns the stacker for actions that take `pace` times as long."""
+        return dataclasses.replace(self, typical_steps=pace * self.typical_steps)
+
+    def stacked(
+        self, vectors: Float[np.ndarray, "steps D"], steps: range
+    ) -> Iterator[Float[np.ndarray, "_ W"]]:
+        """Yields these steps of a recording with their context, some at a time.
+
+        A row is the step's own vector, then its mean over each span after it and before it.
+        """
         # The spans' edges, in steps from the step itself. However short the actions, each span
         # holds at least one step.
         edges = [1]
         for least, share in enumerate(_CONTEXT_SPANS, 2):
             edges.append(least + round(self.typical_steps * share))
-        sums = _prefix_sums(vectors)
-        steps = np.arange(len(vectors))
-        for near, far in itertools.pairwise(edges):
-            yield _span_means(sums, steps + near, steps + far)
-            yield _span_means(sums, steps - far + 1, steps - near + 1)
+        for first in steps[::_ROWS_AT_ONCE]:
+            stop = min(first + _ROWS_AT_ONCE, steps.stop)
+            reach_start = max(first - edges[-1], 0)
+            sums = _prefix_sums(vectors[reach_start : stop + edges[-1]])
+            places = np.arange(first, stop) - reach_start
+            blocks = [vectors[first:stop]]
+            for near, far in itertools.pairwise(edges):
+                blocks.append(_span_means(sums, places + near, places + far))
+                blocks.append(_span_means(sums, places - far + 1, places - near + 1))
+            yield np.hstack(blocks)
 
-    def _step_vectors(self, recording: FrameFeatures) -> Float[np.ndarray, "steps D"]:
+    def step_vectors(self, recording: FrameFeatures) -> Float[np.ndarray, "steps D"]:
         """Returns each step's projected appearance beside its motion, centred and scaled."""
         # In chunks, since a long recording's appearance would be large in float32.
         projected = []

@@ -65,7 +65,7 @@ def decode(
     pairs = np.vstack([hmm.chain_pairs[chains], new_pairs])
     means = np.vstack([hmm.state_means[chains], hmm.composed_means(new_pairs)])
     mean_steps = np.append(hmm.mean_steps[chains], np.full(len(new_pairs), typical_steps))
-    log_emissions = log_likelihoods(observations, means).astype(np.float64)
+    log_emissions = log_likelihoods(observations, means)
     log_emissions *= hmm.emission_weight / typical_steps
     log_transitions = _log_transitions(hmm, candidates, new_share)
 

@@ -5,7 +5,7 @@ labelled action is cut into S equal parts, one for each state of its chain.
 """
 
 import dataclasses
-import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,34 +14,40 @@ import scipy
 from jaxtyping import Float, Int
 
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.timeline.frames.alignment import Alignment, Example, align
-from rcore_jax.timeline.frames.context import ContextStacker
+from rcore_jax.timeline.frames.alignment import Alignment, align
+from rcore_jax.timeline.frames.examples import Example, runs
 from rcore_jax.timeline.frames.features import STEP_SECONDS
 from rcore_jax.timeline.frames.hmm import Hmm
+from rcore_jax.timeline.frames.stacks import Stacks
+from rcore_jax.timeline.frames.viterbi import Visit
 
 _MOST_STATES = 3
 # How many typical actions a mean needs before its own data count for half: that of an object or a
-# pair, and that of a pair in one context.
+# pair, that of a pair in one context, and that of a decoy.
 _PAIR_SHRINKAGE = 1
 _CHAIN_SHRINKAGE = 5
+_DECOY_SHRINKAGE = 0.1
 _BACKFITTING_ROUNDS = 10
 # Added to the covariance's diagonal, as a share of its trace.
 _RIDGE = 0.006
+# Neighbouring steps are much alike, and under that ridge more of them would change little.
+_MOST_STEPS_FOR_COVARIANCE = 4000
+_NO_STATE = -1
 
 
 @dataclasses.dataclass(frozen=True)
 class _Statistics:
-    """The sufficient statistics of Gaussian states with one covariance.
+    """What is needed to estimate Gaussian states with one covariance.
 
     Attributes:
         counts: How many steps each state has.
         sums: The sum of those steps' vectors.
-        gram: The sum of every step's outer product with itself.
+        residuals: Evenly spaced steps, each less the mean of its state.
     """
 
     counts: Float[np.ndarray, "K S"]
     sums: Float[np.ndarray, "K S D"]
-    gram: Float[np.ndarray, "D D"]
+    residuals: Float[np.ndarray, "N D"]
 
 
 class _Means(NamedTuple):
@@ -50,65 +56,81 @@ class _Means(NamedTuple):
     states: Float[np.ndarray, "K S D"]
 
 
-def fit(examples: Sequence[Example], names: Vocabulary, subtracts_background: bool = True) -> Hmm:
-    """Returns the model of these examples. `subtracts_background` is for its `ContextStacker`."""
+def fit(examples: Sequence[Example], names: Vocabulary, stacks: Stacks) -> Hmm:
+    """Returns the model of these examples, whose steps it takes from `stacks`."""
     seconds = [action.seconds for example in examples for action in example.span.actions]
-    short_steps, median_steps = np.quantile(seconds, [0.1, 0.5]) / STEP_SECONDS
-    typical_steps = max(float(median_steps), 1.0)
     # A path spends at least a step in each state, and short actions must fit too.
-    state_count = int(np.clip(short_steps, 1, _MOST_STATES))
+    state_count = int(np.clip(np.quantile(seconds, 0.1) / STEP_SECONDS, 1, _MOST_STATES))
+    typical_steps = stacks.stacker.typical_steps
 
-    recordings = {example.span.path: example.features for example in examples}
-    stacker = ContextStacker.fit(list(recordings.values()), typical_steps, subtracts_background)
     alignment = align(examples, names)
-    statistics = _accumulate(examples, alignment, stacker, state_count)
-    means = _shrunk_means(statistics, alignment.chain_pairs, names, typical_steps / state_count)
+    statistics = _accumulate(examples, alignment, stacks, state_count)
+    means = _shrunk_means(statistics, alignment, names, typical_steps / state_count)
     projection = _whitening_projection(statistics, means)
-
-    visit_counts = np.bincount([visit.chain for path in alignment.paths for visit in path])
-    # As if each chain had one more visit, of the typical length.
-    mean_steps = (statistics.counts.sum(axis=1) + typical_steps) / (visit_counts + 1)
-    bigrams: list[tuple[int, int]] = []
-    for path in alignment.paths:
-        bigrams += itertools.pairwise(visit.chain for visit in path)
     return Hmm(
-        stacker=stacker,
-        projection=projection.astype(np.float32),
-        verb_means=(means.verbs @ projection).astype(np.float32),
-        object_means=(means.objects @ projection).astype(np.float32),
-        state_means=(means.states @ projection).astype(np.float32),
+        stacker=stacks.stacker,
+        projection=projection,
+        verb_means=means.verbs.astype(np.float32) @ projection,
+        object_means=means.objects.astype(np.float32) @ projection,
+        state_means=means.states.astype(np.float32) @ projection,
         chain_pairs=alignment.chain_pairs,
-        mean_steps=mean_steps,
-        bigrams=np.array(bigrams, np.int64).reshape(-1, 2),
+        mean_steps=_mean_steps(examples, alignment, typical_steps),
+        bigrams=alignment.bigrams(),
     )
 
 
+def _mean_steps(
+    examples: Sequence[Example], alignment: Alignment, typical_steps: float
+) -> Float[np.ndarray, " K"]:
+    """Returns how long each chain lasts at a pace of 1, with one more visit of a typical length."""
+    steps = np.full(len(alignment.chain_pairs), typical_steps)
+    visits = np.ones(len(steps))
+    for example, path in zip(examples, alignment.paths, strict=True):
+        for start, stop, chain in path:
+            steps[chain] += (stop - start) / example.pace
+            visits[chain] += 1
+    return steps / visits
+
+
 def _accumulate(
-    examples: Sequence[Example], alignment: Alignment, stacker: ContextStacker, state_count: int
+    examples: Sequence[Example], alignment: Alignment, stacks: Stacks, state_count: int
 ) -> _Statistics:
     """Sums the examples' steps, with their context, into the states that they are aligned with."""
-    chain_count = len(alignment.chain_pairs)
-    counts = np.zeros((chain_count, state_count))
-    sums = np.zeros((chain_count, state_count, stacker.width))
-    gram = np.zeros((stacker.width, stacker.width))
-    stacked_video = None
+    shape = len(alignment.chain_pairs), state_count
+    counts = np.zeros(math.prod(shape))
+    sums = np.zeros((len(counts), stacks.stacker.width))
+    aligned_steps = sum(stop - start for path in alignment.paths for start, stop, _ in path)
+    stride = math.ceil(aligned_steps / _MOST_STEPS_FOR_COVARIANCE)
+    sampled_rows = []
+    sampled_states = []
     for example, path in zip(examples, alignment.paths, strict=True):
-        # Neighbouring examples are often spans of one video, which is then stacked once.
-        if example.span.path != stacked_video:
-            stacked_video = example.span.path
-            stacked = np.hstack(list(stacker.blocks(example.features)))
-        vectors = stacked[example.steps]
-        gram += vectors.T @ vectors
-        for start, stop, chain in path:
-            for state, rows in enumerate(np.array_split(vectors[start:stop], state_count)):
-                counts[chain, state] += len(rows)
-                sums[chain, state] += rows.sum(axis=0)
-    return _Statistics(counts, sums, gram)
+        remaining = _states(path, len(example.steps), state_count)
+        for rows in stacks.chunks(example):
+            states, remaining = np.split(remaining, [len(rows)])
+            for start, stop in runs(states):
+                if states[start] != _NO_STATE:
+                    counts[states[start]] += stop - start
+                    sums[states[start]] += rows[start:stop].sum(axis=0)
+            sampled = np.flatnonzero(states != _NO_STATE)[::stride]
+            sampled_rows.append(rows[sampled])
+            sampled_states.append(states[sampled])
+    means = (sums / np.maximum(counts, 1)[:, None]).astype(np.float32)
+    residuals = np.vstack(sampled_rows) - means[np.concatenate(sampled_states)]
+    return _Statistics(counts.reshape(shape), sums.reshape(*shape, -1), residuals)
+
+
+def _states(path: list[Visit], step_count: int, state_count: int) -> Int[np.ndarray, " steps"]:
+    """Returns each step's state, as `chain * state_count + state`, or else `_NO_STATE`."""
+    states = np.full(step_count, _NO_STATE)
+    for start, stop, chain in path:
+        length = stop - start
+        states[start:stop] = chain * state_count + np.arange(length) * state_count // length
+    return states
 
 
 def _shrunk_means(
     statistics: _Statistics,
-    chain_pairs: Int[np.ndarray, "K 2"],
+    alignment: Alignment,
     names: Vocabulary,
     steps_per_state: float,
 ) -> _Means:
@@ -117,11 +139,15 @@ def _shrunk_means(
     A deviation is shrunk towards 0 as far as it has few steps, so a rare pair stays near the sum
     of its verb and its object. `steps_per_state` is what one typical action gives a state.
     """
+    chain_pairs = alignment.chain_pairs
     verbs, objects = chain_pairs.T
     verb_count = len(names.verbs) + 1
     object_count = len(names.objects) + 1
     pair_prior = _PAIR_SHRINKAGE * steps_per_state
-    chain_prior = _CHAIN_SHRINKAGE * steps_per_state
+    # A decoy is there for being unlike the rest of idle time, so it is hardly drawn towards that.
+    chain_priors = (
+        np.where(alignment.is_decoy, _DECOY_SHRINKAGE, _CHAIN_SHRINKAGE) * steps_per_state
+    )
 
     # Backfitting: verbs and objects take turns to explain what the other leaves.
     by_object = np.zeros((object_count, 1, statistics.sums.shape[2]))
@@ -136,7 +162,7 @@ def _shrunk_means(
     distinct_pairs, pairs = np.unique(chain_pairs, axis=0, return_inverse=True)
     means += _mean_residuals(statistics, means, pairs, len(distinct_pairs), pair_prior)[pairs]
     chains = np.arange(len(chain_pairs))
-    means += _mean_residuals(statistics, means, chains, len(chains), chain_prior)
+    means += _mean_residuals(statistics, means, chains, len(chains), chain_priors[:, None, None])
     return _Means(verbs=by_verb, objects=by_object[:, 0], states=means)
 
 
@@ -145,7 +171,7 @@ def _mean_residuals(
     explained: Float[np.ndarray, "K _ D"],
     groups: Int[np.ndarray, " K"],
     group_count: int,
-    prior_steps: float,
+    prior_steps: float | Float[np.ndarray, "groups 1 1"],
     pools_states: bool = False,
 ) -> Float[np.ndarray, "groups _ D"]:
     """Returns for each group of chains the mean of what its steps have beyond `explained`.
@@ -177,17 +203,15 @@ def _whitening_projection(statistics: _Statistics, means: _Means) -> Float[np.nd
 
     It keeps only the span of the means, since no other direction tells two states apart.
     """
-    width = len(statistics.gram)
-    # Σ (x - m)(x - m)ᵀ over a state's n steps is Σ x xᵀ - s sᵀ / n, where s is their sum.
-    root_counts = np.sqrt(np.maximum(statistics.counts, 1))
-    scaled_sums = (statistics.sums / root_counts[..., None]).reshape(-1, width)
-    covariance = (statistics.gram - scaled_sums.T @ scaled_sums) / statistics.counts.sum()
+    step_count, width = statistics.residuals.shape
+    # The ridge keeps the condition number under 200, so float32 is exact enough.
+    covariance = statistics.residuals.T @ statistics.residuals / step_count
     covariance[np.diag_indices(width)] += _RIDGE * np.trace(covariance) + 1e-4
 
     # With a covariance of L Lᵀ, L⁻¹ whitens. If Q is an orthonormal basis of the whitened means,
     # then x ↦ Qᵀ L⁻¹ x, which for rows is a product with L⁻ᵀ Q.
     cholesky = scipy.linalg.cholesky(covariance, lower=True)
-    all_means = np.vstack([each.reshape(-1, width) for each in means])
+    all_means = np.vstack([each.reshape(-1, width) for each in means], dtype=np.float32)
     whitened_means = scipy.linalg.solve_triangular(cholesky, all_means.T, lower=True)
     basis, _ = scipy.linalg.qr(whitened_means, mode="economic")
     return scipy.linalg.solve_triangular(cholesky.T, basis)

@@ -3,16 +3,18 @@
 As in speech recognition, each label is a left-to-right *chain* of a few states. A label is a pair
 of a verb and an object, and idle time is the pair of one more verb and one more object. A pair that
 often follows a certain other pair has a further chain for that context. Each state emits a
-Gaussian, and all states share one covariance.
+Gaussian, and all states share one covariance. Idle footage that was taken for an action has a
+chain too, a *decoy*.
 """
 
 import dataclasses
+from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from rcore_jax.timeline.frames.context import BLOCK_COUNT, ContextStacker
-from rcore_jax.timeline.frames.features import FrameFeatures
+from rcore_jax.timeline.frames.context import ContextStacker
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Hmm:
         bigrams: Each chain that occurred in training, beside the one that followed it.
         emission_weight: How many independent observations a typical action counts for. Neighbouring
             steps are much alike, so at full weight their emissions would drown the transitions.
+        adapts_pace: Whether a recording is decoded at its own pace, as `pace` does it.
     """
 
     stacker: ContextStacker
@@ -40,15 +43,27 @@ class Hmm:
     mean_steps: Float[np.ndarray, " K"]
     bigrams: Int[np.ndarray, "N 2"]
     emission_weight: float = 6.0
+    adapts_pace: bool = False
 
-    def observations(self, recording: FrameFeatures) -> Float[np.ndarray, "steps R"]:
-        """Returns each step as the states emit it: stacked with its context, and projected."""
-        observations = np.zeros((recording.step_count, self.projection.shape[1]), np.float32)
-        # Block by block, since all blocks of a long recording would be large.
-        projections = np.split(self.projection, BLOCK_COUNT)
-        for block, projection in zip(self.stacker.blocks(recording), projections, strict=True):
-            observations += block @ projection
-        return observations
+    @property
+    def is_idle(self) -> Bool[np.ndarray, " K"]:
+        """Marks the chains of idle time, whose verb is the last."""
+        return np.asarray(self.chain_pairs[:, 0] == len(self.verb_means) - 1)
+
+    def at_pace(self, pace: float) -> Self:
+        """Returns the model of a person whose actions take `pace` times as long."""
+        stacker = self.stacker.at_pace(pace)
+        return dataclasses.replace(self, stacker=stacker, mean_steps=pace * self.mean_steps)
+
+    def observations(
+        self, vectors: Float[np.ndarray, "T _"], steps: range
+    ) -> Float[np.ndarray, "steps R"]:
+        """Returns some of a recording's `step_vectors` as the states emit them."""
+        return self.projected(self.stacker.stacked(vectors, steps))
+
+    def projected(self, chunks: Iterable[Float[np.ndarray, "_ D"]]) -> Float[np.ndarray, "steps R"]:
+        """Returns the observations of steps that are stacked already."""
+        return np.vstack([chunk @ self.projection for chunk in chunks])
 
     def composed_means(self, pairs: Int[np.ndarray, "N 2"]) -> Float[np.ndarray, "N S R"]:
         """Returns the state means for pairs that have no chain: the verb's plus the object's."""
@@ -63,4 +78,6 @@ def log_likelihoods(
 
     -|x - m|² / 2 is x·m - |m|² / 2, less a term in x alone, which is the same for all means.
     """
-    return np.tensordot(observations, means, (1, -1)) - np.square(means).sum(axis=-1) / 2
+    densities = np.tensordot(observations, means, (1, -1))
+    densities -= np.square(means).sum(axis=-1) / 2
+    return densities

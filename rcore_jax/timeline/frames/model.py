@@ -9,7 +9,7 @@ from input_pipeline.clips import TimeZero
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.video.recording import Recording
 from rcore_jax.runs.folder import RunFolder
-from rcore_jax.timeline.frames import decoding, storage
+from rcore_jax.timeline.frames import decoding, pace, storage
 from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
 from rcore_jax.timeline.frames.hmm import Hmm
@@ -63,9 +63,9 @@ class FrameModel:
         recording = Recording.open(path)
         features = self.encode(path)
         recording.seconds = features.seconds
-        observations = self.hmm.observations(features)
+        vectors = self.hmm.stacker.step_vectors(features)
         allowed = decoding.allowed_pairs(self.names, self.wanted, allows_idle=not keep_idle)
-        detections = decoding.decode(self.hmm, observations, allowed, self.new_share)
+        detections = pace.decode(self.hmm, vectors, range(len(vectors)), allowed, self.new_share)
         notes = ["Every frame is labelled by what was learnt from the uncut training recordings."]
         if keep_idle:
             notes.append("Idle stretches are labelled too, as asked.")

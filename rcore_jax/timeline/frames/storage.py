@@ -28,6 +28,8 @@ def write(hmm: Hmm, run: RunFolder) -> None:
         "successions": hmm.bigrams,
         "weight": np.array(hmm.emission_weight),
     }
+    if hmm.adapts_pace:
+        arrays["adapts_pace"] = np.array(True)
     run.write_frame_model(arrays)
 
 
@@ -55,4 +57,5 @@ def read(run: RunFolder) -> Hmm | None:
         mean_steps=arrays["mean_steps"],
         bigrams=arrays["successions"],
         emission_weight=arrays["weight"].item(),
+        adapts_pace="adapts_pace" in arrays,
     )

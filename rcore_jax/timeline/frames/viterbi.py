@@ -39,12 +39,14 @@ def best_path(
     best = log_emissions[0].astype(np.float64)
     entering = np.empty((chain_count, state_count))
     chains = np.arange(chain_count)
+    # A row for the chain that is entered, since a search along rows is several times as fast.
+    log_arrivals = np.ascontiguousarray(log_transitions.T)
     for step in range(1, step_count):
         leaving = best + log_leave
         staying = best + log_stay
-        between_chains = leaving[:, -1:] + log_transitions
-        previous_chain[step] = between_chains.argmax(axis=0)
-        entering[:, 0] = between_chains[previous_chain[step], chains]
+        between_chains = log_arrivals + leaving[:, -1]
+        previous_chain[step] = between_chains.argmax(axis=1)
+        entering[:, 0] = between_chains[chains, previous_chain[step]]
         entering[:, 1:] = leaving[:, :-1]
         has_entered[step] = entering > staying
         best = np.maximum(entering, staying) + log_emissions[step]
