@@ -1,11 +1,9 @@
 """From labelled recordings to a scored timeline, a correction, and the next model."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 
 import rcore_jax
 from input_pipeline.labels import read_labels, tables
@@ -13,7 +11,7 @@ from input_pipeline.video.recording import Recording
 from rcore_jax.runs.folder import RunFolder
 from tests import commands, numbered_videos
 from tests.report.test_pages import browser as browser
-from tests.timeline.pages import pick, rows_in, saved, typed
+from tests.timeline.pages import pick, rows_in, saved, saved_rows, typed
 from tests.timeline.pages import shared_tab as shared_tab
 from tests.timeline.pages import tab as tab
 
@@ -22,8 +20,8 @@ COLOURS = {"red": (1, 0.3, 0.3), "blue": (0.3, 0.3, 1)}
 HEADER = "path", "start", "end", "verb", "object"
 
 
-def record(path, seed):
-    """Every pair once, with no pause: a texture in the object's colour moves the verb's way."""
+def record(path, seed, rest_seconds=0):
+    """Every pair once, and then a rest: a texture in the object's colour moves the verb's way."""
     rng, frames, rows = np.random.default_rng(seed), [], []
     texture = rng.integers(60, 256, (8, 8, 1)).repeat(6, 0).repeat(6, 1)
     for verb, colour in rng.permutation([(v, c) for v in WAYS for c in COLOURS]).tolist():
@@ -32,6 +30,7 @@ def record(path, seed):
             texture = np.roll(texture, WAYS[verb], (0, 1))
             frames.append((texture * COLOURS[colour]).astype(np.uint8))
         rows.append((path.name, start / 8, len(frames) / 8, verb, colour))
+    frames += [frames[-1]] * (8 * rest_seconds)
     numbered_videos.write(
         path, len(frames), "libvpx", 8, size=(48, 48), draw=lambda i, *_: frames[i]
     )
@@ -90,30 +89,40 @@ def test_the_command_scores_a_new_recording_and_then_decodes_it_no_more(
 def test_a_correction_in_the_page_is_trained_on_with_the_first_labels(
     folder, light_fields, tab, tmp_path
 ):
-    shutil.copy(folder / "4.webm", video := tmp_path / "new.webm")
+    video = tmp_path / "new.webm"
+    *_, (_path, _start, rest_start, _verb, _colour) = record(video, seed=4, rest_seconds=6)
     commands.call("timeline", f"--model={folder}/run", f"--out={tmp_path}/review", video)
     tab.goto((tmp_path / "review/new.html").as_uri())
+    guesses = saved_rows(tab)
+    # The first model has never seen a rest, and takes it for work.
+    assert guesses[-1].end > rest_start + 5
+
     pick(tab, 1)
     typed(tab, "verb", "twist")
-    pick(tab, 3)
-    tab.click("#delete")
-    expect(tab.locator("#progress")).to_contain_text("1 of")
-    table = saved(tab, tmp_path / "downloads")
-    twisted, _deleted = (row for row in rows_in(table.read_text(encoding="utf-8")) if row.checked)
+    for index, guess in reversed(list(enumerate(guesses))):
+        if guess.start > rest_start - 1:
+            pick(tab, index)
+            tab.click("#delete")
+        elif guess.end > rest_start:
+            pick(tab, index)
+            typed(tab, "end", str(rest_start))
+    tab.click("#watched")
+    tab.click("#whole-video")
+    tab.click("#nothing-more")
+    table = saved(tab, tmp_path / "review")
+    rows = rows_in(table.read_text(encoding="utf-8"))
+    corrected = [row for row in rows if row.checked and row.label != "idle"]
+    assert 0 < len(corrected) < 6
 
     fields = light_fields | {"data.labels": folder / "first.csv"}
-    more = f"--config.data.labels={table}"
+    more = f"--config.data.labels={tmp_path}/review"
     commands.call(*commands.training(tmp_path / "next", fields, "quick:light"), more)
     run = RunFolder(tmp_path / "next")
-    assert run.vocabulary.train_counts.sum() == 25
+    assert run.vocabulary.train_counts.sum() == 24 + len(corrected)
     found = rcore_jax.Predictor(run.path).timeline(video)
-
-    def verbs_amid(row):
-        middle = (row.start + row.end) / 2
-        return [segment.verb for segment in found if segment.start <= middle < segment.end]
-
-    assert [segment.verb for segment in found].count("twist") == 1
-    assert verbs_amid(twisted) == ["twist"]
+    [twist] = [segment for segment in found if segment.verb == "twist"]
+    assert (twist.start, twist.end) == pytest.approx((guesses[1].start, guesses[1].end), abs=1)
+    assert found[-1].end == pytest.approx(rest_start, abs=1)
 
 
 def test_segments_of_one_file_are_one_recording(folder, tmp_path, capsys):
