@@ -11,8 +11,8 @@ Names may be in any language, since nothing reads them. Besides the usual varian
     mvit     MViTv2-S with a linear head for each component, as in Li and Xiao's paper
 
 These settings scale the paper's recipe down, and the warm-up and the ramps follow any
-`--config.train.epochs`. The composition loss ranks only the seen pairs, since on a small grid the
-paper's expanded set teaches the model that unseen pairs are wrong. Nothing else has been tuned.
+`--config.train.epochs`. The composition loss ranks only the seen pairs, since on a small grid a
+group of 16 clips pushes unseen pairs down far harder than on Sth-com. Nothing else has been tuned.
 """
 
 from ml_collections import ConfigDict
