@@ -7,6 +7,7 @@ LABELS must label every action. `--by` names the column that groups the recordin
 each group is a fold. Settings are chosen within each fold's training recordings. A seed deals the
 folds, and draws the actions that keep their labels. Held-out recordings are always scored against
 all their labels. Figures are in percent, as the mean ± the standard deviation over seeds.
+An ablation has one seed.
 """
 
 import dataclasses
@@ -51,6 +52,7 @@ class _System(NamedTuple):
     labels: _Change = _unchanged
     features: _Change = _unchanged
     gaps_are_idle: bool = False
+    is_ablation: bool = False
 
 
 def _without(examples: Sequence[Example], seed: int, part: str) -> list[Example]:
@@ -110,8 +112,8 @@ def _systems(share: float | None, has_ablations: bool) -> list[dict[str, _System
         if has_ablations:
             for part in "appearance", "motion":
                 blank = functools.partial(_without, part=part)
-                systems[f"without the {part}"] = _System(features=blank)
-            systems["on shuffled labels"] = _System(_shuffled)
+                systems[f"without the {part}"] = _System(features=blank, is_ablation=True)
+            systems["on shuffled labels"] = _System(_shuffled, is_ablation=True)
         return [systems]
 
     groups = []
@@ -120,8 +122,9 @@ def _systems(share: float | None, has_ablations: bool) -> list[dict[str, _System
         told = functools.partial(some, is_told=True)
         systems = {how: _System(some), "told what is unknown": _System(told, gaps_are_idle=True)}
         if has_ablations:
-            systems["all gaps taken as idle"] = _System(some, gaps_are_idle=True)
-            systems["on shuffled labels"] = _System(functools.partial(_shuffled, first=some))
+            systems["all gaps taken as idle"] = _System(some, gaps_are_idle=True, is_ablation=True)
+            shuffled = functools.partial(_shuffled, first=some)
+            systems["on shuffled labels"] = _System(shuffled, is_ablation=True)
         groups.append(systems)
     return groups
 
@@ -169,7 +172,7 @@ def main() -> None:
     for systems in _systems(arguments.share, not arguments.no_ablations):
         runs = {}
         for name, system in systems.items():
-            seeds = range(arguments.seeds)
+            seeds = range(1 if system.is_ablation else arguments.seeds)
             runs[name] = [_scores(system, examples, names, fold_count, seed) for seed in seeds]
             rows.append(_row(name, runs[name]))
         shipped = next(iter(runs.values()))
