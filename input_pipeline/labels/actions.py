@@ -135,6 +135,7 @@ def _unclear_labels(splits: _Splits, pairs_were_asked_for: bool) -> list[str]:
 
     Those are the ones that do not split. Unless the user asked for pairs or wrote a separator, they
     are also those whose last word is no thing ("move forward"), and numbered classes ("step 1").
+    A number before a name ("01 - wave") is no verb, even with a separator.
     """
     pairs = [pair for pair in splits.values() if pair]
     verbs = {verb for verb, _object in pairs}
@@ -144,7 +145,10 @@ def _unclear_labels(splits: _Splits, pairs_were_asked_for: bool) -> list[str]:
         if pair is None:
             unclear.append(label)
             continue
-        _verb, object_ = pair
+        verb, object_ = pair
+        if verb.isdecimal() and not object_.isdecimal() and not pairs_were_asked_for:
+            unclear.append(label)
+            continue
         is_meant_as_a_pair = pairs_were_asked_for or phrases.has_separator(label)
         if not is_meant_as_a_pair and (are_numbered or phrases.cannot_be_an_object(object_)):
             unclear.append(label)

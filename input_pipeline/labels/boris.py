@@ -32,7 +32,10 @@ log = logging.getLogger(__name__)
 def is_export(table: Table) -> bool:
     """Whether BORIS wrote this table."""
     keys = {header_key(cell) for cell in table.header} | _facts_above(table).keys()
-    return "observation_id" in keys and not keys.isdisjoint(_SIGNS)
+    if "observation_id" in keys:
+        return not keys.isdisjoint(_SIGNS)
+    # People delete the facts above an earlier BORIS's table, so that other programs can read it.
+    return keys >= {"media_file_path", "total_length", "fps"}
 
 
 def without_own_variables(path: Path, table: Table, settings_name_times: bool) -> Table:
@@ -73,7 +76,8 @@ def on_their_videos(path: Path, table: Table, folder: Path) -> Table:
     # Saved again, the table must not be taken for an export whose clock still runs on.
     header = list(table.header)
     header[keys.index("source")] = f"{IGNORED} Source"
-    header[keys.index("observation_id")] = "Observation"
+    if "observation_id" in keys:
+        header[keys.index("observation_id")] = "Observation"
     return time_cells.with_segments(Table(header, table.columns, rows, table.delimiter), parts)
 
 
@@ -131,7 +135,7 @@ def _refuse_unknown_clocks(
     paths = collections.defaultdict(set)
     unknown = []
     for row, of_row in zip(table.rows, facts, strict=True):
-        observation = of_row["observation_id"]
+        observation = of_row.get("observation_id", table.cell(row, "path"))
         paths[observation].add(table.cell(row, "path"))
         playlist = _playlist(of_row)
         if len(playlist) > 1:

@@ -21,6 +21,7 @@ from input_pipeline.labels import (
     time_cells,
     time_columns,
     time_headers,
+    timed_rows,
     unit_slips,
 )
 from input_pipeline.labels.tables import Table, header_key
@@ -61,6 +62,10 @@ _PATH_HEADERS = (
     "media_file_path",
     "media_file_name",
     "media_file",
+    "video_file_name",
+    "video_filename",
+    "video_name",
+    "video_id",
 )
 _LABEL_HEADERS = ("label", "action", "class", "behavior", "behaviour", "gesture", "activity")
 
@@ -192,7 +197,8 @@ def _with_segments(path: Path, table: Table, folder: Path, settings: ReadingSett
         table = boris.without_own_variables(path, table, names_times)
     videos = VideoPaths(table, folder)
     table = events.as_segments(path, table)
-    table = frame_runs.as_segments(path, table, videos)
+    table = frame_runs.as_segments(path, table, videos, settings)
+    table = timed_rows.as_segments(table, videos, settings)
     _refuse_duplicates(path, table)
     table = time_columns.with_time_columns(path, table)
     error_cells.refuse(path, table)

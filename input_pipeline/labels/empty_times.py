@@ -7,10 +7,11 @@ import logging
 from pathlib import Path
 
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import tables, time_cells, times
+from input_pipeline.labels import frame_runs, tables, time_cells, times
 from input_pipeline.labels.tables import Row, Table
 from input_pipeline.labels.times import Segment
 from input_pipeline.labels.video_paths import VideoPaths
+from input_pipeline.names import folded
 from input_pipeline.settings import ReadingSettings
 from input_pipeline.video import measures
 
@@ -28,9 +29,9 @@ def filled(path: Path, table: Table, videos: VideoPaths, settings: ReadingSettin
     if settings.empty_times == "video_edge" or table.columns.keys().isdisjoint(times.COLUMNS):
         return table
     segments = tables.parse_rows(path, table.rows, functools.partial(times.segment_of, table))
-    _refuse_empty_starts(path, table, segments)
+    _refuse_empty_starts(path, table, videos, segments)
 
-    following = _next_starts(table, [segment.start for segment in segments])
+    following = _next_starts(table, videos, [segment.start for segment in segments])
     open_ended = []
     for row, segment, next_start in zip(table.rows, segments, following, strict=True):
         if segment.end is None and next_start is not None:
@@ -50,19 +51,21 @@ def filled(path: Path, table: Table, videos: VideoPaths, settings: ReadingSettin
     return time_cells.with_segments(table, ended)
 
 
-def _refuse_empty_starts(path: Path, table: Table, segments: list[Segment]) -> None:
+def _refuse_empty_starts(
+    path: Path, table: Table, videos: VideoPaths, segments: list[Segment]
+) -> None:
     """Refuses a row with no start, unless it is plainly of a whole video, or of its first part."""
     has_starts = any(segment.start is not None for segment in segments)
-    timed_rows: collections.Counter[str] = collections.Counter()
+    timed_rows: collections.Counter[Path] = collections.Counter()
     for row, segment in zip(table.rows, segments, strict=True):
         if segment != Segment():
-            timed_rows[table.cell(row, "path")] += 1
+            timed_rows[videos.file(row)] += 1
 
     places = []
     for row, segment in zip(table.rows, segments, strict=True):
         if segment.start is not None or segment.frames is not None:
             continue
-        in_its_video = timed_rows[table.cell(row, "path")]
+        in_its_video = timed_rows[videos.file(row)]
         has_end = segment.end is not None
         other_segments = in_its_video - 1 if has_end else in_its_video
         if other_segments or (has_end and has_starts):
@@ -75,20 +78,27 @@ def _refuse_empty_starts(path: Path, table: Table, segments: list[Segment]) -> N
         )
 
 
-def _next_starts(table: Table, starts: list[float | None]) -> list[float | None]:
-    """Returns for each row the next later start in its video, or None if there is none."""
-    starts_by_video = collections.defaultdict(list)
-    for row, start in zip(table.rows, starts, strict=True):
+def _next_starts(
+    table: Table, videos: VideoPaths, starts: list[float | None]
+) -> list[float | None]:
+    """Returns for each row the next later start of its video and subject, or else None."""
+    who = frame_runs.who_columns(table)
+    tracks = []
+    for row in table.rows:
+        subject = tuple(folded(row.cells[index]) for index in who)
+        tracks.append((videos.file(row), subject))
+    starts_by_track = collections.defaultdict(list)
+    for track, start in zip(tracks, starts, strict=True):
         if start is not None:
-            starts_by_video[table.cell(row, "path")].append(start)
-    for of_video in starts_by_video.values():
-        of_video.sort()
+            starts_by_track[track].append(start)
+    for of_track in starts_by_track.values():
+        of_track.sort()
 
     following: list[float | None] = []
-    for row, start in zip(table.rows, starts, strict=True):
-        of_video = starts_by_video[table.cell(row, "path")]
-        index = len(of_video) if start is None else bisect.bisect_right(of_video, start)
-        following.append(of_video[index] if index < len(of_video) else None)
+    for track, start in zip(tracks, starts, strict=True):
+        of_track = starts_by_track[track]
+        index = len(of_track) if start is None else bisect.bisect_right(of_track, start)
+        following.append(of_track[index] if index < len(of_track) else None)
     return following
 
 
@@ -100,7 +110,7 @@ def _with_last_frames(
     def first_frame(row: Row) -> float | None:
         return times.parse_frame(table.cell(row, "first_frame"))
 
-    following = _next_starts(table, tables.parse_rows(path, table.rows, first_frame))
+    following = _next_starts(table, videos, tables.parse_rows(path, table.rows, first_frame))
     last_frames = []
     for row, stop in zip(table.rows, following, strict=True):
         if stop is None or settings.empty_times == "video_edge":

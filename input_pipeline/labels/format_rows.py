@@ -25,8 +25,11 @@ class Entry(NamedTuple):
     values: Mapping[str, object]
 
 
-def as_table(path: Path, entries: Iterable[Entry]) -> Table:
-    """Returns a table with a column for each name that has a value in any of the entries."""
+def as_table(path: Path, entries: Iterable[Entry], in_seconds: bool = True) -> Table:
+    """Returns a table with a column for each name that has a value in any of the entries.
+
+    `start` and `end` are known to be `in_seconds`, unless they are a user's own columns.
+    """
     listed = list(entries)
     if not listed:
         raise UserError(f"{path} holds no labelled clips.")
@@ -37,7 +40,8 @@ def as_table(path: Path, entries: Iterable[Entry]) -> Table:
     for line, entry in enumerate(listed, 1):
         cells = [tables.as_text_cell(rows.as_text(entry.values.get(name))) for name in names]
         body.append(Row(line, cells, entry.place))
-    return Table([_HEADERS.get(name, name) for name in names], {}, body, ",")
+    header = [_HEADERS.get(name, name) for name in names] if in_seconds else list(names)
+    return Table(header, {}, body, ",")
 
 
 def recording_in(video: str) -> str | None:

@@ -1,13 +1,22 @@
 """Reads `Labels` from one source, and from any further ones that add to it or correct it."""
 
 import collections
+import dataclasses
 import logging
 import os
 from pathlib import Path
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import label_files, merging, pair_lists, review_edits, reviews, spellings
+from input_pipeline.labels import (
+    label_files,
+    merging,
+    pair_lists,
+    review_edits,
+    reviews,
+    spellings,
+    split_names,
+)
 from input_pipeline.labels.columns import MissingColumnsError
 from input_pipeline.labels.label_set import Labels
 from input_pipeline.labels.rows import Rows
@@ -57,6 +66,7 @@ def read_labels(
             choices = [choice.for_labels_like(has_objects) for choice in choices]
         sources.append((file, _read_with_any(choices, file, file_videos)))
     reviews.warn_of_corrections_left_out(files)
+    sources = _with_splits_of_their_names(sources)
 
     rows = spellings.with_one_spelling_per_class(merging.merged(sources))
     if len(sources) > 1:
@@ -80,6 +90,21 @@ def video_folder(labels: Path, videos: str | Path | None) -> Path:
     if not folder.is_dir():
         raise UserError(f"The video folder {folder} does not exist.")
     return folder.resolve()
+
+
+def _with_splits_of_their_names(
+    sources: list[tuple[Path, list[Clip]]],
+) -> list[tuple[Path, list[Clip]]]:
+    """Gives sources such as `train.csv` and `test.csv` those splits, if no row states one."""
+    splits = [split_names.of_file(path.resolve()) for path, _clips in sources]
+    has_splits = any(clip.split for _path, clips in sources for clip in clips)
+    if has_splits or None in splits or len(set(splits)) < 2:
+        return sources
+    log.info("The labels' names are read as their splits: %s.", ", ".join(map(str, splits)))
+    named = []
+    for (path, clips), split in zip(sources, splits, strict=True):
+        named.append((path, [dataclasses.replace(clip, split=split) for clip in clips]))
+    return named
 
 
 def _with_fewer_columns(given: ReadingSettings, base: ReadingSettings) -> list[ReadingSettings]:

@@ -4,6 +4,7 @@ The file's own columns are kept but set aside, so the table can be saved and rea
 """
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,20 +14,59 @@ from input_pipeline.labels.tables import Row, Table, header_key
 from input_pipeline.labels.time_headers import IGNORED, MEANINGS
 from input_pipeline.labels.time_units import Timebase
 from input_pipeline.labels.video_paths import VideoPaths
+from input_pipeline.names import folded
 from input_pipeline.settings import ReadingSettings
 from input_pipeline.video import measures
 
-_RATE_HEADERS = ("fps", "frame_rate", "framerate")
+_RATE_HEADER = re.compile(r"(?:video_|label_|annotation_)?(?:fps|frame_?rate(?:_fps|_hz)?)")
+# As in `25`, `29,97 fps` or `30000/1001`.
+_RATE = re.compile(r"(?i)([1-9]\d*(?:[.,]\d+)?)(?:/([1-9]\d*))? ?(?:fps|hz|p)?")
 # Under these, a bare number is not seconds.
 _COARSE_UNITS = ("minutes", "hours", "mm.ss")
 
 
+class _Rates:
+    """The rates at which a table counts frames, by `frame_rate` or else a column like `fps`."""
+
+    def __init__(self, table: Table, videos: VideoPaths, settings: ReadingSettings) -> None:
+        self._table = table
+        self._videos = videos
+        self._settings = settings
+        keys = [header_key(cell) for cell in table.header]
+        self._columns = [index for index, key in enumerate(keys) if _RATE_HEADER.fullmatch(key)]
+
+    def of(self, row: Row) -> float | None:
+        """Returns a row's rate, or None if that is its video's own."""
+        if self._settings.frame_rate or not self._columns:
+            return self._settings.counted_rate
+        video = self._videos.file(row)
+        text = self._cell(row) or self._of_videos.get(video)
+        header = measures.header(video)
+        if header is None or not text:
+            return None
+        rate = _parse_rate(text)
+        # People write 30 and 29.97 for each other.
+        is_the_videos = abs(rate / header.frame_rate - 1) < 0.01
+        return None if is_the_videos else rate
+
+    def _cell(self, row: Row) -> str:
+        text = row.cells[self._columns[0]].strip()
+        return "" if folded(text) in ("na", "nan") else text
+
+    @functools.cached_property
+    def _of_videos(self) -> dict[Path, str]:
+        """A video's rate may be written in only one of its rows."""
+        filled = [row for row in self._table.rows if self._cell(row)]
+        return {self._videos.file(row): self._cell(row) for row in filled}
+
+
 def in_seconds(path: Path, table: Table, videos: VideoPaths, settings: ReadingSettings) -> Table:
     """Returns the table with `start`, `end` and `duration` in seconds, whatever their units."""
+    rates = _Rates(table, videos, settings)
     for name, unit in units(path, table, settings).items():
         has_timecode = any(time_units.is_timecode(table.cell(row, name)) for row in table.rows)
         if unit not in (None, "seconds") or has_timecode:
-            parse = functools.partial(_seconds_in, table, name, unit, videos, settings)
+            parse = functools.partial(_seconds_in, table, name, unit, videos, rates)
             table = with_columns(table, {name: tables.parse_rows(path, table.rows, parse)})
     return table
 
@@ -62,13 +102,9 @@ def at_their_rate(path: Path, table: Table, videos: VideoPaths, settings: Readin
 
     That rate is the `frame_rate` setting, or else is in a column such as `fps`.
     """
-    if "first_frame" not in table.columns or settings.frame_rate == "video":
+    if "first_frame" not in table.columns:
         return table
-    rates = [settings.counted_rate] * len(table.rows)
-    keys = [header_key(cell) for cell in table.header]
-    column = next((index for index, key in enumerate(keys) if key in _RATE_HEADERS), None)
-    if settings.counted_rate is None and column is not None:
-        rates = tables.parse_rows(path, table.rows, lambda row: _other_rate(row, column, videos))
+    rates = tables.parse_rows(path, table.rows, _Rates(table, videos, settings).of)
     if not any(rates):
         return table
 
@@ -124,7 +160,7 @@ def _seconds_in(
     name: str,
     unit: str | None,
     videos: VideoPaths,
-    settings: ReadingSettings,
+    rates: _Rates,
     row: Row,
 ) -> float | None:
     """Returns the seconds in one cell, or None if it is empty."""
@@ -132,8 +168,9 @@ def _seconds_in(
     def timebase() -> Timebase:
         header = measures.header(videos.file(row))
         origin = header.timecode if header and name != "duration" else None
-        if settings.counted_rate:
-            return Timebase(settings.counted_rate, origin)
+        rate = rates.of(row)
+        if rate:
+            return Timebase(rate, origin)
         if header is None:
             raise UserError(
                 f"{text!r} counts frames, but {videos.name(row)} cannot be opened for its rate. "
@@ -145,11 +182,8 @@ def _seconds_in(
     return time_units.seconds(text, unit, timebase) if text else None
 
 
-def _other_rate(row: Row, column: int, videos: VideoPaths) -> float | None:
-    """Returns the rate in a row's cell if it is plainly not that of its video, or else None."""
-    text = row.cells[column].strip().replace(",", ".")
-    header = measures.header(videos.file(row))
-    if header is None or not text.replace(".", "", 1).isdecimal():
-        return None
-    is_the_videos = abs(float(text) / header.frame_rate - 1) < 0.01
-    return None if is_the_videos else float(text)
+def _parse_rate(text: str) -> float:
+    match = _RATE.fullmatch(text)
+    if match is None:
+        raise UserError(f"{text!r} is no frame rate. Correct it, or set `frame_rate`.")
+    return float(match[1].replace(",", ".")) / int(match[2] or 1)

@@ -18,6 +18,7 @@ from input_pipeline.video import decoding, measures
 _VIDEOS_TO_OPEN = 20
 # Under a tenth, with more digits than anyone would give to seconds: 0.000694444 is one minute.
 _PART_OF_A_DAY = re.compile(r"0[.,]0\d{3,}|\d(?:[.,]\d+)?[eE]-\d+")
+_UNIT_IN_A_TITLE = re.compile(r"(?i)(?:\bin |\(|: ?)(minutes|hours|mm\.ss)\b")
 # Hours are 60 times too long, so they overshoot by far more than labels that are merely wrong.
 _SURE_OVERSHOOT = 5
 
@@ -53,6 +54,7 @@ def checked(
         return settings
     if not any(":" in cell for cell in cells):
         _refuse_a_column_of_units(path, table)
+        _refuse_units_in_remarks(path, table, list(units))
         _refuse_decimals(path, cells, header_says_a_clock="mm:ss" in units.values())
     if all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells):
         _refuse_frames(path, table, _samples(table, videos), settings)
@@ -80,6 +82,22 @@ def _refuse_a_column_of_units(path: Path, table: Table) -> None:
                     f"{path} says {unit} in {header!r}. If all its times are, set "
                     f"--time_unit={unit} (or data.time_unit). Otherwise write them as 0:01:30."
                 )
+
+
+def _refuse_units_in_remarks(path: Path, table: Table, names: list[str]) -> None:
+    """Refuses times under a title such as "Times in minutes", or a header such as `start (%)`."""
+    for row in table.above:
+        match = _UNIT_IN_A_TITLE.search(" ".join(row.cells))
+        if match:
+            raise UserError(
+                f"{path}, {row.place}: says {match[0]!r}. If its times are, set "
+                f"--time_unit={match[1].lower()}. If they are seconds, set --time_unit=seconds (or "
+                "data.time_unit)."
+            )
+    for name in names:
+        header = table.header[table.columns[name]]
+        if "%" in header:
+            raise UserError(f"{path} has percentages in {header!r}. Write its times in seconds.")
 
 
 def _refuse_decimals(path: Path, cells: list[str], header_says_a_clock: bool) -> None:

@@ -16,10 +16,12 @@ from input_pipeline.video.sources import VIDEO_SUFFIXES
 # As deep as `videos/train/class/clip.mp4`.
 _DEEPEST_LEVEL = 4
 # A folder with such a name holds labels alone, and the videos are in another beside it.
-_LABELS_FOLDER = re.compile(r"(?i)annotation|label|ground_?truth|list|split|subtitle")
+_LABELS_FOLDER = re.compile(r"(?i)annotation|label|ground_?truth|^gt$|list|split|subtitle")
 _NOT_VIDEOS = ("__MACOSX", "features")
 # What follows the video's name in that of its labels: `a.en.srt`, or `a_labels.csv`.
-_ADDED_TO_A_NAME = re.compile(r"(?i)(?:\.[a-z]{2,3}(?:-\w+)?|[-_. ]+(?:labels?|annotations?))$")
+_ADDED_TO_A_NAME = re.compile(
+    r"(?i)(?:\.[a-z]+(?:-\w+)?|[-_. ]+(?:labels?|annotations?|phases?|en|eng))$"
+)
 _NAMES_NO_VIDEO = re.compile(r"(?i)labels?(?: track| \d+)?|annotations?|subtitles?|frames")
 
 log = logging.getLogger(__name__)
@@ -115,13 +117,18 @@ class VideoSearch:
         """Lists the videos, and the folders, which may hold frames, by their `folded` stems."""
         paths = list(_walk(self._videos, _DEEPEST_LEVEL))
         has_videos = any(path.suffix.lower() in VIDEO_SUFFIXES for path in paths)
-        if not has_videos and _LABELS_FOLDER.search(self._videos.name):
+        if not has_videos and is_of_labels(self._videos):
             paths = list(_walk(self._videos.parent, _DEEPEST_LEVEL))
         by_stem = collections.defaultdict(list)
         for path in paths:
             is_video = path.suffix.lower() in VIDEO_SUFFIXES
             by_stem[folded(path.stem if is_video else path.name)].append(path)
         return by_stem
+
+
+def is_of_labels(folder: Path) -> bool:
+    """Whether a folder is named as one that holds only labels is, such as `annotations`."""
+    return bool(_LABELS_FOLDER.search(folder.resolve().name))
 
 
 def files_of(path: Path, *suffixes: str) -> list[Path]:

@@ -1,5 +1,6 @@
 """ActivityNet's JSON, which THUMOS14 and others share: each video's labelled segments."""
 
+import math
 from typing import Any
 
 from input_pipeline.errors import UserError
@@ -23,7 +24,7 @@ def read(file: LabelFile) -> Table:
         for number, annotation in enumerate(video.get("annotations") or (), 1):
             place = f"{name}, annotation {number}"
             try:
-                start, end = map(float, annotation["segment"])
+                start, end = _times(annotation["segment"])
                 label = annotation["label"]
             except (KeyError, TypeError, ValueError):
                 raise UserError(
@@ -33,16 +34,33 @@ def read(file: LabelFile) -> Table:
             if max(start, 0) >= end:
                 empty.append(place)
                 continue
+            split = video.get("subset") or video.get("split") or split_names.of_file(file.path)
             values = {
-                "path": search.find(name) or search.find(f"v_{name}") or name,
+                "path": _video(search, name),
                 "start": max(start, 0.0),
                 "end": end,
                 "label": label,
-                "split": video.get("subset") or split_names.of_file(file.path),
+                "split": split,
             }
             entries.append(Entry(place, values))
     format_rows.warn_of_left_out(file.path, "have no length", empty)
     return format_rows.as_table(file.path, entries)
+
+
+def _times(segment: object) -> tuple[float, float]:
+    """Returns the start and the end in a list of two numbers. Anything else is an error."""
+    if not isinstance(segment, list):
+        raise TypeError(segment)
+    start, end = map(float, segment)
+    if not math.isfinite(end - start):
+        raise ValueError(segment)
+    return start, end
+
+
+def _video(search: VideoSearch, name: str) -> str:
+    """Finds a video whose id has the prefix `v_` in the labels, on the disk, in both or in none."""
+    other = name.removeprefix("v_") if name.startswith("v_") else f"v_{name}"
+    return search.find(name) or search.find(other) or name
 
 
 def _videos(file: LabelFile) -> dict[str, dict[str, Any]]:

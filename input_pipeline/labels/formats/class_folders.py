@@ -38,7 +38,7 @@ def read(file: LabelFile) -> Table:
     splits, folders = _without_split_level(file.path, folders)
     folders = _in_classes(file.path, folders)
     _warn_of_empty_classes(file.path, folders)
-    _warn_of_tables(file.path)
+    _warn_of_tables(file.path, folders)
     nested = {clip: names for clip, names in folders.items() if len(names) > 1}
     is_nested = 2 * len(nested) > len(folders)
     if is_nested and not file.settings.columns:
@@ -67,7 +67,8 @@ def _without_split_level(root: Path, folders: _Folders) -> tuple[dict[str, str |
     """
     for level in range(max(map(len, folders.values()))):
         deep_enough = {clip: names for clip, names in folders.items() if len(names) > level}
-        splits = {clip: split_names.of_folder(names[level]) for clip, names in deep_enough.items()}
+        split_of = _splits_by_name({names[level] for names in deep_enough.values()})
+        splits = {clip: split_of[names[level]] for clip, names in deep_enough.items()}
         in_splits = [names for clip, names in deep_enough.items() if splits[clip]]
         if not in_splits:
             continue
@@ -84,6 +85,14 @@ def _without_split_level(root: Path, folders: _Folders) -> tuple[dict[str, str |
         rest = {clip: names[:level] + names[level + 1 :] for clip, names in folders.items()}
         return splits, rest
     return {}, folders
+
+
+def _splits_by_name(folders: set[str]) -> dict[str, str | None]:
+    """Returns each folder's split. Names such as `ucf_train` count only if all are like that."""
+    mentioned = {name: split_names.in_name(name) for name in folders}
+    if None not in mentioned.values() and len(set(mentioned.values())) > 1:
+        return mentioned
+    return {name: split_names.of_folder(name) for name in folders}
 
 
 def _in_classes(root: Path, folders: _Folders) -> _Folders:
@@ -120,12 +129,15 @@ def _warn_of_empty_classes(root: Path, folders: _Folders) -> None:
     format_rows.warn_of_left_out(root, "folders hold no video", empty)
 
 
-def _warn_of_tables(root: Path) -> None:
-    """Names any table beside the folders, which may hold the labels that the user meant."""
-    names = [path.name for path in video_search.files_of(root, ".csv", ".tsv", ".xlsx", ".jsonl")]
+def _warn_of_tables(root: Path, folders: _Folders) -> None:
+    """Names any table or subtitles beside the folders or clips, which may be the labels meant."""
+    files = video_search.files_of(root, ".csv", ".tsv", ".xlsx", ".jsonl")
+    for folder in sorted({(root / clip).parent for clip in folders} - {root}):
+        files += video_search.files_of(folder, ".csv", ".srt", ".vtt", ".eaf")
+    names = [str(path.relative_to(root)) for path in files]
     if names:
         log.warning(
-            "%s: the names of its folders are read as the classes. To use a table such as %s, give "
+            "%s: the names of its folders are read as the classes. To use labels such as %s, give "
             "that file.",
             root,
             names[0],

@@ -4,17 +4,20 @@ import collections
 import dataclasses
 import itertools
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from input_pipeline.errors import UserError
-from input_pipeline.labels import columns, format_rows, frame_runs, split_names
+from input_pipeline.labels import columns, contents, format_rows, frame_runs, split_names
 from input_pipeline.labels.format_rows import Entry
 from input_pipeline.labels.formats import Format, KnownBy, LabelFile
 from input_pipeline.labels.tables import Table
 from input_pipeline.labels.video_search import VideoSearch
 
+_NAME = "annotations.xml"
 # A tag's or a shape's label, and those of its attributes that are read, as (column, text).
 _Names = tuple[tuple[str, str], ...]
 
@@ -31,16 +34,28 @@ class _Task:
 
 
 def recognises(file: LabelFile) -> bool:
+    """Takes the XML file, the zip archive that CVAT exports, or the folder that it unpacks to."""
+    if file.path.is_dir():
+        inside = dataclasses.replace(file, path=file.path / _NAME)
+        return inside.path.is_file() and recognises(inside)
+    if file.suffix == ".zip" and zipfile.is_zipfile(file.path):
+        return zipfile.Path(file.path, _NAME).exists()
     return file.suffix == ".xml" and "<annotations" in file.text[:4096]
 
 
 def read(file: LabelFile) -> Table:
     """Returns a row for each run of frames with one tag or, if there are no tags, of one track."""
     try:
-        root = ElementTree.fromstring(file.text)
+        root = ElementTree.fromstring(_text(file))
         tasks = _tasks(file, root)
         runs = list(_tag_runs(file, root, tasks)) or list(_track_runs(file, root, tasks))
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
+    except (
+        ElementTree.ParseError,
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        ValueError,
+    ) as error:
         raise UserError(f"{file.path} is not a whole CVAT export ({error!r}).") from None
     if runs and all(len(run) == task.step for task, run, _names in runs):
         raise UserError(
@@ -59,6 +74,19 @@ def read(file: LabelFile) -> Table:
         values = {"path": task.video, "first_frame": first, "last_frame": last, "split": task.split}
         entries.append(Entry(f"{task.video}, frame {first}", values | dict(names)))
     return format_rows.as_table(file.path, entries)
+
+
+def _text(file: LabelFile) -> str:
+    """Returns the XML of a file, a folder or an archive."""
+    if file.path.is_dir():
+        return contents.read_text(file.path / _NAME)
+    if file.suffix != ".zip":
+        return file.text
+    with zipfile.ZipFile(file.path) as archive:
+        if archive.getinfo(_NAME).file_size > contents.MAX_FILE_BYTES:
+            limit = contents.MAX_FILE_BYTES >> 20
+            raise UserError(f"{file.path} unpacks to more than {limit} MiB, the limit for labels.")
+        return archive.read(_NAME).decode()
 
 
 def _tasks(file: LabelFile, root: Element) -> dict[str | None, _Task]:

@@ -40,7 +40,7 @@ def _entry(file: LabelFile, table: Table, row: Row, search: VideoSearch) -> Entr
     cut = search.find(cut_name, folders) or search.find(f"{youtube_id}_{start:g}_{end:g}", folders)
     by_id = None if cut else search.find(youtube_id, folders)
     header = measures.header(file.videos / by_id) if by_id else None
-    if header and header.seconds > end - start + _SLACK_SECONDS:
+    if header and header.seconds > max(start, end - start + _SLACK_SECONDS):
         values |= {"start": start, "end": end}
     return Entry(row.place, {"path": cut or by_id or f"{cut_name}.mp4"} | values)
 

@@ -14,7 +14,7 @@ from input_pipeline.labels.formats import Format, KnownBy, LabelFile
 from input_pipeline.labels.tables import Table
 from input_pipeline.labels.video_search import VideoSearch, files_of
 
-_FOLDER = re.compile(r"(?i)ground[-_ ]?truth")
+_FOLDER = re.compile(r"(?i)ground[-_ ]?truths?|gt")
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def recognises(file: LabelFile) -> bool:
         return False
     # Other formats are kept in folders of this name too, but have several cells on a line.
     first_line = contents.read_text(files[0], file.settings.encoding).partition("\n")[0]
-    return not re.search(r"[\t,;]|\d +\d", first_line)
+    return not re.search(r"[\t,;]|\d[- ]+\d", first_line)
 
 
 def read(file: LabelFile) -> Table:
@@ -67,6 +67,10 @@ def _label_files(path: Path) -> list[Path]:
 def _labels(path: Path, root: Path, encoding: str | None) -> list[str]:
     """Returns each frame's class. A file of numbers gets the names that the mapping gives them."""
     labels = [line.strip() for line in contents.read_text(path, encoding).rstrip().split("\n")]
+    # MS-TCN writes its own predictions on one line, under a title.
+    labels = [label for label in labels if not label.startswith("###")]
+    if len(labels) == 1:
+        labels = labels[0].split()
     if not all(label.isdecimal() for label in labels):
         return labels
     names = class_files.names_near(root, encoding)
@@ -78,23 +82,37 @@ def _labels(path: Path, root: Path, encoding: str | None) -> list[str]:
 
 def _splits(file: LabelFile, root: Path, files: list[Path]) -> dict[str, str]:
     """Maps each video's name to its split, in the fold whose bundle was given or else the first."""
-    bundles = [each for each in files_of(root / "splits", ".bundle") if split_names.of_file(each)]
+    bundles = {}
+    for each in files_of(root / "splits", ".bundle", ".txt", ".train", ".val", ".test"):
+        split = split_names.in_name(each.name)
+        if split:
+            bundles[each] = split
     if not bundles:
         return {}
-    folds = [each.stem.partition(".")[2] for each in bundles]
-    fold = file.path.stem.partition(".")[2] if file.suffix == ".bundle" else min(folds)
-    if len(set(folds)) > 1:
-        log.info("%s: %s is used. For another, give its bundle as the labels.", root, fold)
+    folds = {_fold(each) for each in bundles}
+    fold = _fold(file.path) if file.suffix == ".bundle" else min(folds)
+    if len(folds) > 1:
+        log.info("%s: split %d is used. For another, give its bundle as the labels.", root, fold)
+    stems = {path.stem for path in files}
     splits = {}
-    for bundle, its_fold in zip(bundles, folds, strict=True):
-        if its_fold == fold:
-            for line in contents.read_text(bundle, file.settings.encoding).split("\n"):
-                name = line.strip().rpartition("/")[2].removesuffix(".txt")
-                splits[name] = split_names.of_file(bundle) or "train"
+    for bundle, split in bundles.items():
+        if _fold(bundle) != fold:
+            continue
+        for line in contents.read_text(bundle, file.settings.encoding).split("\n"):
+            listed = Path(line.strip().replace("\\", "/"))
+            splits[listed.name if listed.name in stems else listed.stem] = split
     unlisted = [path.stem for path in files if path.stem not in splits]
     if unlisted:
-        log.warning("These are in no bundle of %s, and go to train:%s", fold, bulleted(unlisted, 5))
+        log.warning(
+            "These are in no bundle of that split, and go to train:%s", bulleted(unlisted, 5)
+        )
     return dict.fromkeys(unlisted, "train") | splits
+
+
+def _fold(bundle: Path) -> int:
+    """Returns the last number in a name such as `train.split2.bundle`, or 1 if it has none."""
+    numbers = re.findall(r"\d+", bundle.name)
+    return int(numbers[-1]) if numbers else 1
 
 
 FORMAT = Format("MS-TCN's groundTruth folder", KnownBy.LAYOUT, recognises, read)

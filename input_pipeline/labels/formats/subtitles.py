@@ -13,11 +13,14 @@ from input_pipeline.labels.tables import Table
 from input_pipeline.labels.times import parse_seconds
 from input_pipeline.labels.video_search import VideoSearch, files_of
 
-_TIME = r"(?:\d+:)?\d\d?:\d\d(?:[.,]\d+)?"
+_TIME = r"(?:\d+:)?\d\d?:\d\d?(?:[.,]\d+)?"
 # A position or other settings may follow the times.
 _TIMING = re.compile(rf"\s*({_TIME})\s*-->\s*({_TIME})(?:\s.*)?")
 _NO_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")
-_MARKUP = re.compile(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}")
+# Only the tags of the two formats, and WebVTT's times within a cue, since `<wave>` is a label.
+_MARKUP = re.compile(
+    r"(?i)</?(?:[bciusv]|font|span|lang|ruby|rt)(?:[\s.][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}"
+)
 
 
 def recognises(file: LabelFile) -> bool:
@@ -67,7 +70,10 @@ def _blocks(text: str) -> Iterator[tuple[int, list[str]]]:
     """Yields the groups of lines between empty lines, each with the number of its first."""
     block: list[str] = []
     for number, line in enumerate(f"{text}\n".split("\n"), 1):
-        if line.strip():
+        # YouTube begins a cue's text with a line of one space.
+        if line == " " and block and "-->" in block[-1] and text.startswith("WEBVTT"):
+            block.append("")
+        elif line.strip():
             block.append(line.strip())
         elif block:
             yield number - len(block), block

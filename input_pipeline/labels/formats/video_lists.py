@@ -16,11 +16,15 @@ from input_pipeline.labels.format_rows import Entry
 from input_pipeline.labels.formats import Format, KnownBy, LabelFile
 from input_pipeline.labels.tables import Table
 from input_pipeline.names import letters
+from input_pipeline.video import measures
 from input_pipeline.video.sources import VIDEO_SUFFIXES
 
 _SUFFIXES = "|".join(re.escape(suffix) for suffix in sorted(VIDEO_SUFFIXES))
 _VIDEO_LINE = re.compile(rf"(?i)([^\t]+(?:{_SUFFIXES}))((?:[\s,]+\d+)*)")
-_FOLDER_LINE = re.compile(r"([^\s,;]+)((?: +\d+)+)")
+# Only the folders above a folder of frames may have spaces, or any sentence would be such a line.
+_FOLDER_LINE = re.compile(r"((?:[^\t,;/]+/)*[^\s,;/]+)((?: +\d+)+)")
+# A name in place of the number: one word after a space, or one cell after a comma or a tab.
+_NAMED_LINE = re.compile(rf"(?i)([^\t,;]+(?:{_SUFFIXES}))(?: +(?=\S+$)| *[,\t] *)([^\W\d][^\t,;]*)")
 _HMDB51_LIST = re.compile(r".+_test_split\d")
 
 log = logging.getLogger(__name__)
@@ -30,6 +34,8 @@ class _Line(NamedTuple):
     place: str
     video: str
     number: int | None
+    name: str | None = None
+    frames: int | None = None
 
     @property
     def folder(self) -> str:
@@ -54,9 +60,15 @@ def read(file: LabelFile) -> Table:
     for path, lines in lines_by_list.items():
         split = split_names.of_file(path)
         for line in lines:
+            video = search.find(line.video, [split] if split else []) or line.video
+            if line.frames is not None and (file.videos / video).is_file():
+                _check_frame_count(path, line, file.videos / video)
+            label = line.name or line.folder
+            if line.number is not None:
+                label = names[line.number]
             values = {
-                "path": search.find(line.video, [split] if split else []) or line.video,
-                "label": line.folder if line.number is None else names[line.number],
+                "path": video,
+                "label": label,
                 "split": split,
                 "recording": format_rows.recording_in(line.video),
             }
@@ -65,12 +77,25 @@ def read(file: LabelFile) -> Table:
 
 
 def _match(line: str) -> re.Match[str] | None:
-    return _VIDEO_LINE.fullmatch(line.strip()) or _FOLDER_LINE.fullmatch(line.strip())
+    line = line.strip()
+    return (
+        _VIDEO_LINE.fullmatch(line) or _FOLDER_LINE.fullmatch(line) or _NAMED_LINE.fullmatch(line)
+    )
+
+
+def _check_frame_count(path: Path, line: _Line, video: Path) -> None:
+    """Refuses `a 3 5` for a video of many more than 3 frames, since 3 is then a class as well."""
+    header = measures.header(video)
+    if header and 2 * (line.frames or 0) < header.frames:
+        raise UserError(
+            f"{path.parent / line.place}: has two numbers, and the first is not the number of "
+            f"frames of {video.name}. Give each clip one class."
+        )
 
 
 def _lists_in(folder: LabelFile) -> list[LabelFile]:
     """Returns the lists that are named for a split, in a folder or else in one of its folders."""
-    for pattern in "*.txt", "*[Ll]ist*/*.txt", "annotations/*.txt":
+    for pattern in "*.txt", "*[Ll]ist*/*.txt", "annotations/*.txt", "*.csv":
         paths = [path for path in sorted(folder.path.glob(pattern)) if split_names.of_file(path)]
         files = [dataclasses.replace(folder, path=path) for path in paths]
         lists = [each for each in files if not each.path.name.startswith(".") and recognises(each)]
@@ -111,10 +136,15 @@ def _lines(file: LabelFile) -> list[_Line]:
             continue
         place = f"{file.path.name}, line {count}"
         match = _match(text)
+        if match and match.re is _NAMED_LINE:
+            lines.append(_Line(place, match[1].replace("\\", "/"), None, name=match[2]))
+            continue
         numbers = [int(number) for number in re.findall(r"\d+", match[2])] if match else []
         most_numbers = 2 if match and match.re is _FOLDER_LINE else 1
         video = match[1].replace("\\", "/") if match else ""
         line = _Line(place, video, numbers[-1] if numbers else None)
+        if len(numbers) == 2:
+            line = line._replace(frames=numbers[0])
         if match is None or len(numbers) > most_numbers or not (numbers or line.folder):
             problems.append(f"line {count}: {text.strip()[:100]!r}")
         lines.append(line)
@@ -141,12 +171,11 @@ def _class_names(file: LabelFile, lines: list[_Line]) -> dict[int, str]:
         return {number: str(number) for number, _folder in numbered}
 
     # MMAction2 counts from 0, even beside UCF101's class file, which counts from 1.
-    numbers = {number for number, _folder in numbered}
     for shift in 0, 1, -1:
         shifted = {number - shift: name for number, name in names.items()}
         if all(letters(shifted.get(number, "?")) == letters(name) for number, name in numbered):
             return shifted
-    if 0 in numbers and min(names) == 1:
+    if min(names) == 1 and _count_from_0(file, lines):
         names = {number - 1: name for number, name in names.items()}
     unknown = [line.place for line in lines if line.number is not None and line.number not in names]
     if unknown:
@@ -156,6 +185,16 @@ def _class_names(file: LabelFile, lines: list[_Line]) -> dict[int, str]:
             f"each class's number before its name, as in `1 wave`:{bulleted(unknown, 5)}"
         )
     return names
+
+
+def _count_from_0(file: LabelFile, lines: list[_Line]) -> bool:
+    """Whether these lines have a class 0, or any other split's list beside them has."""
+    if any(line.number == 0 for line in lines):
+        return True
+    for other in _lists_in(dataclasses.replace(file, path=file.path.parent)):
+        if re.search(r"(?m)[\s,]0\s*$", other.text):
+            return True
+    return False
 
 
 FORMAT = Format("MMAction2's and UCF101's lists", KnownBy.CONTENT, recognises, read)
