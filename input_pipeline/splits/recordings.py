@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterable, Sequence
 
 from input_pipeline.clips import Clip
+from input_pipeline.labels import copies
 from input_pipeline.splits.holding_out import Pair, TrainingPairs, clip_groups, pair_of
 
 _RARELY_NEW = 0.05
@@ -17,7 +18,8 @@ def recording_groups(clips: Sequence[Clip]) -> tuple[list[int], bool]:
     groups = clip_groups(clips)
     if len(set(groups)) == 1:
         return clip_groups(clips, by_recording=False), True
-    return groups, len({(clip.source.path, clip.recording) for clip in clips}) == 1
+    recordings = {(clip.source.path, clip.recording) for clip in copies.under_one_name(clips)}
+    return groups, len(recordings) == 1
 
 
 def new_share(clips: Sequence[Clip]) -> float:

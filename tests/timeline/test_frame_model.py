@@ -157,6 +157,18 @@ def test_one_recording_is_cut_in_time_and_an_idle_video_is_learnt_from(tmp_path,
     assert len({span.group for span in spans}) == 3
 
 
+def test_a_recording_and_its_copy_are_cut_at_the_same_times(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "fit_and_test", lambda examples, *_: examples)
+    work = numbered_videos.write(tmp_path / "work.mp4", 20, rate=1)
+    paths = work, shutil.copy(work, tmp_path / "work (copy).mp4")
+    starts = 2, 5, 8, 11, 14
+    rows = [{"path": p, "start": i, "end": i + 1, "class": "v"} for p in paths for i in starts]
+    examples = training.train(read_labels(rows).all_in("train"), lambda _: None, None, 5)
+    first, second, *of_copy = [(e.span.start, e.span.end, e.span.group) for e in examples]
+    assert of_copy == [first, second]
+    assert first[2] != second[2]
+
+
 def test_steps_are_stacked_alike_in_any_chunks():
     vectors = np.random.default_rng(0).normal(size=(2100, 1)).astype(np.float32)
     stacker = ContextStacker(6.0, False, np.eye(1), np.zeros(1), np.ones(1))

@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from input_pipeline.clips import Clip
-from input_pipeline.labels import Labels, coverage
+from input_pipeline.labels import Labels, copies, coverage
 from input_pipeline.names import is_idle_verb
 from input_pipeline.splits.recordings import recording_groups
 from input_pipeline.video import recording, timing
@@ -131,22 +131,31 @@ def _groups(
     rows = segments + idle
     numbers, _ = recording_groups(rows)
     groups = dict(zip(rows, numbers, strict=True))
-    _, is_one_recording = recording_groups(segments)
+    footage_numbers, is_one_recording = recording_groups(segments)
     if not is_one_recording:
         return groups, False
 
+    # Segments that overlap, or are copies of each other, have one number, and so get one rank.
+    footage_of = dict(zip(segments, footage_numbers, strict=True))
+    footage_count = len(set(footage_numbers))
+    group_count = max(min(fold_count, footage_count // 2), 1)
     videos = {clip.source.path for clip in segments if clip.source.path.is_file()}
-    in_order = [row for row in rows if row.source.path in videos]
-    in_order.sort(key=lambda row: (row.source.path, recording.seconds_of(row.source)))
-    group_count = min(fold_count, len(segments) // 2)
-    is_segment = set(segments)
-    rank = -1
-    for row in in_order:
-        if row in is_segment:
-            rank += 1
+    ranks: dict[int, int] = {}
+    rank = 0
+    for row in _in_order_of_time([row for row in rows if row.source.path in videos]):
+        if row in footage_of:
+            rank = ranks.setdefault(footage_of[row], len(ranks))
         # The numbers below that of the rows are taken, by any idle videos.
-        groups[row] = len(rows) + max(rank, 0) * group_count // len(segments)
+        groups[row] = len(rows) + rank * group_count // footage_count
     return groups, True
+
+
+def _in_order_of_time(rows: list[Clip]) -> list[Clip]:
+    """Sorts rows by their video, for which a copy stands too, and then by their times."""
+    places = {}
+    for row, renamed in zip(rows, copies.under_one_name(rows), strict=True):
+        places[row] = renamed.source.path, recording.seconds_of(row.source)
+    return sorted(rows, key=places.__getitem__)
 
 
 def _encode_all(
