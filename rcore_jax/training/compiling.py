@@ -14,7 +14,7 @@ from input_pipeline.loading.training_set import Batch
 from rcore_jax import losses
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices, device_errors
-from rcore_jax.experiments import config_files
+from rcore_jax.experiments import config_files, plugins
 from rcore_jax.inference import inputs
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.runs.state import TrainState
@@ -79,7 +79,7 @@ def fitted(
     step: Step, devices: Devices, arguments: Arguments, limit: float
 ) -> tuple[Step, Program]:
     """Compiles ever leaner steps, and returns the first to fit `limit` bytes, or else the last."""
-    program = Program.of(step.jitted(), *arguments)
+    program = Program.of(_jitted(step), *arguments)
     excess = max(hosts.together(lambda: program.share_of(limit)))
     if excess <= 1:
         return step, program
@@ -97,6 +97,19 @@ def fitted(
     config = config_files.parse(step.config.model_dump(), {field: value})
     leaner = step_for(config, step.model.architecture, devices, step.steps_per_epoch)
     return fitted(leaner, devices, arguments, limit)
+
+
+def _jitted(step: Step) -> jax.stages.Wrapped:
+    """Returns `step.jitted()`. Equal steps, as those of most folds are, get one and trace once."""
+    # A plug-in's code may change between two runs in a notebook, while the step stays equal.
+    if plugins.used_by(step.config):
+        return step.jitted()
+    return _jitted_once(step)
+
+
+@functools.lru_cache(maxsize=8)
+def _jitted_once(step: Step) -> jax.stages.Wrapped:
+    return step.jitted()
 
 
 def summary(step: Step, program: Program, devices: Devices) -> dict[str, Any]:

@@ -97,7 +97,8 @@ def test_a_trained_head_is_reported_at_those_biases(light_fields, tmp_path, monk
         return assessment
 
     monkeypatch.setattr(Evaluator, "evaluate", keeping_scores)
-    small = {"train.epochs": 3, "train.batch_size": 8, "model.head.hidden": 16}
+    # One step an epoch in every fold, so that they share one compiled program.
+    small = {"train.epochs": 6, "train.batch_size": 32, "model.head.hidden": 16}
     flags = [f"--config.{name}={value}" for name, value in (light_fields | small).items()]
     commands.call(
         "crossvalidate", "--config=quick:light,c2c", "--folds=3", f"--out={tmp_path}", *flags

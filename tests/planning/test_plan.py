@@ -224,7 +224,7 @@ def test_a_compiler_that_runs_out_of_memory_is_given_less(prior, passes, monkeyp
 
         trace = lower = lambda self, *arguments: self
 
-    monkeypatch.setattr(compiling.Step, "jitted", lambda step: Refusing(step))
+    monkeypatch.setattr(compiling, "_jitted", Refusing)
     config, devices = load_config("demo", SMALL | {"loss.prior_weight": prior}), Devices.first()
     step = compiling.step_for(config, outline.architecture(config), devices, 1)
     step, program = compiling.fitted(step, devices, (), 2**30)

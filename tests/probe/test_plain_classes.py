@@ -1,5 +1,6 @@
 """Plain classes, from training to a report, predictions, a timeline and an export."""
 
+import csv
 import json
 import re
 
@@ -29,7 +30,12 @@ def test_no_object_is_ever_shown(light_fields, tmp_path, capsys, visit):
         shown.replace(str(tmp_path), ""),
     )
     assert commands.metrics(run)["shipped"]["accuracy"] > 70
-    for again in tmp_path / "review", tmp_path / "review/timeline.csv":
+    table = tmp_path / "review/timeline.csv"
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        guesses = list(csv.DictReader(file))
+    checked = [(guess | {"checked": "1"}).values() for guess in guesses]
+    tables.write_table(table, [list(guesses[0]), *map(list, checked)])
+    for again in tmp_path / "review", table:
         assert {(c.verb, c.object) for c in read_labels(again).clips} == {
             (x, "") for x in CLASSES.values()
         }
