@@ -11,7 +11,7 @@ from input_pipeline.labels import frame_runs, tables, time_cells, times
 from input_pipeline.labels.tables import Row, Table
 from input_pipeline.labels.times import Segment
 from input_pipeline.labels.video_paths import VideoPaths
-from input_pipeline.names import folded
+from input_pipeline.names import folded, is_unknown_verb
 from input_pipeline.settings import ReadingSettings
 from input_pipeline.video import measures
 
@@ -65,6 +65,8 @@ def _refuse_empty_starts(
     for row, segment in zip(table.rows, segments, strict=True):
         if segment.start is not None or segment.frames is not None:
             continue
+        if segment.end is None and _says_unknown(table, row):
+            continue
         in_its_video = timed_rows[videos.file(row)]
         has_end = segment.end is not None
         other_segments = in_its_video - 1 if has_end else in_its_video
@@ -76,6 +78,12 @@ def _refuse_empty_starts(
             "begins with its video, write 0, or set --empty_times=video_edge (or "
             f"data.empty_times):{bulleted(places)}"
         )
+
+
+def _says_unknown(table: Table, row: Row) -> bool:
+    """Whether a row says that its footage is not labelled. Other rows may lie on top of it."""
+    name = table.cell(row, "verb") or table.cell(row, "label")
+    return is_unknown_verb(name) and not table.cell(row, "object")
 
 
 def _next_starts(

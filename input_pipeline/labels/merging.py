@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from input_pipeline.clips import Clip, Source, TimeZero
-from input_pipeline.labels import painting
+from input_pipeline.labels import copies, painting
 from input_pipeline.labels.painting import Interval
 from input_pipeline.names import UNKNOWN, class_key, is_action_verb
 from input_pipeline.video import recording
@@ -46,11 +46,14 @@ def merged(sources: Sequence[tuple[Path, list[Clip]]]) -> list[Clip]:
 
 
 def completed(rows: list[Clip]) -> list[Clip]:
-    """Gives the rows that lack a recording or a split that of the nearest row of their video."""
+    """Gives the rows that lack a recording or a split that of the nearest row of their video.
+
+    A split that the video lacks comes from a copy of it, so that test footage stays out of train.
+    """
     placed: dict[int, Clip] = {}
     for of_video in _by_video(rows).values():
         placed.update(zip(map(id, of_video), _placed_like(of_video, of_video), strict=True))
-    return _with_splits([placed[id(row)] for row in rows])
+    return _with_splits(_with_splits_of_copies([placed[id(row)] for row in rows]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,6 +190,7 @@ def _placed_like(models: list[Clip], rows: list[Clip]) -> list[Clip]:
     """Gives one video's rows the path of `models`, and the recording and split that they lack.
 
     Each of the two comes from the model that the row overlaps most, among those that have one.
+    But a row that reaches into a val or test row takes its split, so that it is never trained on.
     """
     path = models[0].source.path
     placed = [
@@ -201,7 +205,8 @@ def _placed_like(models: list[Clip], rows: list[Clip]) -> list[Clip]:
             nearest = [donors[0]] * len(lacking)
         else:
             ruler = _Ruler.common_to(models + rows)
-            nearest = _nearest(donors, [placed[index] for index in lacking], ruler)
+            choose = _nearest_held_out_first if field == "split" else _nearest
+            nearest = choose(donors, [placed[index] for index in lacking], ruler)
         for index, donor in zip(lacking, nearest, strict=True):
             value = getattr(donor, field)
             placed[index] = dataclasses.replace(placed[index], **{field: value})
@@ -217,6 +222,31 @@ def _nearest(candidates: list[Clip], rows: list[Clip], ruler: _Ruler) -> list[Cl
         overlaps = np.minimum(end, ends) - np.maximum(start, starts)
         nearest.append(candidates[int(overlaps.argmax())])
     return nearest
+
+
+def _nearest_held_out_first(candidates: list[Clip], rows: list[Clip], ruler: _Ruler) -> list[Clip]:
+    """Does as `_nearest`, but a val or test row wins if it shares more than a loose edge."""
+    nearest = _nearest(candidates, rows, ruler)
+    held_out = [candidate for candidate in candidates if candidate.split != "train"]
+    for index, candidate in enumerate(_nearest(held_out, rows, ruler)):
+        if ruler.interval(candidate).overlap(ruler.interval(rows[index])) > ruler.loose_edge:
+            nearest[index] = candidate
+    return nearest
+
+
+def _with_splits_of_copies(rows: list[Clip]) -> list[Clip]:
+    """Gives the rows that lack a split that of the nearest row of an identical file, if any."""
+    if len({row.split is None for row in rows}) < 2:
+        return rows
+    renamed = copies.under_one_name(rows)
+    splits: dict[int, str | None] = {}
+    for of_video in _by_video(renamed).values():
+        for row, placed in zip(of_video, _placed_like(of_video, of_video), strict=True):
+            splits[id(row)] = placed.split
+    return [
+        dataclasses.replace(row, split=splits[id(twin)])
+        for row, twin in zip(rows, renamed, strict=True)
+    ]
 
 
 def _with_splits(rows: list[Clip]) -> list[Clip]:

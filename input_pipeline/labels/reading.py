@@ -11,6 +11,7 @@ from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import (
     label_files,
     merging,
+    page_saves,
     pair_lists,
     review_edits,
     reviews,
@@ -53,7 +54,7 @@ def read_labels(
         sources.append((name, given))
 
     files = [file for each in paths for file in reviews.label_files(each)]
-    for file in files:
+    for file in page_saves.without_replaced(files):
         file_videos, choices = videos, [settings]
         if file != name and reviews.is_review(file):
             # What a timeline wrote needs no settings, and those of the first labels would not fit.
@@ -141,6 +142,12 @@ def _read_file(path: Path, videos: str | Path | None, settings: ReadingSettings)
     began_as_guesses = all(row.checked is not None for row in rows)
     if began_as_guesses and reviews.is_folder(path.parent):
         return review_edits.of_table(path, rows)
+    if reviews.is_review(path) and reviews.is_folder(path.parent) and path.is_file():
+        raise UserError(
+            f"{path} lacks the column `probability` or `seen`, without which a model's guesses "
+            "would be taken for your labels. Put both back; they may be empty. If every row is "
+            "right, move the table out of this folder instead."
+        )
     return rows
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import bulleted
-from input_pipeline.labels import label_files, painting, reviews
+from input_pipeline.labels import label_files, page_saves, painting, reviews
 from input_pipeline.labels.formats import elan
 from input_pipeline.labels.painting import Interval
 from input_pipeline.names import IDLE, class_key, pair_name
@@ -40,7 +40,8 @@ class _Segment(NamedTuple):
 def of_table(path: Path, rows: list[Clip]) -> list[Clip]:
     """Returns the rows of a table in a review folder, with edits checked and deletions idle."""
     as_written = reviews.record(path.parent)
-    if as_written.get(path.name) == reviews.digest(path):
+    # A page states each check and each deletion itself.
+    if as_written.get(path.name) == reviews.digest(path) or page_saves.is_as_saved(path):
         return rows
     rows_by_video = collections.defaultdict(list)
     for row in rows:
@@ -136,6 +137,11 @@ def _compared_with_its_round(table: Path, stem: str, video: Path, rows: list[Cli
         if segments <= guesses or (is_older and 2 * len(untouched) >= len(unchecked)):
             fits[subtitles] = len(segments & guesses), is_older, number
     if not fits:
+        log.warning(
+            "%s cannot be matched to the model's guesses, so only the rows that are marked as "
+            "checked count. If you changed others by hand, set their `checked` to 1.",
+            table,
+        )
         return rows
     guesses = guesses_of[max(fits, key=fits.__getitem__)]
     ever_guessed = set().union(*guesses_of.values())

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 from input_pipeline import files
 from input_pipeline.errors import bulleted
+from input_pipeline.labels import page_saves
 from input_pipeline.labels.formats import elan
 
 TABLE = "timeline.csv"
@@ -62,7 +63,7 @@ def label_files(path: Path) -> list[Path]:
 
 def warn_of_corrections_left_out(used: list[Path]) -> None:
     """Warns if only some of a review folder's corrected files are among those that are `used`."""
-    _note_several_saves(used)
+    _note_several_saves(page_saves.without_replaced(used))
     given = {path.resolve() for path in used}
     for folder in sorted({path.parent for path in given if is_review(path)}):
         if not is_folder(folder):
@@ -106,7 +107,7 @@ def earlier_rounds(folder: Path, stem: str) -> Iterator[Path]:
 
 
 def _note_several_saves(used: list[Path]) -> None:
-    """Says so if a page saved several of these tables, since the older ones still count."""
+    """Says so if a video has several saved tables that do not replace one another."""
     saves = collections.defaultdict(list)
     for path in used:
         if CORRECTED in path.name:
@@ -131,4 +132,11 @@ def _corrected_files(folder: Path) -> list[Path]:
     saved = folder.glob(f"*{CORRECTED}*.csv")
     corrected += [path for path in saved if not path.name.startswith("._")]
     # Of two that are equally old, the one that a browser numbered is the later.
-    return sorted(corrected, key=lambda path: (path.stat().st_mtime, len(path.name), path.name))
+    corrected.sort(key=lambda path: (_date(path), len(path.name), path.name))
+    return page_saves.without_replaced(corrected)
+
+
+def _date(path: Path) -> float:
+    """Returns when a page saved the file, which no copy changes, or else when it was modified."""
+    stamp = page_saves.stamp(path)
+    return stamp.seconds if stamp else path.stat().st_mtime

@@ -1,6 +1,7 @@
 """Makes a clip of each row of a label table whose columns have been identified."""
 
 import functools
+import re
 from pathlib import Path
 
 from input_pipeline.clips import Clip, Source, TimeZero
@@ -11,6 +12,8 @@ from input_pipeline.labels.video_paths import VideoPaths
 from input_pipeline.names import clean_name, folded, is_action_verb
 
 _TIME_ZEROS: dict[str, TimeZero] = {"first_frame": "first_frame", "player": "player"}
+# A spreadsheet may write a zero with decimals, after a point or a comma.
+_NOT_CHECKED = re.compile(r"0([.,]0+)?|false|no|n")
 
 
 def clips_from_table(path: Path, table: Table, videos: Path) -> list[Clip]:
@@ -84,4 +87,4 @@ def _is_checked(table: Table, row: Row) -> bool | None:
     if "checked" not in table.columns:
         return False
     # An empty cell counts as checked, since a person added that row.
-    return folded(table.cell(row, "checked")) not in ("0", "0.0", "false", "no", "n")
+    return not _NOT_CHECKED.fullmatch(folded(table.cell(row, "checked")))

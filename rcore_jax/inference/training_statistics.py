@@ -142,7 +142,8 @@ def measure(
         gaps = []
         if durations:
             seconds = _rounded(durations.typical)
-            gaps = _sample(list(gap_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
+            if not _gaps_hide_actions(run):
+                gaps = _sample(list(gap_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
             idle_rows += _sample(list(marked_idle_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
         descriptors = describe_clips(run, actions + idle_rows + gaps, weights, reader, frozen)
     except UserError as error:
@@ -200,6 +201,12 @@ class _Describe:
     def __call__(self, weights: Weights, clips: PyTree) -> Float[Array, "B E"]:
         features = self.model.features(weights, clips)
         return idle.describe(self.model.over_time(features))
+
+
+def _gaps_hide_actions(run: RunFolder) -> bool:
+    """Whether the run's frame model left out some of the gaps, so that none is surely idle."""
+    scores = run.manifest.timeline or {}
+    return scores.get("left_out_seconds", 0) >= 1
 
 
 def gap_clips(labels: Labels, seconds: float) -> Iterator[Clip]:

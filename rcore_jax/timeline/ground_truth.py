@@ -10,7 +10,7 @@ import numpy as np
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError, bulleted
-from input_pipeline.labels import Labels
+from input_pipeline.labels import Labels, copies
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import folded, pair_name
 from rcore_jax.inference import training_statistics
@@ -33,7 +33,7 @@ class GroundTruth:
     Attributes:
         spans: Each video's labelled spans.
         baseline: What the model's training labels would guess without the video.
-        trained_on: The videos that the model trained on, whose scores are too kind.
+        trained_on: The videos that the model trained on, and their copies. They score too well.
     """
 
     spans: dict[Path, list[LabelledSpan]]
@@ -63,8 +63,8 @@ class GroundTruth:
             listed = bulleted(unlabelled, 5)
             log.warning("These videos have no labels, so are not scored:%s", listed)
         _warn_of_unknown_names(names, actions)
-        training_videos = {each.clip.source.path.resolve() for each in run.trained_clips() or ()}
-        trained_on = training_videos & spans.keys()
+        trained = [each.clip for each in run.trained_clips() or ()]
+        trained_on = _videos_shared_with(trained, rows) & spans.keys()
         if trained_on:
             count = len(trained_on)
             log.warning("The scores are too kind: the model trained on %d of the videos.", count)
@@ -97,6 +97,14 @@ def _rows_of(labels: Labels, videos: Mapping[Path, Path]) -> list[Clip]:
     if absent:
         raise UserError(f"{labels.path} names videos that are absent:{bulleted(sorted(absent))}")
     return clips
+
+
+def _videos_shared_with(trained: list[Clip], rows: list[Clip]) -> set[Path]:
+    """Returns the resolved paths of the rows' videos that `trained` has too, or has a copy of."""
+    originals = [clip.source.path.resolve() for clip in copies.under_one_name(trained + rows)]
+    known = set(originals[: len(trained)])
+    of_rows = zip(rows, originals[len(trained) :], strict=True)
+    return {row.source.path.resolve() for row, original in of_rows if original in known}
 
 
 def _in_spelling_of(names: Vocabulary, span: LabelledSpan) -> LabelledSpan:

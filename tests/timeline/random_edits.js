@@ -12,7 +12,8 @@
 
   function table() {
     byId("save").click();
-    return saved;
+    // The stamp has the time of the save.
+    return saved.replace(/page-save-[\d-]+/, "stamp");
   }
 
   function type(field, text) {

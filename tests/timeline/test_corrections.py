@@ -190,6 +190,57 @@ def test_a_person_who_is_added_to_a_corrected_table_stays_in_one_fold(review, ca
     assert "grouped by a column" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["timeline.csv", "a.corrected.csv"])
+def test_guesses_do_not_become_labels_when_a_column_is_deleted(review, name):
+    (review / name).write_text("path,start,end,verb,object,checked\n../a.mp4,2,6,lift,cup,0\n")
+    with pytest.raises(UserError, match="lacks the column `probability` or `seen`"):
+        read(review)
+
+
+def test_a_saved_table_whose_guesses_are_not_found_says_that_edits_do_not_count(review, caplog):
+    save(review, [(2, 6, "pull", 0), (6, 10, "drop", 0), (20, 24, "push", 0)])
+    dated(review / "a.vtt")
+    assert said(review) == []
+    assert "cannot be matched to the model's guesses" in caplog.text
+
+
+def test_corrections_of_a_copy_of_a_test_video_stay_out_of_train(review):
+    shutil.copy(review.parent / "a.mp4", review.parent / "copy.mp4")
+    rows = "b.mp4,1,3,lift,cup,train\ncopy.mp4,2,7,lift,cup,test"
+    (review.parent / "first.csv").write_text(f"path,start,end,verb,object,split\n{rows}")
+    save(review, [(2, 6, "lift", 1), (6, 10, "idle", 1), (20, 24, "push", 0)])
+    labels = read(review)
+    splits = [(row.source.path.name, row.split) for row in labels.clips + labels.idle]
+    assert splits == [("b.mp4", "train"), ("copy.mp4", "test")] + [("a.mp4", "test")] * 2
+
+
+def test_a_correction_that_reaches_into_test_footage_is_not_trained_on(review):
+    rows = "a.mp4,0,10,lift,cup,train\na.mp4,20,30,lift,cup,test\na.mp4,32,40,lift,cup,train"
+    (review.parent / "first.csv").write_text(f"path,start,end,verb,object,split\n{rows}")
+    save(review, [(2, 24, "drop", 1), (29.8, 40, "push", 1)])
+    splits = {clip.verb: clip.split for clip in read(review).clips if clip.checked}
+    assert splits == {"drop": "test", "push": "train"}
+
+
+@pytest.mark.parametrize("zero", ["0.00", '"0,0"', "FALSE"])
+def test_a_zero_in_a_spreadsheets_format_is_no_check(review, zero):
+    replace(review / "timeline.csv", "player,0", f"player,{zero}")
+    assert said(review) == []
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "path,start,end,verb,object\na.mp4,1,5,lift,cup\na.mp4,,,unknown,",
+        "path,start,end,label\na.mp4,,,unknown\na.mp4,1,5,lift",
+        "path,first_frame,last_frame,label\na.mp4,1,4,lift\na.mp4,,,unknown",
+    ],
+)
+def test_an_unknown_row_with_no_times_says_that_only_the_other_rows_are_labelled(review, table):
+    (review.parent / "first.csv").write_text(table)
+    assert said(review) == [(1, 5, "lift")]
+
+
 def test_of_overlapping_actions_the_shorter_survives_and_the_user_is_told(review, caplog):
     rows = "a.mp4,12,14,push,cup,Bo\na.mp4,10,30,lift,cup,Bo\na.mp4,35,40,unknown,,Bo"
     (review.parent / "first.csv").write_text(FIRST + rows)

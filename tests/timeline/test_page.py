@@ -4,6 +4,7 @@ import collections
 import csv
 import itertools
 import json
+import os
 import random
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from input_pipeline.labels import read_labels
+from input_pipeline.settings import ReadingSettings
 from rcore_jax.timeline.segments import Segment, Timeline
 from tests.reference import DATA
 from tests.report.test_pages import assert_accessible, reload
@@ -345,6 +347,46 @@ def test_the_next_models_page_shows_its_guesses_around_the_corrections(room, tmp
     labels = read_labels(table)
     assert rows_of(labels) == [(10, 14, "sit", "")]
     assert [row.source.span for row in labels.idle] == [(2, 10)]
+
+
+def test_a_later_save_takes_back_what_was_undone_and_no_other_work(room, tmp_path):
+    review = tmp_path / "review"
+
+    def save_as(name):
+        path = saved(room, tmp_path).rename(review / f"room.corrected{name}.csv")
+        # As in a copy of the folder, the files' dates say nothing of their order.
+        os.utime(path, (2e9 - len(list(review.iterdir())),) * 2)
+        return path
+
+    def said(*sources):
+        labels = read_labels(sources[0], None, ReadingSettings(more_labels=sources[1:]))
+        return sorted((*row.source.span, row.verb) for row in labels.clips + labels.idle)
+
+    pick(room, 1)
+    press(room, "c")
+    pick(room, 0)
+    press(room, "Delete")
+    first = save_as("")
+    assert said(review) == [(2, 10, "idle"), (10, 14, "sit")]
+    room.click("#undo")
+    second = save_as(" (1)")
+    assert said(review) == said(first, second) == [(10, 14, "sit")]
+
+    # Another browser knows nothing of that work.
+    room.evaluate("localStorage.clear()")
+    room.reload()
+    pick(room, 4)
+    press(room, "c")
+    save_as(" (2)")
+    assert said(review) == [(10, 14, "sit"), (60, 70, "walk")]
+    pick(room, 1)
+    typed(room, "verb", "fall")
+    save_as(" (3)")
+    assert said(review) == [(10, 14, "fall"), (60, 70, "walk")]
+
+    # Nor does any page know of an edit by hand.
+    first.write_bytes(first.read_bytes().replace(b'"38","42","sit"', b'"38","42","fall"'))
+    assert (38, 42, "fall") in said(review)
 
 
 def test_edits_that_a_released_page_kept_come_back(tab, tmp_path):

@@ -16,6 +16,7 @@ from rcore_jax.inference import inputs, training_statistics
 from rcore_jax.inference.idle import IdleDetector
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline import scoring
+from rcore_jax.timeline.ground_truth import GroundTruth
 from rcore_jax.timeline.labelled_spans import LabelledSpan
 from rcore_jax.timeline.segments import Action
 from rcore_jax.timeline.windows.scorer import ClassifierScorer
@@ -188,6 +189,27 @@ def test_idle_is_learnt_from_gaps_and_from_rows(predictor, small_run, recording,
     rejecting = rcore_jax.Predictor(run.path, reject=True)
     assert rejecting.predict(path, start=truth[0].start, end=truth[0].end)
     assert not rejecting.predict(path, start=truth[0].end, end=truth[1].start)
+
+    run.note(timeline={"left_out_seconds": 5.0})
+    reader = inputs.of(run.config.data, run.config.train)
+    weights = predictor._classifier.weights
+    wary = training_statistics.measure(run, read_labels(rows), weights, reader)
+    assert (wary.gap_count, wary.idle_row_count) == (0, 1)
+
+
+def test_unknown_footage_gives_no_idle_example(recording):
+    spans = [(1, 2, "v"), (3, 4, "unknown"), (6, 7, "v"), (8, 9, "v")]
+    rows = [{"path": recording[0], "start": a, "end": b, "class": name} for a, b, name in spans]
+    gaps = training_statistics.gap_clips(read_labels(rows).all_in("train"), 1.0)
+    assert [clip.source.span for clip in gaps] == [(7, 8)]
+
+
+def test_scores_on_a_copy_of_a_training_video_are_flagged(small_run, tmp_path):
+    run = RunFolder(small_run)
+    clip = run.trained_clips()[0].clip
+    copy = Path(shutil.copy(clip.source.path, tmp_path))
+    labels = read_labels([{"path": copy, "verb": clip.verb, "object": clip.object}])
+    assert GroundTruth.of(labels, [], run).trained_on == {copy}
 
 
 def test_idle_examples_catch_what_distance_cannot_and_wrong_ones_cost_little():

@@ -167,7 +167,8 @@ function reset() {
 function save() {
   // Slivers are saved too, since the label reader takes a guess that is missing as deleted.
   const spans = withGuesses(state.work.corrections, GUESSES);
-  const table = new Blob([labelTable(spans, videoPath(video))], { type: "text/csv" });
+  const text = labelTable(spans, videoPath(video), idToSave(state.work));
+  const table = new Blob([text], { type: "text/csv" });
   element("a", { href: URL.createObjectURL(table), download: data.saveAs }).click();
   state.isAtRisk = false;
   draw();

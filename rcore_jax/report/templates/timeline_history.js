@@ -3,8 +3,11 @@
 // `added`, so that the browser has room to keep the history of a long video.
 const MOST_CHANGES = 500;
 
+const newWorkId = () => Math.floor(Math.random() * Number.MAX_SAFE_INTEGER);
+
+// The `id` goes into saved tables, where a later one of the same work replaces the earlier.
 function newWork(corrections = []) {
-  return { corrections, past: [], future: [] };
+  return { id: newWorkId(), corrections, past: [], future: [] };
 }
 
 function without(spans, others) {
@@ -23,12 +26,13 @@ function withCorrections(work, corrections, summary, moment) {
   const added = without(corrections, work.corrections);
   if (removed.length === 0 && added.length === 0) return work;
   const past = [...work.past, { removed, added, summary, moment }];
-  return { corrections, past: past.slice(-MOST_CHANGES), future: [] };
+  return { id: work.id, corrections, past: past.slice(-MOST_CHANGES), future: [] };
 }
 
 function undone(work) {
   const change = work.past.at(-1);
   return {
+    id: work.id,
     corrections: exchanged(work.corrections, change.added, change.removed),
     past: work.past.slice(0, -1),
     future: [...work.future, change],
@@ -38,6 +42,7 @@ function undone(work) {
 function redone(work) {
   const change = work.future.at(-1);
   return {
+    id: work.id,
     corrections: exchanged(work.corrections, change.removed, change.added),
     past: [...work.past, change],
     future: work.future.slice(0, -1),

@@ -2,6 +2,7 @@
 const STORAGE_KEY = `rcore-timeline-2 ${data.path}`;
 // What this tab last read or wrote. Any other text is another tab's.
 let knownText = null;
+const UNSTORED_WORK_ID = newWorkId();
 
 // A browser may refuse storage to a local file.
 function storedText(key) {
@@ -25,6 +26,13 @@ function loadWork() {
   if (stored) return stored;
   const older = storedText(FIRST_FORMAT_KEY);
   return newWork(older ? correctionsOfFirstFormat(older) : []);
+}
+
+// Work that the browser did not take is gone after a reload. It is saved under an id of this tab's
+// own, so that no later table, which would lack it, replaces that one.
+function idToSave(work) {
+  const isStored = storedText(STORAGE_KEY) === JSON.stringify(work);
+  return isStored && work.id ? work.id : UNSTORED_WORK_ID;
 }
 
 // Returns whether the browser took it. Its storage may be off, or full.

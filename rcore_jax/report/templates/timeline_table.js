@@ -25,12 +25,26 @@ function tableRow(span, path) {
   return { ...row, verb, class: verb, object, probability, seen: Number(span.seen) };
 }
 
-function labelTable(spans, path) {
-  const lines = [data.columns.join(",")];
+// The checksum of RFC 1950, over the text's UTF-8.
+function adler32(text) {
+  let low = 1;
+  let high = 0;
+  for (const byte of new TextEncoder().encode(text)) {
+    low = (low + byte) % 65521;
+    high = (high + low) % 65521;
+  }
+  return high * 65536 + low;
+}
+
+// The last column is empty, and its header is the stamp that `page_saves.py` reads.
+function labelTable(spans, path, workId) {
+  let rows = "";
   for (const span of spans) {
     const row = tableRow(span, path);
-    lines.push(data.columns.map((column) => csvCell(row[column])).join(","));
+    const cells = data.columns.map((column) => csvCell(row[column]));
+    rows += `${cells.join(",")},\r\n`;
   }
+  const stamp = `page-save-${workId}-${Date.now()}-${adler32(rows)}`;
   // Excel needs the byte order mark to read UTF-8.
-  return `\ufeff${lines.join("\r\n")}\r\n`;
+  return `\ufeff${data.columns.join(",")},${stamp}\r\n${rows}`;
 }
