@@ -206,6 +206,9 @@ class Labels:
                 row.append("player")
             row.extend(getattr(clip, component) for component in extras)
             rows.append(row)
+        if len(rows) > len(self.clips):
+            # The same rows are other labels where `unknown` or `idle` is read as a class.
+            rows.append([len(self.clips)])
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]
 
     def _warn_of_copies_across_splits(self) -> None:

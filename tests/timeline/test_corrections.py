@@ -1,5 +1,6 @@
 """What a person did in a review folder, as the spans that training and scoring then read."""
 
+import dataclasses
 import itertools
 import os
 import shutil
@@ -239,6 +240,13 @@ def test_a_zero_in_a_spreadsheets_format_is_no_check(review, zero):
 def test_an_unknown_row_with_no_times_says_that_only_the_other_rows_are_labelled(review, table):
     (review.parent / "first.csv").write_text(table)
     assert said(review) == [(1, 5, "lift")]
+
+
+def test_a_run_that_had_unknown_as_a_class_sees_that_its_labels_are_read_otherwise(review):
+    (review.parent / "first.csv").write_text("path,start,end,label\na.mp4,1,3,x\na.mp4,4,6,unknown")
+    labels = read_labels(review.parent / "first.csv")
+    as_a_class = dataclasses.replace(labels, clips=labels.clips + labels.unknown, unknown=())
+    assert as_a_class.digest() != labels.digest()
 
 
 def test_of_overlapping_actions_the_shorter_survives_and_the_user_is_told(review, caplog):
