@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from input_pipeline.clips import Clip, Source, footage_name
 from input_pipeline.errors import bulleted
+from input_pipeline.video import recording
 
 log = logging.getLogger(__name__)
 
@@ -58,17 +59,28 @@ def of(clips: Iterable[Clip]) -> list[TrainedClip]:
 
 def among(clips: Sequence[Clip], trained: Iterable[TrainedClip]) -> list[Clip]:
     """Returns those of `clips` that overlap a `trained` clip of the same video, and so leak."""
-    trained_spans = collections.defaultdict(list)
+    trained_sources = collections.defaultdict(list)
     for known in trained:
-        trained_spans[known.footage].append(known.clip.source.span)
+        trained_sources[known.footage].append(known.clip.source)
 
     leaked = []
     for candidate in of(clips):
-        start, end = candidate.clip.source.span
-        spans = trained_spans[candidate.footage]
-        if any(start < other_end and other_start < end for other_start, other_end in spans):
+        sources = trained_sources[candidate.footage]
+        if any(_overlap(candidate.clip.source, source) for source in sources):
             leaked.append(candidate.clip)
     return leaked
+
+
+def _overlap(tested: Source, trained: Source) -> bool:
+    """Says whether two parts of one video overlap, even if only one is given in frames."""
+    start, end = tested.span
+    trained_start, trained_end = trained.span
+    if bool(tested.frames) != bool(trained.frames) and tested.path.is_file():
+        start, end = recording.seconds_of(tested)
+        # The video may have moved since it was trained on.
+        here = dataclasses.replace(trained, path=tested.path)
+        trained_start, trained_end = recording.seconds_of(here)
+    return start < trained_end and trained_start < end
 
 
 def flagged(leaked: Sequence[Clip], split: str) -> dict[str, list[str]]:
