@@ -46,6 +46,7 @@ def names_near(folder: Path, encoding: str | None) -> dict[int, str]:
 
 
 def _files_in(folders: list[Path]) -> list[Path]:
+    """Returns the files in these folders that look like a list of class names."""
     found: list[Path] = []
     for folder in folders:
         found += filter(is_one, video_search.files_of(folder, ".txt", ".csv", ".tsv", ".json"))
@@ -53,6 +54,7 @@ def _files_in(folders: list[Path]) -> list[Path]:
 
 
 def _read(file: Path, encoding: str | None) -> dict[int, str]:
+    """Returns each class's name by its number, from JSON, a table or a plain list."""
     text = contents.read_text(file, encoding)
     if file.suffix.lower() == ".json":
         return _from_json(contents.parse_json(file, text))

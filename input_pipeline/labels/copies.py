@@ -98,11 +98,13 @@ def _size(path: Path) -> tuple[int, int] | None:
 
 
 def _hash_of_beginning(path: Path) -> bytes:
+    """Hashes the first bytes, which tells most files of one size apart without reading them."""
     with _files(path)[0].open("rb") as file:
         return hashlib.sha256(file.read(_FIRST_BYTES)).digest()
 
 
 def _hash_of_whole(path: Path) -> bytes:
+    """Hashes all of a video, or of a folder of frames, to confirm that two are copies."""
     whole = hashlib.sha256()
     for each in _files(path):
         with each.open("rb") as file:

@@ -66,6 +66,7 @@ class _Ruler:
 
     @classmethod
     def common_to(cls, rows: Sequence[Clip]) -> Self:
+        """Returns a clock on which all of one video's rows can be compared."""
         sources = [row.source for row in rows]
         if all(source.frames for source in sources):
             return cls(in_frames=True)
@@ -171,6 +172,7 @@ def _painted_in_one_video(old: list[Clip], new: list[Clip]) -> tuple[list[list[C
 
 
 def _is_same_action(old: Clip, new: Clip) -> bool:
+    """Says whether a later row only confirms an earlier action, and so need not cut it."""
     has_same_names = class_key(old.verb) == class_key(new.verb) and old.object == new.object
     return has_same_names and old.split == new.split and is_action_verb(old.verb)
 
@@ -264,6 +266,7 @@ def _with_splits(rows: list[Clip]) -> list[Clip]:
 
 
 def _by_video(rows: Sequence[Clip]) -> dict[Path, list[Clip]]:
+    """Groups rows by their video, however its path is spelled."""
     resolved = {path: path.resolve() for path in {row.source.path for row in rows}}
     by_video = collections.defaultdict(list)
     for row in rows:

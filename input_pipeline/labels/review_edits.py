@@ -185,6 +185,7 @@ def _idle_rows(video: Path, intervals: Iterable[Interval], rows: list[Clip]) -> 
 
 
 def _latest_guesses(folder: Path, stem: str, as_written: dict[str, str]) -> set[_Segment] | None:
+    """Returns what the model found in a video, or None if its subtitles no longer tell."""
     subtitles = folder / f"{stem}.vtt"
     if _is_as_written(subtitles, as_written):
         return _guesses(subtitles)
@@ -197,12 +198,14 @@ def _latest_guesses(folder: Path, stem: str, as_written: dict[str, str]) -> set[
 
 
 def _is_as_written(subtitles: Path, as_written: dict[str, str]) -> bool:
+    """Says whether the subtitles are there, and have not changed since they were written."""
     if not subtitles.is_file():
         return False
     return as_written.get(subtitles.name) in (None, reviews.digest(subtitles))
 
 
 def _guesses(subtitles: Path) -> set[_Segment]:
+    """Reads the model's segments from the subtitles, with which edited rows are compared."""
     guesses = set()
     for start, end, name in _CUE.findall(subtitles.read_text(encoding="utf-8")):
         interval = Interval(_seconds(start), _seconds(end))
@@ -216,12 +219,14 @@ def _seconds(clock_time: str) -> float:
 
 
 def _segment(row: Clip) -> _Segment:
+    """Returns a row's times and name in the form in which they are compared with guesses."""
     start, end = row.source.span
     name = class_key(pair_name(row.verb, row.object))
     return _Segment(Interval(round(start, 3), round(end, 3)), name)
 
 
 def _log_deletions(path: Path, edited: list[Clip], rows: list[Clip]) -> None:
+    """Tells the user how much became idle because rows were deleted or shortened."""
     count = len(edited) - len(rows)
     if count:
         log.info("%s: what was deleted or cut off counts as idle, in %d places.", path.name, count)

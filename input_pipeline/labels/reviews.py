@@ -35,6 +35,7 @@ def record(folder: Path) -> dict[str, str]:
 
 
 def is_folder(path: Path) -> bool:
+    """Says whether `path` is a review folder, which `rcore timeline --out` has written into."""
     return (path / RECORD).is_file()
 
 

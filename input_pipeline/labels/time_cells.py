@@ -146,6 +146,7 @@ def with_columns(table: Table, values: Mapping[str, Sequence[float | None]]) -> 
 
 
 def _set_aside(table: Table, names: Sequence[str]) -> Table:
+    """Returns the table with these columns marked as ignored, so that no reader takes them."""
     header = list(table.header)
     columns = dict(table.columns)
     for name in names:
@@ -183,6 +184,7 @@ def _seconds_in(
 
 
 def _parse_rate(text: str) -> float:
+    """Reads a frame rate as people write it, such as `25`, `29,97 fps` or `30000/1001`."""
     match = _RATE.fullmatch(text)
     if match is None:
         raise UserError(f"{text!r} is no frame rate. Correct it, or set `frame_rate`.")

@@ -33,6 +33,7 @@ class _Sample(NamedTuple):
     video: measures.Header
 
     def fits(self, seconds_per_unit: float = 1) -> bool:
+        """Says whether the latest time lies within the video, if it is in units of this length."""
         latest = self.latest * seconds_per_unit
         return latest <= self.video.seconds + decoding.MAX_OVERRUN_SECONDS
 

@@ -44,6 +44,7 @@ class VideoPaths:
         return self._tails.get(typed, typed)
 
     def _typed(self, row: Row) -> str:
+        """Returns a row's path as plain text with forward slashes, even if it was a `file:` URL."""
         text = self._table.cell(row, "path").replace("\\", "/")
         if text.startswith("file://"):
             return urllib.parse.unquote(text.removeprefix("file://"))

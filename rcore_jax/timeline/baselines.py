@@ -56,6 +56,7 @@ class BlindBaseline:
         return [Action(start, end, verb, object_) for start, end in itertools.pairwise(edges)]
 
     def _template_f1(self, spans: Sequence[LabelledSpan]) -> float:
+        """Returns the F1@50 of answering each span with the stretched template."""
         trials = [Trial(span, self.stretched_template(span)) for span in spans]
         return scoring.figures(trials)["f1_50"]
 
@@ -91,6 +92,7 @@ def _as_template(span: LabelledSpan) -> list[Action]:
 
 
 def _rescaled(actions: Sequence[Action], shift: float, scale: float) -> list[Action]:
+    """Returns the actions with each time t moved to `shift` + `scale` × t."""
     return [
         action._replace(start=shift + scale * action.start, end=shift + scale * action.end)
         for action in actions

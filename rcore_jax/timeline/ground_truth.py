@@ -120,6 +120,7 @@ def _in_spelling_of(names: Vocabulary, span: LabelledSpan) -> LabelledSpan:
 
 
 def _warn_of_unknown_names(names: Vocabulary, actions: Sequence[Action]) -> None:
+    """Warns of labels that the model cannot give, since they will all count as missed."""
     unknown = {
         pair_name(action.verb, action.object)
         for action in actions

@@ -79,6 +79,7 @@ def _spans_of_video(
 
 
 def _span_of(path: Path, parts: list[Span], group: int) -> LabelledSpan:
+    """Joins consecutive parts of a video into one span, sorting them by what is known of each."""
     actions = []
     for part in parts:
         if part.row and part.state is State.ACTION:

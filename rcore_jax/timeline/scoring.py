@@ -104,7 +104,8 @@ class _Segments:
     ) -> Self:
         """Cuts the actions to the span's known parts, and drops those that lie mostly outside.
 
-        One that covers most of a known part stays, however long it is. `label_of` numbers the pairs, and gains any that it lacks.
+        One that covers most of a known part stays, however long it is. `label_of` numbers the
+        pairs, and gains any that it lacks.
         """
         starts, ends = np.array(span.known).T
         lengths = ends - starts

@@ -122,6 +122,10 @@ def _has_a_key(cells: list[str]) -> bool:
 
 
 def _frame_column(table: Table) -> int | None:
+    """Returns the column of frame numbers, or None if the rows go by times or by their order.
+
+    A table's own index counts only if there are no times, since it may just number the rows.
+    """
     for index, cell in enumerate(table.header):
         if frame_runs.is_frame_header(cell):
             return index

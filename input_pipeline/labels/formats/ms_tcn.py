@@ -53,6 +53,7 @@ def read(file: LabelFile) -> Table:
 
 
 def _label_files(path: Path) -> list[Path]:
+    """Returns the files of the `groundTruth` folder that `path` is, holds, is in or is beside."""
     path = path.absolute()
     if path.suffix == ".bundle":
         path = path.parent.parent

@@ -77,6 +77,7 @@ def read(file: LabelFile) -> Table:
 
 
 def _match(line: str) -> re.Match[str] | None:
+    """Parses a line that lists one clip, in any of the forms that such lists have."""
     line = line.strip()
     return (
         _VIDEO_LINE.fullmatch(line) or _FOLDER_LINE.fullmatch(line) or _NAMED_LINE.fullmatch(line)

@@ -58,6 +58,7 @@ class FrameEncoder:
         return FrameFeatures(entry["looks"], entry["motion"], entry["seconds"].item())
 
     def _cache_entry(self, recording: Recording) -> cache.Arrays:
+        """Encodes a recording, and returns its features under the names that the cache uses."""
         features = self._encode(recording)
         seconds = np.array(features.seconds)
         return {"looks": features.appearance, "motion": features.motion, "seconds": seconds}
@@ -85,6 +86,7 @@ class FrameEncoder:
 
     @functools.cached_property
     def _store(self) -> cache.Store:
+        """The cache's store, of which other weights or another precision get their own."""
         backbone = self._backbone
         description = {
             "version": VERSION,

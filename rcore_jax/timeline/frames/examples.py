@@ -63,7 +63,7 @@ class Example:
         return slice(start, stop)
 
     def interval_of(self, start: int, stop: int) -> Interval:
-        """Is the inverse of `steps_in`."""
+        """Returns the seconds in the video that these steps cover, as `steps_in` counts them."""
         first = self.steps.start
         return Interval((first + start) * STEP_SECONDS, (first + stop) * STEP_SECONDS)
 

@@ -136,6 +136,7 @@ def _likeness(hmm: Hmm, observations: Float[np.ndarray, "steps R"]) -> _Likeness
 
 
 def _without(examples: Sequence[Example], is_left_out: _Mask) -> list[Example]:
+    """Returns the examples with the marked steps made unknown, so that nothing learns them."""
     masks = _by_example(is_left_out, examples)
     return [example.without(mask) for example, mask in zip(examples, masks, strict=True)]
 

@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 
 
 def write(hmm: Hmm, run: RunFolder) -> None:
+    """Stores the model in the run. The arrays' names are those of the file's format."""
     stacker = hmm.stacker
     arrays = {
         "format_version": np.array(FORMAT_VERSION),

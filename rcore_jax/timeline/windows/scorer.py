@@ -60,6 +60,7 @@ class ClassifierScorer:
         return Answers(best_pairs, probabilities.max(axis=1), action_scores)
 
     def _run_towers(self, pictures: UInt8[np.ndarray, "N R R 3"]) -> PyTree:
+        """Encodes each picture alone, on all devices, so that overlapping windows can share it."""
         encode = _EncodeFrames(self._classifier.model)
         return self._classifier.replicas.map(encode, pictures, self._pictures_per_device)
 
