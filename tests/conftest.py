@@ -2,6 +2,7 @@ import gc
 import importlib.metadata
 import logging
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -25,8 +26,9 @@ os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")])
 )
-# Otherwise each command that a test starts compiles the source again.
+# Otherwise each worker, and each command that a test starts, compiles every library again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 hypothesis.settings.load_profile("seeded")
