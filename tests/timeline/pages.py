@@ -44,7 +44,7 @@ def tab(shared_tab):
         problems.append(error.error)
 
     def note_if_online(request):
-        if not request.url.startswith(("file:", "data:", "blob:")):
+        if not request.url.startswith(("file:", "data:", "blob:", "http://127.0.0.1:")):
             problems.append(request.url)
 
     context.on("weberror", note_error)

@@ -2,10 +2,13 @@
 
 import collections
 import csv
+import functools
+import http.server
 import itertools
 import json
 import os
 import random
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -294,8 +297,21 @@ def test_an_empty_timeline_can_be_called_idle_and_given_an_action(tab, tmp_path)
     assert saved_rows(tab) == []
 
 
+@pytest.fixture
+def served_room(room, tmp_path):
+    """The page on loopback, since Chromium's tabs do not always share a local file's storage."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        room.goto(room.url.replace(tmp_path.as_uri(), f"http://127.0.0.1:{server.server_port}"))
+        assert room.url.startswith("http:")
+        yield room
+        server.shutdown()
+
+
 @pytest.mark.parametrize("is_told", [True, False])
-def test_two_tabs_add_to_each_others_edits(room, is_told):
+def test_two_tabs_add_to_each_others_edits(served_room, is_told):
+    room = served_room
     other = room.context.new_page()
     if not is_told:
         # A tab that the browser has put to sleep hears of no change.
