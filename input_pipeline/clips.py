@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 from input_pipeline.errors import UserError
 
@@ -47,6 +47,22 @@ class Source:
     def is_whole(self) -> bool:
         """Whether it is all of its video or folder, and no segment."""
         return self.span == (0, math.inf)
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns its fields. JSON has no ranges, so `frames` becomes its start and its stop."""
+        fields = dataclasses.asdict(self)
+        fields["path"] = str(self.path)
+        fields["frames"] = self.span if self.frames else None
+        return fields
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Reads what `to_json` wrote."""
+        fields = dict(stored)
+        fields["path"] = Path(fields["path"])
+        if fields["frames"]:
+            fields["frames"] = range(*fields["frames"])
+        return cls(**fields)
 
     @property
     def span(self) -> tuple[float, float]:

@@ -173,17 +173,11 @@ def _reading_of(settings: ReadingSettings) -> dict[str, Any]:
 
 def _row_of(clip: Clip) -> dict[str, Any]:
     row = dataclasses.asdict(clip)
-    row["source"]["path"] = str(clip.source.path)
-    if clip.source.frames:
-        row["source"]["frames"] = clip.source.span
+    row["source"] = clip.source.to_json()
     return row
 
 
 def _clip_from(row: dict[str, Any]) -> Clip:
-    source = dict(row["source"])
-    source["path"] = Path(source["path"])
-    if source["frames"]:
-        source["frames"] = range(*source["frames"])
     fields = dict(row)
-    fields["source"] = Source(**source)
+    fields["source"] = Source.from_json(row["source"])
     return Clip(**fields)

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from input_pipeline.clips import Clip, Source, footage_name
@@ -25,27 +24,19 @@ class TrainedClip:
     def to_json(self) -> dict[str, Any]:
         """Returns its entry in a run's `trained_clips.json`."""
         clip = self.clip
-        source = dataclasses.asdict(clip.source)
-        source["path"] = str(clip.source.path)
-        # JSON has no ranges, so a range of frames is stored as its start and its stop.
-        source["frames"] = clip.source.span if clip.source.frames else None
         return {
             "id": clip.id,
             "verb": clip.verb,
             "object": clip.object,
             "recording": clip.recording,
             "footage": self.footage,
-            "source": source,
+            "source": clip.source.to_json(),
         }
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
         """Reads an entry that `to_json` wrote."""
-        fields = dict(entry["source"])
-        fields["path"] = Path(fields["path"])
-        if fields["frames"]:
-            fields["frames"] = range(*fields["frames"])
-        source = Source(**fields)
+        source = Source.from_json(entry["source"])
         recording = entry.get("recording")
         clip = Clip(entry["id"], entry["verb"], entry["object"], source, "train", recording)
         return cls(clip, entry["footage"])
