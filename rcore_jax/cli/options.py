@@ -140,7 +140,7 @@ def print_outcome(metrics: Mapping[str, Any], folder: Path) -> None:
         tested_on = provenance["split"]
     paragraphs = list(verdict(metrics).paragraphs)
     if "timeline" in metrics:
-        paragraphs.append(timeline_scores.outcome(metrics["timeline"]))
+        paragraphs.insert(0, timeline_scores.outcome(metrics["timeline"]))
     for paragraph in paragraphs:
         print(textwrap.fill(paragraph, 100))
     print(f"{tested_on}  {headline.line(metrics)}")
