@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import os
 import re
+import stat
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -22,19 +23,26 @@ DATASET_INFO = "dataset_info.json"
 DATASET_NAME = "rcore_clips"
 CLIP_LIST = "clips.json"
 PROGRAMS = "programs"
+TOWERS = "towers"
+# A tower's weights, under what their names begin with and their hash.
+TOWER_FILE = r"tower-([\w.]+)-[0-9a-f]{32}\.safetensors"
 
 _STORE = rf"{cache.KIND.pattern}-[0-9a-f]{{16}}"
 _ENTRY = r"[0-9a-f]{32}\.safetensors"
 _SHARD = rf"{DATASET_NAME}-\w+\.array_record-\d+-of-\d+"
 _BESIDE_SHARDS = r"clips\.json|dataset_info\.json|features\.json|unreadable-\d+-of-\d+\.json"
 _PROGRAM = r".+-[0-9a-f]{64}-(cache|atime)"
+_TOWER_HASHES = r"[0-9a-f]{32}\.json"
 # Until then, a scratch file may belong to a process that is still writing it.
 _ABANDONED_AFTER_SECONDS = 3600
 
 
 @dataclasses.dataclass(frozen=True)
 class Item:
-    """Files that are kept or removed together: a clip's entry, a prepared folder, or a program."""
+    """Files that are kept or removed together: a clip's entry, a prepared folder, or a program.
+
+    `runs` is given for a tower's file: how many runs share it, by hard links.
+    """
 
     paths: Sequence[Path]
     clips: int
@@ -42,6 +50,7 @@ class Item:
     last_used: float
     is_entry: bool = False
     is_scratch: bool = False
+    runs: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +68,7 @@ def sections(root: Path) -> list[Section]:
     """All that the cache in this folder holds, apart from what a newer format wrote."""
     found = [_store(folder) for folder in _folders(root / cache.STORES, _STORE)]
     found += [_records(folder) for folder in _folders(root / RECORDS, "[0-9a-f]{20}")]
+    found += _towers(root / TOWERS)
     programs = _items(root / PROGRAMS, _PROGRAM, read_counts=True)
     found.append(Section(PROGRAMS, root / PROGRAMS, {}, programs))
     return [section for section in found if section and (section.items or section.fittings)]
@@ -74,11 +84,14 @@ def prune(
 ) -> list[Section]:
     """Removes the items that meet any of the conditions, and gives them by section.
 
+    A tower that runs share goes only with `everything`. They keep it, so its size is given as 0.
+
     Args:
         root: The cache's folder.
         everything: Every item.
         older_than_days: The items that have not been used for so long.
-        gone: The entries whose footage is missing or has changed, or that are damaged.
+        gone: The entries whose footage is missing or has changed, or that are damaged, and the
+            towers that no run has any more.
         dry_run: Nothing is removed.
     """
     now = time.time()
@@ -88,6 +101,10 @@ def prune(
         idle = now - item.last_used
         if item.is_scratch:
             return everything or idle > _ABANDONED_AFTER_SECONDS
+        if item.runs:
+            return everything
+        if gone and item.runs == 0:
+            return True
         is_old = older_than_days is not None and idle > older_than_days * 86400
         return everything or is_old or (gone and item.is_entry and _is_stale(item, state_of))
 
@@ -101,7 +118,8 @@ def prune(
                 paths += section.fittings
             _remove(paths)
         if chosen:
-            removed.append(dataclasses.replace(section, items=chosen))
+            freed = [dataclasses.replace(item, size=0) if item.runs else item for item in chosen]
+            removed.append(dataclasses.replace(section, items=freed))
     return removed
 
 
@@ -141,6 +159,25 @@ def _records(folder: Path) -> Section | None:
         max(part.last_used for part in parts),
     )
     return Section(RECORDS, folder, settings, [whole])
+
+
+def _towers(folder: Path) -> list[Section]:
+    """Lists each tower's file as a section, and in one more the towers' remembered hashes."""
+    found = []
+    for entry in sorted(_matching(folder, TOWER_FILE), key=lambda entry: entry.name):
+        with contextlib.suppress(FileNotFoundError):
+            state = entry.stat(follow_symlinks=False)
+            if stat.S_ISREG(state.st_mode):
+                runs = state.st_nlink - 1
+                # The time of change is when a run last took the file, or was deleted.
+                item = Item([Path(entry)], 0, state.st_size, state.st_ctime, runs=runs)
+                settings = {"weights": re.sub(TOWER_FILE, r"\1", entry.name), "runs": runs}
+                found.append(Section(TOWERS, folder, settings, [item]))
+    hashes = _items(folder, _TOWER_HASHES)
+    for item in _items(folder, _scratch(_TOWER_HASHES)):
+        hashes.append(dataclasses.replace(item, is_scratch=True))
+    found.append(Section("hashes", folder, {}, hashes))
+    return found
 
 
 def _scratch(pattern: str) -> str:

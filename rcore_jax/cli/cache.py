@@ -1,4 +1,4 @@
-"""List the cached frames, features, records and compiled programs, or prune them."""
+"""List the cached frames, features, records, towers and compiled programs, or prune them."""
 
 import argparse
 import contextlib
@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--older_than", type=_days, metavar="DAYS", help="what has not been used for so long"
     )
     pruning.add_argument(
-        "--gone", action="store_true", help="the clips whose footage is missing or has changed"
+        "--gone",
+        action="store_true",
+        help="the clips whose footage is missing or has changed, and the towers that no run uses",
     )
     pruning.add_argument("--all", action="store_true", help="everything that is listed")
     pruning.add_argument("--dry_run", action="store_true", help="only say what would be removed")

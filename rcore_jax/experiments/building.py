@@ -18,24 +18,27 @@ ExtraNames = Sequence[tuple[str, ...]]
 
 
 def load(
-    config: Config,
-    vocabulary: Vocabulary,
-    extras:
-    # The class names of each component beyond verb and object, such as the targets and the tools.
-    ExtraNames = (),
+    config: Config, vocabulary: Vocabulary, extras: ExtraNames = ()
 ) -> tuple[Architecture, Tensors]:
     """Returns the architecture and its pretrained weights, which omit adapters and heads.
 
     Whatever the models' configs show to be wrong is refused before any weights are fetched.
     """
+    model = published(config, vocabulary, extras, hub.opener())
+    return model.spec, model.weights()
+
+
+def published(
+    config: Config, vocabulary: Vocabulary, extras: ExtraNames, open_model: hub.Open
+) -> Published[Architecture]:
+    """Returns the architecture, and a function that reads its pretrained weights."""
     head = HEADS[config.model.head.kind]
-    open_model = hub.opener()
     video = open_video_tower(config, open_model)
     labels: Published[Any] = Published(head.classes(vocabulary, extras))
     if head.embeds_labels:
         labels = LABEL_TOWERS[config.model.labels.kind].open(config.model, vocabulary, open_model)
     architecture = assemble(config, video.spec, labels.spec)
-    return architecture, video.weights() | labels.weights()
+    return Published(architecture, lambda: video.weights() | labels.weights())
 
 
 def assemble(config: Config, video: VideoSpec, labels: LabelSpec) -> Architecture:

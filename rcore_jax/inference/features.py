@@ -5,7 +5,6 @@ block, so that adding or changing a block leaves the others' features as they ar
 """
 
 import functools
-import hashlib
 import operator
 from collections.abc import Collection, Mapping, Sequence
 
@@ -32,6 +31,7 @@ from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.probe.tower import ChangeSpec
 from rcore_jax.runs import migrations
 from rcore_jax.towers.video import is_video
+from rcore_jax.weights.frozen import FrozenWeights, hash_of
 
 # Raise it whenever a tower would give other features from the same weights and frames. A block of
 # `quick` has a version of its own.
@@ -86,7 +86,7 @@ class OnFeatures(Recogniser):
 
 def cached(
     architecture: Architecture,
-    weights: Weights,
+    weights: Mapping[str, np.ndarray],
     clips: Sequence[Clip],
     data: DataSettings,
     train: TrainSettings,
@@ -94,12 +94,12 @@ def cached(
     """Returns the readable clips' cached features, and each skipped clip with the reason.
 
     Only what the cache lacks is computed, in one pass over each clip, on all of this host's
-    devices. The records give each clip as `OnFeatures` takes it.
+    devices. The records give each clip as `OnFeatures` takes it. If the cache has all blocks of
+    `quick`, and the `weights` are `FrozenWeights`, those are not read.
     """
     devices = Devices.first()
     model = Recogniser(architecture, devices.compute(train))
-    towers = _tower_weights(weights)
-    stores = _stores(model, towers, data)
+    stores = _stores(model, weights, data)
     clips_per_device = 1 if len(clips) == 1 else devices.inference_batch_size(train)
 
     preparation.refuse_a_wrong_folder(clips)
@@ -109,7 +109,7 @@ def cached(
         stores,
         sources,
         load=lambda source: video.read_clip(source, data),
-        compute=_Extractor(model, towers, train, clips_per_device),
+        compute=_Extractor(model, weights, train, clips_per_device),
         batch_size=replicas.batch_size(clips_per_device),
     )
 
@@ -143,27 +143,35 @@ def encoder(model: Recogniser, stores: Collection[str] | None = None) -> jax.sta
 
 
 def tower_store(
-    kind: str, model: Recogniser, weights: Weights, data: DataSettings, version: int
+    kind: str,
+    model: Recogniser,
+    weights: Mapping[str, np.ndarray],
+    data: DataSettings,
+    version: int,
 ) -> cache.Store:
     """Returns the cache's store for arrays of this `kind` that depend on the whole video towers."""
-    identity = weights_digest(model.architecture.video.cache_identity(), _tower_weights(weights))
+    spec = model.architecture.video
+    if isinstance(spec, ChangeSpec):
+        identity = digest([spec.cache_identity(), _part_digests(model, weights)])[:16]
+    else:
+        identity = weights_digest(spec.cache_identity(), _tower_weights(weights))
     return _store(kind, model, data, {"version": version, "weights": identity})
 
 
 def weights_digest(identity: str, weights: Weights) -> str:
     """Returns a short hash of some text and these weights' names and values, for a cache key."""
-    hashed = hashlib.sha256(identity.encode())
-    for name, weight in weights.items():
-        hashed.update(name.encode())
-        hashed.update(np.ascontiguousarray(weight, np.float32).data)
-    return hashed.hexdigest()[:16]
+    return hash_of(weights, identity)[:16]
 
 
 class _Extractor:
     """Runs the towers on decoded clips. It touches no device until some clip needs it."""
 
     def __init__(
-        self, model: Recogniser, weights: Weights, settings: TrainSettings, clips_per_device: int
+        self,
+        model: Recogniser,
+        weights: Mapping[str, np.ndarray],
+        settings: TrainSettings,
+        clips_per_device: int,
     ) -> None:
         self._weights = weights
         self._settings = settings
@@ -180,7 +188,8 @@ class _Extractor:
 
     @functools.cached_property
     def _replicas(self) -> Replicas:
-        return Replicas(Devices.first().place_frozen(self._weights, self._settings))
+        towers = _tower_weights(self._weights)
+        return Replicas(Devices.first().place_frozen(towers, self._settings))
 
 
 def _assemble(
@@ -200,24 +209,30 @@ def _assemble(
     return np.stack([sequence] * len(architecture.video_towers), axis=1)
 
 
-def _stores(model: Recogniser, towers: Weights, data: DataSettings) -> dict[str, cache.Store]:
+def _stores(
+    model: Recogniser, weights: Mapping[str, np.ndarray], data: DataSettings
+) -> dict[str, cache.Store]:
     """Returns the stores of the model's features: one for each block, by its name, or only one.
 
     A block's key covers the weights of the pretrained models that it reads, and of no others.
     """
     spec = model.architecture.video
     if not isinstance(spec, ChangeSpec):
-        return {_WHOLE: tower_store("features", model, towers, data, FEATURES_VERSION)}
-    digests = {}
-    for part in spec.towers:
-        own = {name: weight for name, weight in towers.items() if name.startswith(f"video.{part}.")}
-        digests[part] = weights_digest("", own)
+        return {_WHOLE: tower_store("features", model, weights, data, FEATURES_VERSION)}
+    digests = _part_digests(model, weights)
     stores = {}
     for block in spec.block_set.computed:
         identity = [spec.block_identity(block)] + [digests[part] for part in block.towers]
         key = {"version": FEATURES_VERSION, "block": block.kind, "weights": digest(identity)[:16]}
         stores[block.kind] = _store("features", model, data, key)
     return stores
+
+
+def _part_digests(model: Recogniser, weights: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """Returns a short hash of each pretrained model of `quick`, by a name such as `motion`."""
+    scopes = model.architecture.tower_scopes
+    towers = FrozenWeights.of(weights, scopes).towers
+    return {scope.removeprefix("video."): towers[scope].values_hash[:16] for scope in scopes}
 
 
 def _store(
@@ -237,6 +252,6 @@ def _store(
     return cache.Store.of(data, kind, description)
 
 
-def _tower_weights(weights: Weights) -> Weights:
+def _tower_weights(weights: Mapping[str, np.ndarray]) -> Weights:
     """Returns the video towers' weights alone, sorted by name, so that their digest is stable."""
     return {name: weights[name] for name in sorted(weights) if is_video(name)}

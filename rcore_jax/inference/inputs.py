@@ -8,6 +8,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from input_pipeline import cache
 from input_pipeline.cache import preparation, prepared
 from input_pipeline.cache.records import Records
@@ -22,10 +24,10 @@ from rcore_jax.core.config import TrainSettings
 from rcore_jax.devices import Devices
 from rcore_jax.inference import features
 from rcore_jax.models.architecture import Architecture
-from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.models.recogniser import Recogniser
 
 # Gives a model's architecture and its towers' weights, which frames have no need to load.
-Towers = Callable[[], tuple[Architecture, Weights]]
+Towers = Callable[[], tuple[Architecture, Mapping[str, np.ndarray]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Frames:
                 yield from pool.map(lambda clip: preparation.read_clip(clip.source, data), some)
 
     def store(
-        self, kind: str, version: int, model: Recogniser, weights: Weights
+        self, kind: str, version: int, model: Recogniser, weights: Mapping[str, np.ndarray]
     ) -> cache.Store | None:
         """Returns where to keep this `kind` of the towers' outputs, or None if the towers train."""
         return None
@@ -111,7 +113,9 @@ class CachedFeatures(Frames):
         records, _ = features.cached(architecture, weights, clips, data, self.train)
         return map(records.evaluation_view, range(len(clips)))
 
-    def store(self, kind: str, version: int, model: Recogniser, weights: Weights) -> cache.Store:
+    def store(
+        self, kind: str, version: int, model: Recogniser, weights: Mapping[str, np.ndarray]
+    ) -> cache.Store:
         return features.tower_store(kind, model, weights, self.data, version)
 
     def loader_workers(self, clips_per_step: int, processes: int) -> int | None:

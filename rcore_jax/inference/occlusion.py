@@ -14,36 +14,51 @@ from input_pipeline import cache
 from input_pipeline.cache import preparation
 from input_pipeline.clips import Clip
 from rcore_jax.core.scores import Features
+from rcore_jax.devices import Devices
 from rcore_jax.evaluation.explanations import Explanation
 from rcore_jax.inference import inputs
 from rcore_jax.models.recogniser import Recogniser, Weights
+from rcore_jax.weights.frozen import FrozenWeights
 
 # Raise it whenever the same towers and clip would give other arrays in `_occluded`.
 _VERSION = 2
 
 
 class Explainer:
-    """Explains a model's answers. The work of frozen towers is kept in the cache."""
+    """Explains a model's answers. The work of frozen towers is kept in the cache.
 
-    def __init__(self, reading: inputs.Frames) -> None:
+    If it is given the `frozen` towers, it reads them only for a clip that the cache lacks.
+    """
+
+    def __init__(self, reading: inputs.Frames, frozen: FrozenWeights | None = None) -> None:
         self._reading = reading
+        self._frozen = frozen
         self._store: cache.Store | None = None
 
     def __call__(self, model: Recogniser, weights: Weights, clip: Clip, pair: int) -> Explanation:
-        """Returns occlusion maps for `pair`'s verb and object. `weights` include the towers'."""
+        """Returns occlusion maps for `pair`'s verb and object.
+
+        `weights` include the towers', unless the explainer was given those.
+        """
         frames = preparation.read_clip(clip.source, self._reading.data)
         model = Recogniser(model.architecture, dataclasses.replace(model.compute, mesh=None))
         if self._store is None:
-            self._store = self._reading.store("occlusions", _VERSION, model, weights)
+            towers = self._frozen or weights
+            self._store = self._reading.store("occlusions", _VERSION, model, towers)
 
         def compute() -> cache.Arrays:
-            return jax.device_get(_occluded(model, weights, frames))
+            return jax.device_get(_occluded(model, weights | self._placed, frames))
 
         occluded = self._store.remembered(clip.source, compute) if self._store else compute()
         verb_map, object_map = np.asarray(_saliency(model, weights, occluded, pair))
         # A tower may give fewer steps than the clip has frames.
         step_of_frame = np.arange(len(frames)) * len(verb_map) // len(frames)
         return Explanation(frames, verb_map[step_of_frame], object_map[step_of_frame])
+
+    @functools.cached_property
+    def _placed(self) -> Weights:
+        """The frozen weights that it was given, on the devices."""
+        return Devices.all().place_frozen(dict(self._frozen or {}), self._reading.train)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -33,6 +33,7 @@ from rcore_jax.inference.idle import IdleDetector
 from rcore_jax.models.recogniser import Recogniser, Weights
 from rcore_jax.runs import training_labels
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.weights.frozen import FrozenWeights
 
 FORMAT_VERSION = 1
 _MOST_ACTIONS = 512
@@ -125,7 +126,7 @@ def measure(
     labels: Labels,
     weights: Weights,
     reader: inputs.Frames,
-    frozen: Weights | None = None,
+    frozen: FrozenWeights | None = None,
 ) -> TrainingStatistics | None:
     """Measures a sample of train, and stores the result if the run is finished and writable.
 
@@ -171,12 +172,12 @@ def describe_clips(
     clips: Sequence[Clip],
     weights: Weights,
     reader: inputs.Frames,
-    frozen: Weights | None = None,
+    frozen: FrozenWeights | None = None,
 ) -> Float[np.ndarray, "N E"]:
     """Returns `idle.describe` of each clip under the run's model.
 
     Args:
-        weights: All of the model's weights.
+        weights: The model's weights. Cached features need none of the video towers'.
         reader: Gives each clip as the model takes it: as frames, or as cached features.
         frozen: The frozen weights as the run stores them, if they need not be read again. The
             cache is keyed by those, and `weights` may have been rounded for a device.

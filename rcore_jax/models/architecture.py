@@ -79,6 +79,13 @@ class Architecture(Settings):
         return list(dict.fromkeys(self.tower_of.values()))
 
     @property
+    def tower_scopes(self) -> list[str]:
+        """What the weights' names begin with, for each pretrained model within the video tower."""
+        if isinstance(self.video, ChangeSpec):
+            return [f"video.{part}" for part in self.video.towers]
+        return ["video"]
+
+    @property
     def extra_names(self) -> dict[str, tuple[str, ...]]:
         """The classes of each further component, `target` and `tool`, that the head scores."""
         return dict(zip(self.head.extras, self.labels.extra_classes, strict=True))

@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,15 +23,16 @@ from rcore_jax.core.prior import PairPrior
 from rcore_jax.experiments import plugins
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.runs import tower_files
 from rcore_jax.runs.manifest import Manifest
 from rcore_jax.runs.progress import EpochRecord, Progress
 from rcore_jax.runs.trained_clips import TrainedClip
 from rcore_jax.weights.files import read_safetensors, write_safetensors
+from rcore_jax.weights.frozen import FrozenWeights
 from rcore_jax.weights.keys import Tensors
 
 EMBEDDINGS = "embeddings.safetensors"
 FRAME_MODEL = "frame_model.safetensors"
-FROZEN = "frozen.safetensors"
 HISTORY = "history.jsonl"
 IMPORTED_EXTRAS = "extras.safetensors"
 KNOWN_FOOTAGE = "known_footage.safetensors"
@@ -50,9 +51,13 @@ class BestWeights(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RunFolder:
-    """Reads and writes the files of the run at `path`."""
+    """Reads and writes the files of the run at `path`.
+
+    A draft's files will move into the folder `draft_of`. It lacks any tower that is there.
+    """
 
     path: Path
+    draft_of: Path | None = None
 
     def __post_init__(self) -> None:
         # A process may have been killed while it replaced the files.
@@ -165,10 +170,15 @@ class RunFolder:
 
     def frozen_weights(self, prefix: str = "") -> Tensors:
         """Returns the weights that were not trained, or only those whose names have `prefix`."""
-        return read_safetensors(self.path / FROZEN, prefix)
+        return tower_files.read(self.path, prefix)
 
-    def write_frozen_weights(self, frozen: Tensors) -> None:
-        write_safetensors(self.path / FROZEN, frozen)
+    def write_frozen_weights(self, frozen: Mapping[str, np.ndarray], manifest: Manifest) -> None:
+        """Stores the frozen weights of the model in `manifest`, in files that runs share."""
+        scopes = Architecture.model_validate(manifest.architecture).tower_scopes
+        by_tower = FrozenWeights.of(frozen, scopes)
+        shared = tower_files.SharedTowers(self.draft_of or self.path, manifest.config.data)
+        shared.write(by_tower, manifest.tower_sources(by_tower.towers), self.path)
+        tower_files.remove_unlisted(self.path)
 
     def towers(self) -> tuple[Architecture, Tensors]:
         """Returns the architecture and the frozen weights, which suffice to compute features."""

@@ -1,7 +1,7 @@
 """A run's manifest, `config.json`: the record of how its model was made."""
 
 import importlib.metadata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,8 +17,10 @@ from rcore_jax.core.prior import PairPrior
 from rcore_jax.experiments import config_files, plugins
 from rcore_jax.experiments.plugins import Plugin
 from rcore_jax.models.architecture import Architecture
+from rcore_jax.probe.tower import ChangeTower
 from rcore_jax.runs import migrations
 from rcore_jax.runs.progress import Selection
+from rcore_jax.towers.video import VIDEO_TOWERS
 from rcore_jax.weights.hub import Pretrained
 
 FILE = "config.json"
@@ -200,6 +202,29 @@ class Manifest(Settings):
             if not has_moved:
                 pins[field] = pin
         return config_files.parse(config.model_dump(), pins)
+
+    def tower_sources(self, scopes: Collection[str]) -> dict[str, str]:
+        """Returns the checkpoint, run or pretrained model that each of these towers came from.
+
+        A scope is what a tower's weights' names begin with. One with no source is left out.
+        """
+        model = self.config.model
+        earlier_model = self.imported or model.start_from
+        if earlier_model:
+            return dict.fromkeys(scopes, earlier_model)
+        names = {
+            "video": model.video.pretrained,
+            "labels": model.labels.pretrained or model.video.pretrained,
+        }
+        tower = VIDEO_TOWERS[model.video.kind]
+        if issubclass(tower, ChangeTower):
+            for part, pretrained in tower.opened(model.video, Pretrained).items():
+                names[f"video.{part}"] = pretrained.name
+        return {
+            scope: Pretrained(name).lasting_name
+            for scope, name in names.items()
+            if name and scope in scopes
+        }
 
     def as_in_training(self, labels: Labels) -> Labels:
         """Returns freshly read labels as the run used them.

@@ -5,6 +5,7 @@ version into that of the next. A field that no step adds takes its default.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ def block_up_to_date(entry: Arrays, block: Block) -> Arrays:
         return entry
     (features,) = block.from_time(entry["features"].swapaxes(0, 1))
     return {"block": np.asarray(features)}
+
+
+def unsplit_frozen_weights(run: Path) -> Path:
+    """Returns the one file in which a run up to format 4, which lists none, holds all towers."""
+    return run / "frozen.safetensors"
 
 
 def _from_1(manifest: Json) -> None:

@@ -2,19 +2,19 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import filelock
+import numpy as np
 
 from input_pipeline import files
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
 from rcore_jax.evaluation import results
-from rcore_jax.runs import folder, trained_clips, training_labels
+from rcore_jax.runs import folder, tower_files, trained_clips, training_labels
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.manifest import FILE as MANIFEST
 from rcore_jax.runs.manifest import Manifest
-from rcore_jax.weights.keys import Tensors
 
 # What was computed with a model's weights, and so is wrong for any other weights.
 _DERIVED_FROM_WEIGHTS = folder.EMBEDDINGS, folder.KNOWN_FOOTAGE
@@ -50,7 +50,7 @@ def start(
     run: RunFolder,
     manifest: Manifest,
     labels: Labels,
-    frozen: Tensors,
+    frozen: Mapping[str, np.ndarray],
     parent: RunFolder | None = None,
 ) -> None:
     """Writes all that is known before training: frozen weights, names, clips and the manifest.
@@ -64,7 +64,7 @@ def start(
         vocabulary = vocabulary.knowing(parent.vocabulary)
         inherited_clips = training_labels.trained_clips_of(parent)
         manifest = manifest.updated(pretrained=manifest.pretrained | parent.manifest.pretrained)
-    run.write_frozen_weights(frozen)
+    run.write_frozen_weights(frozen, manifest)
     run.write_vocabulary(vocabulary)
     run.write_trained_clips(trained_clips.of(labels.split("train")), inherited_clips)
     manifest.write(run.path)
@@ -102,4 +102,5 @@ def _draft(run: RunFolder, obsolete: Sequence[str]) -> Iterator[RunFolder]:
         for name in MANIFEST, folder.TRAINED_CLIPS:
             if (run.path / name).exists():
                 shutil.copyfile(run.path / name, stage / name)
-        yield RunFolder(stage)
+        yield RunFolder(stage, draft_of=run.path)
+    tower_files.remove_unlisted(run.path)

@@ -99,7 +99,7 @@ def run_folds(
     if learner.has_steps and crossed:
         calibrated = _calibrated_in_train(pooled.composition, tested[: len(crossed)], final)
         pooled = dataclasses.replace(pooled, calibrated_in_train=calibrated)
-    explainer = occlusion.Explainer(final.evaluator.reading)
+    explainer = occlusion.Explainer(final.evaluator.reading, final.frozen)
     return CrossValidation(final, tested, pooled, explainer, run.path)
 
 

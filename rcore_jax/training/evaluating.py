@@ -27,6 +27,7 @@ from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
 from rcore_jax.runs import stored_results, trained_clips, training_labels
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.weights.frozen import FrozenWeights
 
 _FREE_IN_EVALUATION = {"data.jpeg_quality", "cpr.mixing.mask_resolution"}
 
@@ -60,13 +61,18 @@ def evaluate(
     compilation_cache.enable(config.data)
     devices = Devices.all()
     trainable, epoch = run.best_weights()
-    frozen = run.frozen_weights()
+    frozen: Mapping[str, np.ndarray] = run.frozen_weights()
+    towers_apart = None
+    if run.manifest.is_closed_form:
+        frozen = towers_apart = FrozenWeights.of(frozen, run.architecture.tower_scopes)
     splits = [name for name in dict.fromkeys((split, "val")) if labels.split(name)]
     reading = inputs.of(config.data, config.train)
     labels, records = reading.prepare(lambda: (run.architecture, frozen), labels, splits)
 
     model = reading.recogniser(run.architecture, devices)
-    weights = devices.replicate(trainable) | devices.place_frozen(frozen, config.train)
+    weights = devices.replicate(trainable)
+    if towers_apart is None:
+        weights |= devices.place_frozen(dict(frozen), config.train)
     leads_with_shipped = None if new_share is None else True
     evaluator = Evaluator(
         model, devices, reading, run.vocabulary, labels, records, prior, leads_with_shipped
@@ -76,7 +82,7 @@ def evaluate(
     with device_errors.explained(config.data), files.staged(out) as stage:
         title = run.path.resolve().name
         scores_in = stage if save_scores else None
-        tested = evaluate_split(evaluator, weights, split, title, out, scores_in)
+        tested = evaluate_split(evaluator, weights, towers_apart, split, title, out, scores_in)
         return tested.publish(run, epoch)
 
 
@@ -130,6 +136,7 @@ class SplitResults:
 
     evaluator: Evaluator
     weights: Weights
+    frozen: FrozenWeights | None
     assessments: Mapping[str, Assessment]
     split: str
     title: str
@@ -165,12 +172,13 @@ class SplitResults:
 
     @functools.cached_property
     def _explainer(self) -> occlusion.Explainer:
-        return occlusion.Explainer(self.evaluator.reading)
+        return occlusion.Explainer(self.evaluator.reading, self.frozen)
 
 
 def evaluate_split(
     evaluator: Evaluator,
     weights: Weights,
+    frozen: FrozenWeights | None,
     split: str,
     title: str,
     out: Path,
@@ -179,14 +187,15 @@ def evaluate_split(
     """Evaluates the weights on the split, and on val, which tunes the bias on unseen pairs.
 
     Every process takes part, and one then publishes the results, under `title` and to `out`. With
-    `scores_in`, each evaluated split's scores are saved in that folder.
+    `scores_in`, each evaluated split's scores are saved in that folder. `frozen` are the towers of
+    a model whose `weights` lack them, which only the report's explanations run.
     """
     assessments = {}
     for name in dict.fromkeys(("val", split)):
         if name in evaluator.records:
             scores_file = scores_in / f"{name}_scores.npy" if scores_in else None
             assessments[name] = _assess(evaluator, weights, name, scores_file)
-    return SplitResults(evaluator, weights, assessments, split, title, out)
+    return SplitResults(evaluator, weights, frozen, assessments, split, title, out)
 
 
 def _leaks(labels: Labels, split: str, model: RunFolder) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def train(
             return _finish(pooled.final, pooled, run, rows)
         final = learner.learn(labels, run)
         tested = evaluating.evaluate_split(
-            final.evaluator, final.weights, "test", title=run.path.name, out=run.path
+            final.evaluator, final.weights, final.frozen, "test", title=run.path.name, out=run.path
         )
         return _finish(final, tested, run, rows)
 

@@ -16,13 +16,11 @@ from input_pipeline.labels import Labels
 from input_pipeline.loading.feature_set import Features, FeaturesInMemory
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices
-from rcore_jax.experiments import building
 from rcore_jax.heads.closed_form import ClosedFormHead, Fit
 from rcore_jax.inference import features, inputs
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.architecture import Architecture
-from rcore_jax.models.recogniser import Weights
-from rcore_jax.runs import folder, writing
+from rcore_jax.runs import folder, pretrained_towers, writing
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.manifest import Manifest
 from rcore_jax.towers import text_embeddings
@@ -30,6 +28,7 @@ from rcore_jax.training.callbacks import Callback
 from rcore_jax.training.learner import FinalModel, Learnt
 from rcore_jax.training.monitor import Monitor
 from rcore_jax.training.tensorboard import EventWriter
+from rcore_jax.weights.frozen import FrozenWeights
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ log = logging.getLogger(__name__)
 class FittedModel(FinalModel):
     """A head that was fitted in closed form, with the manifest of the run that is to hold it."""
 
-    frozen: Weights
+    frozen: FrozenWeights
     fit: Fit
     manifest: Manifest
     events: Path
@@ -65,14 +64,12 @@ class _Encoded:
 
     Attributes:
         architecture: The model's sizes. Each fit puts in its own classes.
-        frozen: The towers' weights, as the run stores them.
-        on_devices: The same weights on the devices, for evaluation.
+        frozen: The towers' weights, which are read only if some clip has to be encoded.
         features: Each readable clip's features.
     """
 
     architecture: Architecture
-    frozen: Weights
-    on_devices: Weights
+    frozen: FrozenWeights
     features: Mapping[Source, Features]
 
 
@@ -101,7 +98,7 @@ class Fitting:
         if run.is_finished or run.has_begun:
             _refuse_to_replace_another_model(config, run)
             earlier = run.manifest
-        self._encoded, labels = self._encode(labels)
+        self._encoded, labels = self._encode(labels, run)
         fit, learnt = self._fit(labels)
         chosen = ", ".join(f"{name} {value:.2f}" for name, value in fit.chosen.items())
         log.info("Fitted on %d clips. Chosen within them: %s", len(fit.embeddings), chosen)
@@ -132,17 +129,16 @@ class Fitting:
         _, learnt = self._fit(labels)
         return learnt
 
-    def _encode(self, labels: Labels) -> tuple[_Encoded, Labels]:
+    def _encode(self, labels: Labels, run: RunFolder) -> tuple[_Encoded, Labels]:
         """Loads the towers and the clips' features. The labels come back less any skipped clips."""
         config = self._config
-        architecture, frozen = building.load(config, labels.vocabulary)
+        architecture, frozen = pretrained_towers.load(config, labels.vocabulary, run.path)
         clips = [clip for clip in labels.clips if clip.split]
         records, skipped = features.cached(architecture, frozen, clips, config.data, config.train)
         readable = labels.without(skipped)
         needed = ["train", "test"] if labels.split("test") else ["train"]
         readable.require_splits(*needed)
-        on_devices = Devices.all().place_frozen(frozen, config.train)
-        return _Encoded(architecture, frozen, on_devices, records.by_source()), readable
+        return _Encoded(architecture, frozen, records.by_source()), readable
 
     def _fit(self, labels: Labels) -> tuple[Fit, Learnt]:
         """Fits the head on the features of these labels' train split, which are in memory."""
@@ -162,7 +158,7 @@ class Fitting:
         head = cast(ClosedFormHead, model.head)
         fit = head.fit(labels, splits["train"].blocks, self._embed_texts, config.seed)
         evaluator = Evaluator(model, devices, reading, labels.vocabulary, labels, splits, fit.prior)
-        return fit, Learnt(evaluator, fit.weights | encoded.on_devices)
+        return fit, Learnt(evaluator, fit.weights)
 
 
 def _refuse_to_replace_another_model(config: Config, run: RunFolder) -> None:

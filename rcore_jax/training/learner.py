@@ -9,6 +9,7 @@ from input_pipeline.labels import Labels
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.weights.frozen import FrozenWeights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +24,11 @@ class Learnt:
 class FinalModel(Learnt, abc.ABC):
     """The model that a run is to keep, which its folder does not hold yet.
 
-    Only process 0 stores it and announces it. `frozen` are its frozen weights as the run stores
-    them, if they are still in memory, so that they need not be read again.
+    Only process 0 stores it and announces it. A model that was fitted on cached features has its
+    towers apart, as `frozen`, so that they are read only if needed. Others have them in `weights`.
     """
 
-    frozen: Weights | None
+    frozen: FrozenWeights | None
 
     @abc.abstractmethod
     def stored_in(self, run: RunFolder) -> contextlib.AbstractContextManager[RunFolder]:

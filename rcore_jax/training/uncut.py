@@ -1,5 +1,7 @@
 """The frame model, which a closed-form fit also learns when its clips come from longer videos."""
 
+import functools
+
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.frames import storage, training
 from rcore_jax.timeline.frames.encoder import FrameEncoder
@@ -20,12 +22,16 @@ def learn(fitted: FittedModel, folds: int) -> Trained | None:
     tower = evaluator.model.architecture.video
     if not config.timeline.frame_model or not isinstance(tower, HasImageBackbone):
         return None
-    backbone = tower.image_backbone(lambda _: fitted.frozen)
-    encode = FrameEncoder(backbone, config.data, config.train)
+
+    @functools.cache
+    def encoder() -> FrameEncoder:
+        """Reads the image model's weights, which a fit on cut clips never needs."""
+        return FrameEncoder(tower.image_backbone(fitted.frozen.under), config.data, config.train)
+
     new_share = evaluator.prior.expected_share
     labels = evaluator.labels
     method = Method(labels.vocabulary, new_share, config.seed, config.timeline.gaps_are_idle)
-    return training.train(labels, encode, method, folds)
+    return training.train(labels, lambda video: encoder()(video), method, folds)
 
 
 def write(trained: Trained, run: RunFolder) -> None:

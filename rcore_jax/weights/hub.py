@@ -11,6 +11,7 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
+from input_pipeline.cache.fingerprints import state_of
 from input_pipeline.errors import UserError, first_line
 from input_pipeline.files import read_json
 from rcore_jax.weights import files
@@ -47,6 +48,16 @@ class Pretrained:
         if self._local.exists():
             return str(self._local.resolve())
         return f"{self._plain_name}@{self._commit}" if self._commit else self.name
+
+    @property
+    def version(self) -> str:
+        """Text that changes whenever its files do. A model on the Hub is pinned by its commit."""
+        if self._local.exists():
+            return f"{self.lasting_name} {state_of(self._local)}"
+        if self._commit is None:
+            # Fetching a first file pins it.
+            _ = self.weights_file if self.is_file else self.config
+        return self.lasting_name
 
     @functools.cached_property
     def folder(self) -> Path:
