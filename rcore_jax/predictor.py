@@ -3,7 +3,7 @@
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +112,12 @@ class Predictor:
         return self._neighbour_index.nearest(self._output(clip, start, end).embedding, count)
 
     def timeline(
-        self, video: str | os.PathLike[str], *, window: float | None = None, keep_idle: bool = False
+        self,
+        video: str | os.PathLike[str],
+        *,
+        window: float | None = None,
+        keep_idle: bool = False,
+        sensitivity: Mapping[str, float] | None = None,
     ) -> list[Segment]:
         """The actions in a long video file, in order. Idle stretches have no segment.
 
@@ -120,12 +125,15 @@ class Predictor:
             video: It is read as a stream, and a second timeline of it comes from the cache.
             window: How many seconds an action takes. It makes any model go by sliding windows.
             keep_idle: Whether to label idle stretches too.
+            sensitivity: A number for some actions, such as `{"fall": 2.5}`. Above 0, the action is
+                missed less often. Below 0, it raises fewer false alarms.
         """
         if window not in self._timeline_models:
             classifier = self._classifier
             model = open_timeline_model(classifier.run, classifier.options, window, classifier)
             self._timeline_models[window] = model
-        timeline = self._timeline_models[window].timeline(Path(video).expanduser(), keep_idle)
+        tuned = self._timeline_models[window].with_sensitivity(sensitivity or {})
+        timeline = tuned.timeline(Path(video).expanduser(), keep_idle)
         log.info("%s", " ".join(timeline.notes))
         return timeline.segments
 

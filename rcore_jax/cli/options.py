@@ -61,6 +61,39 @@ def share(text: str) -> float:
     raise argparse.ArgumentTypeError("must be at least 0 and below 1, such as 0.2 for a fifth")
 
 
+def add_sensitivity(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sensitivity",
+        action=Sensitivities,
+        default={},
+        metavar="ACTION=NUMBER",
+        help="above 0 misses an action less often, below 0 raises fewer false alarms; the report "
+        "suggests numbers; may be repeated for other actions",
+    )
+
+
+class Sensitivities(argparse.Action):
+    """Gathers each `--sensitivity=ACTION=NUMBER` into a dictionary. A name may hold a `=` too."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        text: object,
+        flag: str | None = None,
+    ) -> None:
+        name, _, number = str(text).rpartition("=")
+        value = None
+        with contextlib.suppress(ValueError):
+            value = float(number)
+        if not name or value is None:
+            raise argparse.ArgumentError(self, "must be an action and a number, as in fall=2.5")
+        earlier = namespace.sensitivity.get(name)
+        if earlier is not None and earlier != value:
+            raise argparse.ArgumentError(self, f"{name!r} is given both {earlier:g} and {value:g}")
+        namespace.sensitivity = namespace.sensitivity | {name: value}
+
+
 def add_labels(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
         "--labels",

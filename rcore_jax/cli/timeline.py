@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--calibrated", action="store_true", help="add the bias tuned on val to unseen pairs"
     )
+    options.add_sensitivity(parser)
     options.add_new_share(parser)
     names.add_arguments(parser)
     options.add_reading(parser)
@@ -80,6 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
         new_share=arguments.new_share,
     )
     model = open_timeline_model(folder, chosen, arguments.window)
+    model = model.with_sensitivity(arguments.sensitivity)
     review = ReviewFolder(arguments.out, list(videos), folder.vocabulary) if arguments.out else None
     timelines, answers = _find_all(model, videos, truth, review, arguments)
 

@@ -1,7 +1,8 @@
 """A run's timeline model: its interface, and the one place that chooses its engine."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 from rcore_jax.inference import new_names
 from rcore_jax.inference.classifier import ClipClassifier, InferenceOptions
@@ -13,6 +14,9 @@ from rcore_jax.timeline.windows.model import WindowModel
 
 class TimelineModel(Protocol):
     """Finds the actions in long videos."""
+
+    def with_sensitivity(self, sensitivity: Mapping[str, float]) -> Self:
+        """Returns a model that names these actions more readily if their values are above 0."""
 
     def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
         """Returns the video's actions. With `keep_idle`, idle footage is given an action too."""

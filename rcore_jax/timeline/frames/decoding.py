@@ -45,6 +45,7 @@ def decode(
     observations: Float[np.ndarray, "T R"],
     allowed: Bool[np.ndarray, "V+1 O+1"],
     new_share: float,
+    sensitivities: Float[np.ndarray, "V+1 O+1"] | None = None,
 ) -> list[Detection]:
     """Returns the actions on the likeliest path, without the idle time between them.
 
@@ -53,10 +54,14 @@ def decode(
         observations: From `Hmm.observations`.
         allowed: The pairs that may be found, from `allowed_pairs`.
         new_share: The share of the actions that are expected to show a pair that was never filmed.
+        sensitivities: What is added to each step's log likelihood under each pair, from
+            `sensitivity.by_pair`. They steer the search, and are no part of the probabilities.
     """
+    if sensitivities is None:
+        sensitivities = np.zeros(allowed.shape)
     candidates = _all_candidates(hmm, allowed, new_share)
     if len(candidates) > MOST_CHAINS:
-        candidates = _pruned(hmm, candidates, observations, new_share)
+        candidates = _pruned(hmm, candidates, observations, new_share, sensitivities)
     if not len(candidates):
         return []
 
@@ -66,12 +71,15 @@ def decode(
     means = np.vstack([hmm.state_means[chains], hmm.composed_means(new_pairs)])
     mean_steps = np.append(hmm.mean_steps[chains], np.full(len(new_pairs), typical_steps))
     log_emissions = log_likelihoods(observations, means)
-    log_emissions *= hmm.emission_weight / typical_steps
+    step_weight = hmm.emission_weight / typical_steps
+    log_emissions *= step_weight
+    offsets = step_weight * sensitivities[pairs[:, 0], pairs[:, 1]]
+    steered = log_emissions + offsets[:, None].astype(log_emissions.dtype)
     log_transitions = _log_transitions(hmm, candidates, new_share)
 
     object_count = allowed.shape[1] - 1
     detections = []
-    for start, stop, chain in viterbi.best_path(log_emissions, mean_steps, log_transitions):
+    for start, stop, chain in viterbi.best_path(steered, mean_steps, log_transitions):
         verb, object_ = pairs[chain].tolist()
         is_idle = object_ == object_count
         if not is_idle:
@@ -98,7 +106,11 @@ def _all_candidates(
 
 
 def _pruned(
-    hmm: Hmm, candidates: _Candidates, observations: Float[np.ndarray, "T R"], new_share: float
+    hmm: Hmm,
+    candidates: _Candidates,
+    observations: Float[np.ndarray, "T R"],
+    new_share: float,
+    sensitivities: Float[np.ndarray, "V+1 O+1"],
 ) -> _Candidates:
     """Keeps the `MOST_CHAINS` candidates that come closest to being the best somewhere.
 
@@ -111,6 +123,8 @@ def _pruned(
     # The log likelihood at a mean v + o is that at v, plus that at o, less v·o.
     cross_terms = (verb_means @ hmm.object_means.T)[new_verbs, new_objects]
     log_new_share = np.log(new_share) if new_share else 0.0
+    verbs, objects = np.vstack([hmm.chain_pairs[candidates.chains], candidates.new_pairs]).T
+    offsets = sensitivities[verbs, objects]
 
     best_margins = np.full(len(candidates), -np.inf)
     piece_count = max(len(observations) // round(hmm.stacker.typical_steps), 1)
@@ -120,7 +134,7 @@ def _pruned(
         [of_verbs] = log_likelihoods(centre, verb_means)
         [of_objects] = log_likelihoods(centre, hmm.object_means)
         of_new_pairs = of_verbs[new_verbs] + of_objects[new_objects] - cross_terms + log_new_share
-        scores = np.append(of_chains, of_new_pairs)
+        scores = np.append(of_chains, of_new_pairs) + offsets
         best_margins = np.maximum(best_margins, scores - scores.max())
 
     is_kept = np.zeros(len(candidates), bool)

@@ -1,9 +1,12 @@
 """The timeline model of a run that learnt from uncut recordings."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
+
+import numpy as np
+from jaxtyping import Float
 
 from input_pipeline.clips import TimeZero
 from input_pipeline.labels.vocabulary import Vocabulary
@@ -14,6 +17,7 @@ from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.segments import Timeline
+from rcore_jax.timeline.sensitivity import by_pair
 from rcore_jax.towers.backbone import HasImageBackbone
 
 
@@ -28,6 +32,7 @@ class FrameModel:
         wanted: Those of them that it may answer with.
         new_share: The share of the actions that are expected to show an unseen pair.
         time_zero: Where the segments' times count from.
+        sensitivities: How readily each pair is named, if not as it was trained.
     """
 
     hmm: Hmm
@@ -36,6 +41,7 @@ class FrameModel:
     wanted: Vocabulary
     new_share: float
     time_zero: TimeZero | None
+    sensitivities: Float[np.ndarray, "V+1 O+1"] | None = None
 
     @classmethod
     def open(
@@ -58,6 +64,10 @@ class FrameModel:
             time_zero=time_zero or config.data.time_zero,
         )
 
+    def with_sensitivity(self, sensitivity: Mapping[str, float]) -> Self:
+        """Returns the model with these sensitivities, by the names that `by_pair` takes."""
+        return dataclasses.replace(self, sensitivities=by_pair(self.names, sensitivity))
+
     def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
         """Returns the video's actions. With `keep_idle`, every step is given one."""
         recording = Recording.open(path)
@@ -65,7 +75,10 @@ class FrameModel:
         recording.seconds = features.seconds
         vectors = self.hmm.stacker.step_vectors(features)
         allowed = decoding.allowed_pairs(self.names, self.wanted, allows_idle=not keep_idle)
-        detections = pace.decode(self.hmm, vectors, range(len(vectors)), allowed, self.new_share)
+        steps = range(len(vectors))
+        detections = pace.decode(
+            self.hmm, vectors, steps, allowed, self.new_share, self.sensitivities
+        )
         notes = ["Every frame is labelled by what was learnt from the uncut training recordings."]
         if keep_idle:
             notes.append("Idle stretches are labelled too, as asked.")

@@ -54,14 +54,28 @@ def decode(
     steps: range,
     allowed: Bool[np.ndarray, "V+1 O+1"],
     new_share: float,
+    sensitivities: Float[np.ndarray, "V+1 O+1"] | None = None,
 ) -> list[Detection]:
-    """Does `decoding.decode` on some steps of a recording's `ContextStacker.step_vectors`.
+    """Does `decoding.decode` on some steps of a recording's `ContextStacker.step_vectors`."""
+    paced = adapted(hmm, vectors, steps, allowed, new_share)
+    observations = paced.observations(vectors, steps)
+    return decoding.decode(paced, observations, allowed, new_share, sensitivities)
 
-    A model that adapts does so twice: the first answer tells the pace, and the second is at it.
+
+def adapted(
+    hmm: Hmm,
+    vectors: Float[np.ndarray, "T D"],
+    steps: range,
+    allowed: Bool[np.ndarray, "V+1 O+1"],
+    new_share: float,
+) -> Hmm:
+    """Returns the model at the pace of these steps, or as it is if it does not adapt.
+
+    A first answer tells the pace. That takes no sensitivities, since they stretch the actions.
     """
-    detections = decoding.decode(hmm, hmm.observations(vectors, steps), allowed, new_share)
     if not hmm.adapts_pace:
-        return detections
+        return hmm
+    detections = decoding.decode(hmm, hmm.observations(vectors, steps), allowed, new_share)
     object_count = allowed.shape[1] - 1
     taken = []
     expected = []
@@ -70,8 +84,7 @@ def decode(
         if is_its_chain.any():
             taken.append(float(detection.stop - detection.start))
             expected.append(float(hmm.mean_steps[is_its_chain].mean()))
-    paced = hmm.at_pace(_pace(taken, expected))
-    return decoding.decode(paced, paced.observations(vectors, steps), allowed, new_share)
+    return hmm.at_pace(_pace(taken, expected))
 
 
 def _pace(taken: Sequence[float], expected: Sequence[float]) -> float:

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -35,6 +36,16 @@ class WindowModel:
             raise UserError(f"window is {window}, but must be a positive number of seconds.")
         self._classifier = classifier
         self._window = window
+
+    def with_sensitivity(self, sensitivity: Mapping[str, float]) -> Self:
+        """Refuses any sensitivity, which only a frame model's decoder can apply."""
+        if sensitivity:
+            raise UserError(
+                "A sensitivity needs a model that learnt from uncut recordings, but this timeline "
+                "goes by windows. That is so for a model of cut clips, and for any model with "
+                "--window, --calibrated or a name that it did not train on."
+            )
+        return self
 
     def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
         """Returns the video's actions, from the cache if it can. `keep_idle` labels pauses too."""
