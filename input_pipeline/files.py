@@ -45,10 +45,12 @@ def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
     """Yields an empty folder, whose files all move into `folder` if the block succeeds.
 
     Otherwise the old files stay. After a kill between two moves, `recover` brings them back.
+    A folder among the new files replaces the whole folder of its name.
 
     Args:
         folder: Made if need be. A block inside another for the same folder adds to the outer one.
         obsolete: Glob patterns of files in `folder` that go, even if no new file has their name.
+            A pattern that ends in a slash is for folders.
     """
     key = threading.get_ident(), folder.resolve()
     if key in _open_stages:
@@ -73,11 +75,13 @@ def _move_in(folder: Path, new: Path, old: Path, obsolete: Iterable[str]) -> Non
     A journal lists the moves until all are done, so that they can be undone after a kill.
     """
     arriving = {path: folder / path.name for path in sorted(new.iterdir())}
-    leaving = set(arriving.values())
+    # A file never takes the place of a folder, which may be a user's.
+    leaving = {target for path, target in arriving.items() if target.is_dir() == path.is_dir()}
     for pattern in obsolete:
-        leaving.update(folder.glob(pattern))
+        is_for_folders = pattern.endswith("/")
+        leaving.update(path for path in folder.glob(pattern) if path.is_dir() == is_for_folders)
     # All old files leave before a new one arrives, so that no program ever sees a mixture.
-    moves = [(path, old / str(i)) for i, path in enumerate(sorted(leaving)) if path.is_file()]
+    moves = [(path, old / str(i)) for i, path in enumerate(sorted(leaving)) if path.exists()]
     moves += arriving.items()
 
     journal = []

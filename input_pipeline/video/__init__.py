@@ -3,17 +3,15 @@
 import os
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import PIL.Image
-from av.sidedata.sidedata import SideDataContainer
 from jaxtyping import UInt8
 
 from input_pipeline.clips import Source
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings
-from input_pipeline.video import decoding, sources, streams, transforms
+from input_pipeline.video import decoding, playback, sources, streams, transforms
 
 # Cached clips are keyed by this. Raise it whenever some source would give other frames than before.
 READER_VERSION = 2
@@ -61,30 +59,7 @@ def sample_array(
             f"not {video.dtype} {list(video.shape)}."
         )
     indices = transforms.frame_indices(len(video), frames, whole)
-    return _stacked([_resized(video[index], short_side, whole) for index in indices])
-
-
-def upright(
-    frame: av.VideoFrame, pixel_aspect: float, short_side: int, whole: bool = False
-) -> Image:
-    """Returns a frame as a player shows it, turned and mirrored, with its short side resized."""
-    image = frame.to_ndarray(format="rgb24")
-    # Not `frame.side_data`, whose reference cycle would keep the frame until the next collection.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
-    if matrix is not None:
-        # It shows the pixel (x, y) at (a·x + c·y, b·x + d·y).
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-        horizontal_scale, vertical_scale = a, d
-        is_turned_sideways = abs(b) > abs(a)
-        if is_turned_sideways:
-            image = image.swapaxes(0, 1)
-            pixel_aspect = 1 / pixel_aspect
-            horizontal_scale, vertical_scale = c, b
-        if vertical_scale < 0:
-            image = image[::-1]
-        if horizontal_scale < 0:
-            image = image[:, ::-1]
-    return _resized(image, short_side, whole, pixel_aspect)
+    return _stacked([resized(video[index], short_side, whole) for index in indices])
 
 
 def _decode(
@@ -97,8 +72,8 @@ def _decode(
     with decoding.opened(source) as decoder:
         for frame in decoder.frames():
             if count in wanted:
-                image = upright(frame, decoder.pixel_aspect, short_side, whole)
-                images += [image] * wanted.count(count)
+                image, pixel_aspect = playback.upright(frame, decoder.stream.pixel_aspect)
+                images += [resized(image, short_side, whole, pixel_aspect)] * wanted.count(count)
             count += 1
     return images, count
 
@@ -117,7 +92,7 @@ def _read_folder(
     else:
         paths = sources.frame_files(source.path)
     indices = transforms.frame_indices(len(paths), frames, whole)
-    return _stacked([_resized(_read_picture(paths[index]), short_side, whole) for index in indices])
+    return _stacked([resized(_read_picture(paths[index]), short_side, whole) for index in indices])
 
 
 def _read_picture(path: Path) -> Image:
@@ -134,7 +109,7 @@ def _read_picture(path: Path) -> Image:
     return image
 
 
-def _resized(image: Image, short_side: int, whole: bool, pixel_aspect: float = 1.0) -> Image:
+def resized(image: Image, short_side: int, whole: bool, pixel_aspect: float = 1.0) -> Image:
     """Scales a picture so that its short side is `short_side` or, with `whole`, both sides are."""
     if whole:
         return transforms.resize(image, short_side, short_side)

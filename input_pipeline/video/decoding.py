@@ -41,10 +41,6 @@ class Decoder:
 
     stream: Stream
 
-    @property
-    def pixel_aspect(self) -> float:
-        return float(self.stream.video.sample_aspect_ratio or 1)
-
     def count_packets(self) -> int:
         """Counts packets: a cheap frame count that is nearly always right, unlike the header's."""
         return sum(not packet.is_discard for packet in self.stream.packets())

@@ -66,6 +66,11 @@ class Stream:
         return float(self.video.guessed_rate or 25)
 
     @property
+    def pixel_aspect(self) -> float:
+        """A stored pixel's width over its height."""
+        return float(self.video.sample_aspect_ratio or 1)
+
+    @property
     def format(self) -> str:
         """FFmpeg's name for the container, such as `mov` for an MP4 file."""
         return self.container.format.name.partition(",")[0]
