@@ -9,8 +9,8 @@ import pytest
 from input_pipeline.labels import painting, read_labels
 from input_pipeline.labels.painting import Interval
 from rcore_jax.timeline import scoring
-from rcore_jax.timeline.frames import pace, training
-from rcore_jax.timeline.frames.examples import Example
+from rcore_jax.timeline.frames import training
+from rcore_jax.timeline.frames.examples import Example, with_paces
 from rcore_jax.timeline.frames.features import FrameFeatures
 from rcore_jax.timeline.frames.fitting import Method
 from rcore_jax.timeline.frames.hmm import Hmm
@@ -146,7 +146,7 @@ def test_in_continuous_work_the_model_follows_each_persons_pace(method, monkeypa
         return Example(span, FrameFeatures(appearance, motion, span.end))
 
     examples = [at_pace(seed, 1 + seed % 2) for seed in range(4)]
-    assert [each.pace for each in pace.with_paces(examples)] == pytest.approx(
+    assert [each.pace for each in with_paces(examples)] == pytest.approx(
         [2 / 3, 4 / 3] * 2, abs=0.1
     )
     assert not method.fit([recording(seed) for seed in range(2)]).hmm.adapts_pace

@@ -5,18 +5,14 @@ One picture rarely shows which action is going on, and what surrounds it often d
 
 import dataclasses
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-import scipy
 from jaxtyping import Float, Int
 
 from rcore_jax.timeline.frames.features import APPEARANCE_STRIDE, FrameFeatures
 
-_PRINCIPAL_COMPONENTS = 160
-_MOST_SAMPLES_TO_FIT = 2000
 # Both in typical actions: where the spans on each side of a step end, and the length of the moving
 # average that stands for the background.
 _CONTEXT_SPANS = 1 / 6, 1 / 2, 1
@@ -37,6 +33,8 @@ class ContextStacker:
         principal_axes: What appearance is projected onto.
         mean: Of the projected appearance and the motion, side by side.
         scale: What each of those columns is divided by.
+        usual_background: The mean projected appearance in training, if it is known. It stands for
+            the background of a stream that has only just begun.
     """
 
     typical_steps: float
@@ -44,44 +42,25 @@ class ContextStacker:
     principal_axes: Float[np.ndarray, "E C"]
     mean: Float[np.ndarray, " D"]
     scale: Float[np.ndarray, " D"]
-
-    @classmethod
-    def fit(
-        cls, recordings: Sequence[FrameFeatures], typical_steps: float, subtracts_background: bool
-    ) -> tuple[Self, list[Float[np.ndarray, "steps D"]]]:
-        """Finds the principal axes, and the scale that gives appearance and motion equal weight.
-
-        Each recording's `step_vectors` are returned too, since they are found on the way.
-        """
-        sample_count = sum(len(recording.appearance) for recording in recordings)
-        stride = math.ceil(sample_count / _MOST_SAMPLES_TO_FIT)
-        samples = [recording.appearance[::stride].astype(np.float32) for recording in recordings]
-        if subtracts_background:
-            samples = [sample - sample.mean(axis=0) for sample in samples]
-        appearance = np.vstack(samples)
-        axes = _principal_axes(appearance - appearance.mean(axis=0))
-
-        zero = np.zeros(1, np.float32)
-        one = np.ones(1, np.float32)
-        unscaled = cls(typical_steps, subtracts_background, axes, mean=zero, scale=one)
-        vectors = [unscaled.step_vectors(recording) for recording in recordings]
-        steps = np.vstack([each[::stride] for each in vectors])
-        # One scale for all of appearance and one for all of motion give each a total variance of 1.
-        scales = []
-        for variances in np.split(steps.var(axis=0), [axes.shape[1]]):
-            scales.append(np.full_like(variances, np.sqrt(variances.sum()) + 1e-6))
-        fitted = dataclasses.replace(
-            unscaled, mean=steps.mean(axis=0), scale=np.concatenate(scales)
-        )
-        for each in vectors:
-            each -= fitted.mean
-            each /= fitted.scale
-        return fitted, vectors
+    usual_background: Float[np.ndarray, " C"] | None = None
 
     @property
     def width(self) -> int:
         """The length of all blocks side by side."""
         return _BLOCK_COUNT * len(self.mean)
+
+    @property
+    def edges(self) -> list[int]:
+        """Where the spans begin and end, in steps from the step itself. None is ever empty."""
+        edges = [1]
+        for least, share in enumerate(_CONTEXT_SPANS, 2):
+            edges.append(least + round(self.typical_steps * share))
+        return edges
+
+    @property
+    def background_steps(self) -> int:
+        """The length of the moving average that stands for the background."""
+        return round(_BACKGROUND_SPAN * self.typical_steps) + 1
 
     def at_pace(self, pace: float) -> Self:
         """Returns the stacker for actions that take `pace` times as long."""
@@ -94,11 +73,7 @@ class ContextStacker:
 
         A row is the step's own vector, then its mean over each span after it and before it.
         """
-        # The spans' edges, in steps from the step itself. However short the actions, each span
-        # holds at least one step.
-        edges = [1]
-        for least, share in enumerate(_CONTEXT_SPANS, 2):
-            edges.append(least + round(self.typical_steps * share))
+        edges = self.edges
         for first in steps[::_ROWS_AT_ONCE]:
             stop = min(first + _ROWS_AT_ONCE, steps.stop)
             reach_start = max(first - edges[-1], 0)
@@ -119,9 +94,14 @@ class ContextStacker:
             projected.append(chunk.astype(np.float32) @ self.principal_axes)
         appearance = _at_every_step(np.vstack(projected), recording.step_count)
         if self.subtracts_background:
-            span = round(_BACKGROUND_SPAN * self.typical_steps) + 1
-            appearance -= _moving_average(appearance, span)
-        return (np.hstack([appearance, recording.motion]) - self.mean) / self.scale
+            appearance -= _moving_average(appearance, self.background_steps)
+        return self.standardised(appearance, recording.motion)
+
+    def standardised(
+        self, appearance: Float[np.ndarray, "steps C"], motion: Float[np.ndarray, "steps M"]
+    ) -> Float[np.ndarray, "steps D"]:
+        """Returns `step_vectors`, given the projected appearance less any background."""
+        return (np.hstack([appearance, motion]) - self.mean) / self.scale
 
 
 def _at_every_step(
@@ -157,17 +137,3 @@ def _span_means(
     stops = stops.clip(starts + 1, row_count)
     sums = prefix_sums[stops] - prefix_sums[starts]
     return (sums / (stops - starts)[:, None]).astype(np.float32)
-
-
-def _principal_axes(rows: Float[np.ndarray, "N E"]) -> Float[np.ndarray, "E C"]:
-    """Returns an orthonormal basis for roughly the leading principal subspace of centred rows.
-
-    Two rounds of subspace iteration are far cheaper than an SVD, and the model that follows does
-    not depend on the basis within the subspace.
-    """
-    row_count, width = rows.shape
-    axis_count = min(_PRINCIPAL_COMPONENTS, row_count, width)
-    axes = np.random.default_rng(0).standard_normal((width, axis_count), np.float32)
-    for _ in range(2):
-        axes, _ = scipy.linalg.qr(rows.T @ (rows @ axes), mode="economic")
-    return axes

@@ -1,9 +1,10 @@
 """From a recording's observations to its actions, by the likeliest path through an `Hmm`."""
 
 import dataclasses
+from collections.abc import Collection
+from typing import Self
 
 import numpy as np
-import scipy
 from jaxtyping import Bool, Float, Int
 
 from input_pipeline.labels.vocabulary import Vocabulary
@@ -27,6 +28,52 @@ class _Candidates:
 
     def __len__(self) -> int:
         return len(self.chains) + len(self.new_pairs)
+
+    def only(self, indices: Int[np.ndarray, " K"]) -> Self:
+        """Returns the candidates with these indices, which are sorted."""
+        is_trained = indices < len(self.chains)
+        new_indices = indices[~is_trained] - len(self.chains)
+        return type(self)(self.chains[indices[is_trained]], self.new_pairs[new_indices])
+
+
+@dataclasses.dataclass(frozen=True)
+class Trellis:
+    """What Viterbi's algorithm searches: T steps, by K chains of S states.
+
+    Attributes:
+        ids: Each chain's place among all that were allowed, before any were pruned.
+        pairs: Each chain's verb and object.
+        log_emissions: Each step's log likelihood in each state, times `step_weight`.
+        step_weight: How many independent observations one step counts for.
+        sensitivities: That of each chain's pair.
+        mean_steps: How many steps each chain lasts on average.
+        log_transitions: The log probability that one chain, a row, is followed by another.
+    """
+
+    ids: Int[np.ndarray, " K"]
+    pairs: Int[np.ndarray, "K 2"]
+    log_emissions: Float[np.ndarray, "T K S"]
+    step_weight: float
+    sensitivities: Float[np.ndarray, " K"]
+    mean_steps: Float[np.ndarray, " K"]
+    log_transitions: Float[np.ndarray, "K K"]
+
+    @property
+    def steered(self) -> Float[np.ndarray, "T K S"]:
+        """The `log_emissions` with the sensitivities added, as the search takes them."""
+        offsets = self.step_weight * self.sensitivities
+        return self.log_emissions + offsets[:, None].astype(self.log_emissions.dtype)
+
+    def has_pair_of(self, chain: int) -> Bool[np.ndarray, " K"]:
+        """Marks the chains that stand for the same pair as this one."""
+        return (self.pairs == self.pairs[chain]).all(axis=1)
+
+    def probability(self, visit: viterbi.Visit) -> float:
+        """Returns the probability of a visit's pair by the emissions alone, averaged over steps."""
+        log_emissions = self.log_emissions[visit.start : visit.stop]
+        likelihoods = np.exp(log_emissions - log_emissions.max(axis=(1, 2), keepdims=True))
+        of_pair = likelihoods[:, self.has_pair_of(visit.chain)].sum(axis=(1, 2))
+        return float(np.mean(of_pair / likelihoods.sum(axis=(1, 2))))
 
 
 def allowed_pairs(
@@ -57,36 +104,52 @@ def decode(
         sensitivities: What is added to each step's log likelihood under each pair, from
             `sensitivity.by_pair`. They steer the search, and are no part of the probabilities.
     """
+    searched = trellis(hmm, observations, allowed, new_share, sensitivities)
+    if not len(searched.pairs):
+        return []
+    detections = []
+    for visit in viterbi.best_path(searched.steered, searched.mean_steps, searched.log_transitions):
+        pair = hmm.pair_index(*searched.pairs[visit.chain].tolist())
+        if pair is not None:
+            detections.append(Detection(visit.start, visit.stop, pair, searched.probability(visit)))
+    return detections
+
+
+def trellis(
+    hmm: Hmm,
+    observations: Float[np.ndarray, "T R"],
+    allowed: Bool[np.ndarray, "V+1 O+1"],
+    new_share: float,
+    sensitivities: Float[np.ndarray, "V+1 O+1"] | None = None,
+    kept_ids: Collection[int] = (),
+) -> Trellis:
+    """Returns what `decode` searches, given its arguments. Pruning spares the chains `kept_ids`."""
     if sensitivities is None:
         sensitivities = np.zeros(allowed.shape)
     candidates = _all_candidates(hmm, allowed, new_share)
+    ids = np.arange(len(candidates))
     if len(candidates) > MOST_CHAINS:
-        candidates = _pruned(hmm, candidates, observations, new_share, sensitivities)
-    if not len(candidates):
-        return []
+        margins = _best_margins(hmm, candidates, observations, new_share, sensitivities)
+        margins[list(kept_ids)] = np.inf
+        ids = np.sort(np.argsort(-margins)[:MOST_CHAINS])
+        candidates = candidates.only(ids)
 
     chains, new_pairs = candidates.chains, candidates.new_pairs
     typical_steps = hmm.stacker.typical_steps
     pairs = np.vstack([hmm.chain_pairs[chains], new_pairs])
     means = np.vstack([hmm.state_means[chains], hmm.composed_means(new_pairs)])
-    mean_steps = np.append(hmm.mean_steps[chains], np.full(len(new_pairs), typical_steps))
-    log_emissions = log_likelihoods(observations, means)
     step_weight = hmm.emission_weight / typical_steps
+    log_emissions = log_likelihoods(observations, means)
     log_emissions *= step_weight
-    offsets = step_weight * sensitivities[pairs[:, 0], pairs[:, 1]]
-    steered = log_emissions + offsets[:, None].astype(log_emissions.dtype)
-    log_transitions = _log_transitions(hmm, candidates, new_share)
-
-    object_count = allowed.shape[1] - 1
-    detections = []
-    for start, stop, chain in viterbi.best_path(steered, mean_steps, log_transitions):
-        verb, object_ = pairs[chain].tolist()
-        is_idle = object_ == object_count
-        if not is_idle:
-            has_same_pair = (pairs == pairs[chain]).all(axis=1)
-            probability = _mean_posterior(log_emissions[start:stop], has_same_pair)
-            detections.append(Detection(start, stop, verb * object_count + object_, probability))
-    return detections
+    return Trellis(
+        ids=ids,
+        pairs=pairs,
+        log_emissions=log_emissions,
+        step_weight=step_weight,
+        sensitivities=sensitivities[pairs[:, 0], pairs[:, 1]],
+        mean_steps=np.append(hmm.mean_steps[chains], np.full(len(new_pairs), typical_steps)),
+        log_transitions=_log_transitions(hmm, candidates, new_share),
+    )
 
 
 def _all_candidates(
@@ -105,14 +168,14 @@ def _all_candidates(
     return _Candidates(chains, np.argwhere(is_new[:-1, :-1]))
 
 
-def _pruned(
+def _best_margins(
     hmm: Hmm,
     candidates: _Candidates,
     observations: Float[np.ndarray, "T R"],
     new_share: float,
     sensitivities: Float[np.ndarray, "V+1 O+1"],
-) -> _Candidates:
-    """Keeps the `MOST_CHAINS` candidates that come closest to being the best somewhere.
+) -> Float[np.ndarray, " candidates"]:
+    """Returns how close each candidate comes to being the best somewhere. 0 is the closest.
 
     This is a cheap first pass, with no transitions. It compares the mean of each action-long piece
     of the recording with the mean of each candidate's states.
@@ -136,11 +199,7 @@ def _pruned(
         of_new_pairs = of_verbs[new_verbs] + of_objects[new_objects] - cross_terms + log_new_share
         scores = np.append(of_chains, of_new_pairs) + offsets
         best_margins = np.maximum(best_margins, scores - scores.max())
-
-    is_kept = np.zeros(len(candidates), bool)
-    is_kept[np.argsort(-best_margins)[:MOST_CHAINS]] = True
-    keeps_chain, keeps_new_pair = np.split(is_kept, [len(candidates.chains)])
-    return _Candidates(candidates.chains[keeps_chain], candidates.new_pairs[keeps_new_pair])
+    return best_margins
 
 
 def _log_transitions(
@@ -153,23 +212,14 @@ def _log_transitions(
     """
     chains = candidates.chains
     new_count = len(candidates.new_pairs)
-    before, after = hmm.bigrams.T
-    shape = len(hmm.chain_pairs), len(hmm.chain_pairs)
-    all_counts = scipy.sparse.coo_array((np.ones(len(before)), (before, after)), shape).tocsr()
-    unigrams = (all_counts.sum(axis=0) + 1)[chains]
+    _, after = hmm.bigrams.T
+    unigrams = np.bincount(after, minlength=len(hmm.chain_pairs))[chains] + 1
 
+    is_among_candidates = np.isin(hmm.bigrams, chains).all(axis=1)
+    rows, columns = np.searchsorted(chains, hmm.bigrams[is_among_candidates]).T
     counts = np.zeros((len(candidates), len(chains)))
-    counts[: len(chains)] = all_counts[chains][:, chains].toarray()
+    np.add.at(counts, (rows, columns), 1)
     counts += unigrams / unigrams.sum()
     to_trained = (1 - new_share) * counts / counts.sum(axis=1, keepdims=True)
     to_new = np.full((len(candidates), new_count), new_share / max(new_count, 1))
     return np.log(np.hstack([to_trained, to_new]))
-
-
-def _mean_posterior(
-    log_emissions: Float[np.ndarray, "T K S"], is_counted: Bool[np.ndarray, " K"]
-) -> float:
-    """Returns the probability of the marked chains by the emissions alone, averaged over steps."""
-    by_state = scipy.special.softmax(log_emissions, axis=(1, 2))
-    by_chain = by_state.sum(axis=2)
-    return float(by_chain[:, is_counted].sum(axis=1).mean())

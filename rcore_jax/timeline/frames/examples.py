@@ -1,5 +1,6 @@
 """A labelled span step by step, as the frame model learns from it."""
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from input_pipeline.labels.painting import Interval
+from rcore_jax.timeline.frames import pace
 from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
 from rcore_jax.timeline.labelled_spans import LabelledSpan
 from rcore_jax.timeline.segments import Action
@@ -17,6 +19,9 @@ from rcore_jax.timeline.segments import Action
 GAP = -1
 IDLE = -2
 UNKNOWN = -3
+# Events among pauses are too few, and their edges too loose, to tell a pace. So it is used only if
+# actions fill this share of the footage.
+_CONTINUOUS = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +79,28 @@ class Example:
             if is_left_out[start]:
                 unknown.append(self.interval_of(start, stop))
         return dataclasses.replace(self, span=dataclasses.replace(self.span, unknown=unknown))
+
+
+def is_continuous(examples: Sequence[Example]) -> bool:
+    """Whether the examples show work with hardly a pause, so that each has a pace."""
+    spans = [example.span for example in examples if example.span.actions]
+    of_actions = sum(action.seconds for span in spans for action in span.actions)
+    return of_actions > _CONTINUOUS * sum(span.known_seconds for span in spans)
+
+
+def with_paces(examples: Sequence[Example]) -> list[Example]:
+    """Gives each example the pace of its labelled actions."""
+    lengths = collections.defaultdict(list)
+    for example in examples:
+        for action in example.span.actions:
+            lengths[action.pair].append(action.seconds)
+    usual = {pair: float(np.mean(seconds)) for pair, seconds in lengths.items()}
+    paced = []
+    for example in examples:
+        taken = [action.seconds for action in example.span.actions]
+        expected = [usual[action.pair] for action in example.span.actions]
+        paced.append(dataclasses.replace(example, pace=pace.of_lengths(taken, expected)))
+    return paced
 
 
 def runs(values: np.ndarray) -> Iterator[tuple[int, int]]:

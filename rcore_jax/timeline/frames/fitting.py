@@ -14,7 +14,7 @@ from input_pipeline.labels.painting import Interval
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.timeline import scoring
 from rcore_jax.timeline.frames import decoding, estimation, gaps, pace
-from rcore_jax.timeline.frames.examples import Example
+from rcore_jax.timeline.frames.examples import Example, is_continuous, with_paces
 from rcore_jax.timeline.frames.folds import folds
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.frames.stacks import Stacks
@@ -68,9 +68,9 @@ class Method:
         chosen = self._best_hyperparameters(_sample(known, self.seed), stacks)
         its_stacks = stacks[chosen.subtracts_background]
         learnt = self._with_false_alarms(known, its_stacks, chosen.emission_weight)
-        adapts_pace = pace.is_continuous(known)
+        adapts_pace = is_continuous(known)
         if adapts_pace:
-            learnt = pace.with_paces(learnt)
+            learnt = with_paces(learnt)
         hmm = dataclasses.replace(
             estimation.fit(learnt, self.names, its_stacks),
             emission_weight=chosen.emission_weight,

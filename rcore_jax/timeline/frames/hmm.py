@@ -8,7 +8,7 @@ chain too, a *decoy*.
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 import numpy as np
@@ -45,10 +45,69 @@ class Hmm:
     emission_weight: float = 6.0
     adapts_pace: bool = False
 
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Rebuilds the model that `to_arrays` gave."""
+        stacker = ContextStacker(
+            typical_steps=float(arrays["context.typical"].item()),
+            subtracts_background=bool(arrays["context.is_relative"].item()),
+            principal_axes=arrays["context.components"],
+            mean=arrays["context.mean"],
+            scale=arrays["context.scale"],
+            usual_background=arrays.get("context.background"),
+        )
+        return cls(
+            stacker=stacker,
+            projection=arrays["projection"],
+            verb_means=arrays["verb_means"],
+            object_means=arrays["object_means"],
+            state_means=arrays["unit_means"],
+            chain_pairs=arrays["pairs"],
+            mean_steps=arrays["mean_steps"],
+            bigrams=arrays["successions"],
+            emission_weight=arrays["weight"].item(),
+            adapts_pace="adapts_pace" in arrays,
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Returns the model as runs and exports store it. The names are their files' format."""
+        stacker = self.stacker
+        arrays = {
+            "context.typical": np.array(stacker.typical_steps),
+            "context.is_relative": np.array(stacker.subtracts_background),
+            "context.components": stacker.principal_axes,
+            "context.mean": stacker.mean,
+            "context.scale": stacker.scale,
+            "projection": self.projection,
+            "verb_means": self.verb_means,
+            "object_means": self.object_means,
+            "unit_means": self.state_means,
+            "pairs": self.chain_pairs,
+            "mean_steps": self.mean_steps,
+            "successions": self.bigrams,
+            "weight": np.array(self.emission_weight),
+        }
+        if stacker.usual_background is not None:
+            arrays["context.background"] = stacker.usual_background
+        if self.adapts_pace:
+            arrays["adapts_pace"] = np.array(True)
+        return arrays
+
+    @property
+    def object_count(self) -> int:
+        """How many objects there are, which is also the index of idle time's."""
+        return len(self.object_means) - 1
+
     @property
     def is_idle(self) -> Bool[np.ndarray, " K"]:
         """Marks the chains of idle time, whose verb is the last."""
         return np.asarray(self.chain_pairs[:, 0] == len(self.verb_means) - 1)
+
+    def pair_index(self, verb: int, object_: int) -> int | None:
+        """Returns a pair's index in the vocabulary, or None for idle time."""
+        if object_ == self.object_count:
+            return None
+        return verb * self.object_count + object_
 
     def at_pace(self, pace: float) -> Self:
         """Returns the model of a person whose actions take `pace` times as long."""

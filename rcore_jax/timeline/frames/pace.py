@@ -5,47 +5,19 @@ and after each step, and expects each action to last twice as long. This is to t
 normalisation of the vocal tract's length is to frequency in speech recognition.
 """
 
-import collections
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from rcore_jax.timeline.frames import decoding
-from rcore_jax.timeline.frames.examples import Example
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.segments import Detection
 
-# Events among pauses are too few, and their edges too loose, to tell a pace. So it is used only if
-# actions fill this share of the footage.
-_CONTINUOUS = 0.8
 # A pace is drawn towards 1, as if so many more actions had taken their usual time.
 _USUAL_ACTIONS = 1
 _FASTEST = 0.5
-_SLOWEST = 2.0
-
-
-def is_continuous(examples: Sequence[Example]) -> bool:
-    """Whether the examples show work with hardly a pause, so that each has a pace."""
-    spans = [example.span for example in examples if example.span.actions]
-    of_actions = sum(action.seconds for span in spans for action in span.actions)
-    return of_actions > _CONTINUOUS * sum(span.known_seconds for span in spans)
-
-
-def with_paces(examples: Sequence[Example]) -> list[Example]:
-    """Gives each example the pace of its labelled actions."""
-    lengths = collections.defaultdict(list)
-    for example in examples:
-        for action in example.span.actions:
-            lengths[action.pair].append(action.seconds)
-    usual = {pair: float(np.mean(seconds)) for pair, seconds in lengths.items()}
-    paced = []
-    for example in examples:
-        taken = [action.seconds for action in example.span.actions]
-        expected = [usual[action.pair] for action in example.span.actions]
-        paced.append(dataclasses.replace(example, pace=_pace(taken, expected)))
-    return paced
+SLOWEST = 2.0
 
 
 def decode(
@@ -76,20 +48,24 @@ def adapted(
     if not hmm.adapts_pace:
         return hmm
     detections = decoding.decode(hmm, hmm.observations(vectors, steps), allowed, new_share)
-    object_count = allowed.shape[1] - 1
+    return hmm.at_pace(of_detections(hmm, detections))
+
+
+def of_detections(hmm: Hmm, detections: Iterable[Detection]) -> float:
+    """Returns the pace of what a model has found. A pair that was never filmed tells none."""
     taken = []
     expected = []
     for detection in detections:
-        is_its_chain = (hmm.chain_pairs == divmod(detection.pair, object_count)).all(axis=1)
+        is_its_chain = (hmm.chain_pairs == divmod(detection.pair, hmm.object_count)).all(axis=1)
         if is_its_chain.any():
             taken.append(float(detection.stop - detection.start))
             expected.append(float(hmm.mean_steps[is_its_chain].mean()))
-    return hmm.at_pace(_pace(taken, expected))
+    return of_lengths(taken, expected)
 
 
-def _pace(taken: Sequence[float], expected: Sequence[float]) -> float:
+def of_lengths(taken: Sequence[float], expected: Sequence[float]) -> float:
     """Returns the ratio of the time that some actions took to the time that they usually take."""
     if not taken:
         return 1.0
     prior = _USUAL_ACTIONS * np.mean(expected)
-    return float(np.clip((sum(taken) + prior) / (sum(expected) + prior), _FASTEST, _SLOWEST))
+    return float(np.clip((sum(taken) + prior) / (sum(expected) + prior), _FASTEST, SLOWEST))

@@ -14,6 +14,20 @@ class Visit(NamedTuple):
     chain: int
 
 
+class _Forward(NamedTuple):
+    """What the forward pass leaves.
+
+    Attributes:
+        scores: The log probability of the best path into each state, at the last step.
+        has_entered: Whether the best path into a state has only just entered it.
+        previous_chain: The chain from which the best path into each chain's first state comes.
+    """
+
+    scores: Float[np.ndarray, "K S"]
+    has_entered: Bool[np.ndarray, "T K S"]
+    previous_chain: Int[np.ndarray, "T K"]
+
+
 def best_path(
     log_emissions: Float[np.ndarray, "T K S"],
     mean_steps: Float[np.ndarray, " K"],
@@ -26,14 +40,32 @@ def best_path(
         mean_steps: How long each chain lasts on average. Its states have equal shares.
         log_transitions: The log probability that one chain, a row, is followed by another.
     """
+    return _trace_back(_forward(log_emissions, mean_steps, log_transitions))
+
+
+def last_scores(
+    log_emissions: Float[np.ndarray, "T K S"],
+    mean_steps: Float[np.ndarray, " K"],
+    log_transitions: Float[np.ndarray, "K K"],
+) -> Float[np.ndarray, "K S"]:
+    """Returns the log probability of the best path that ends in each state.
+
+    As the first row of `log_emissions`, these let a later search go on from that last step.
+    """
+    return _forward(log_emissions, mean_steps, log_transitions).scores
+
+
+def _forward(
+    log_emissions: Float[np.ndarray, "T K S"],
+    mean_steps: Float[np.ndarray, " K"],
+    log_transitions: Float[np.ndarray, "K K"],
+) -> _Forward:
     step_count, chain_count, state_count = log_emissions.shape
     # A state that is left with probability p lasts 1 / p steps on average. The floor keeps p < 1.
     leave = state_count / np.maximum(mean_steps, 1.1 * state_count)
     log_leave = np.log(leave)[:, None]
     log_stay = np.log1p(-leave)[:, None]
 
-    # The back pointers: whether the best path into a state has just entered it, and from which
-    # chain the best path into each chain's first state comes.
     has_entered = np.zeros(log_emissions.shape, bool)
     previous_chain = np.zeros((step_count, chain_count), np.int16)
     best = log_emissions[0].astype(np.float64)
@@ -50,19 +82,14 @@ def best_path(
         entering[:, 1:] = leaving[:, :-1]
         has_entered[step] = entering > staying
         best = np.maximum(entering, staying) + log_emissions[step]
-
-    last_chain, last_state = divmod(int(best.argmax()), state_count)
-    return _trace_back(has_entered, previous_chain, last_chain, last_state)
+    return _Forward(best, has_entered, previous_chain)
 
 
-def _trace_back(
-    has_entered: Bool[np.ndarray, "T K S"],
-    previous_chain: Int[np.ndarray, "T K"],
-    chain: int,
-    state: int,
-) -> list[Visit]:
-    """Follows the back pointers from this chain and state at the last step, to the first step."""
+def _trace_back(forward: _Forward) -> list[Visit]:
+    """Follows the back pointers from the best state at the last step, to the first step."""
+    scores, has_entered, previous_chain = forward
     step_count, _, state_count = has_entered.shape
+    chain, state = divmod(int(scores.argmax()), state_count)
     visits = []
     stop = step_count
     for step in range(step_count - 1, 0, -1):
