@@ -35,7 +35,7 @@ from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline import scoring
 from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
 from rcore_jax.timeline.labelled_spans import LabelledSpan
-from rcore_jax.timeline.scoring import Trial
+from rcore_jax.timeline.matching import Trial
 from rcore_jax.timeline.segments import Action
 
 _PAUSES = typing.get_args(Pause)

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from rcore_jax.timeline import scoring
+from rcore_jax.timeline import events, scoring
 from rcore_jax.timeline.labelled_spans import LabelledSpan
-from rcore_jax.timeline.scoring import Trial
+from rcore_jax.timeline.matching import Trial
 from rcore_jax.timeline.segments import Action
 
 # Finding the most typical span compares each with all others, so only so many take part.
@@ -64,10 +64,11 @@ class BlindBaseline:
 def scores_beside_blind(
     trials: Sequence[Trial], baselines: Sequence[BlindBaseline]
 ) -> dict[str, Any]:
-    """Returns the trials' `scoring.figures` for JSON, with how much footage they are from.
+    """Returns `scoring.figures` and `events.figures` for JSON, with how much footage they are from.
 
     Each trial has its own baseline, since each fold has its own training labels. Under `blind`,
-    each figure is the better of those that the baselines' two guesses get.
+    each figure is the best of four guesses: the baselines' two, that nothing ever happens, and that
+    the action that takes most of these spans' time never stops.
     """
     spans = [trial.span for trial in trials]
     stretched = []
@@ -75,15 +76,29 @@ def scores_beside_blind(
     for span, baseline in zip(spans, baselines, strict=True):
         stretched.append(Trial(span, baseline.stretched_template(span)))
         repeated.append(Trial(span, baseline.repeated_commonest(span)))
-    by_template = scoring.figures(stretched)
-    by_commonest = scoring.figures(repeated)
-    return scoring.figures(trials) | {
-        "blind": {name: max(by_template[name], by_commonest[name]) for name in scoring.HEADINGS},
+    always_idle = [Trial(span, []) for span in spans]
+    guesses = stretched, repeated, always_idle, _always_the_longest(spans)
+    blind = [scoring.figures(guess) for guess in guesses if guess]
+    best_blind = {name: max(each[name] for each in blind) for name in scoring.HEADINGS}
+    footage = {
         "videos": len({span.path for span in spans}),
         "segments": sum(len(span.actions) for span in spans),
         "seconds": sum(span.known_seconds for span in spans),
         "unknown_seconds": sum(span.seconds - span.known_seconds for span in spans),
     }
+    return scoring.figures(trials) | {"blind": best_blind} | footage | events.figures(trials)
+
+
+def _always_the_longest(spans: Sequence[LabelledSpan]) -> list[Trial]:
+    """Fills each span with the pair that takes most time in them all, if there is any action."""
+    seconds: dict[tuple[str, str], float] = collections.defaultdict(float)
+    for span in spans:
+        for action in span.actions:
+            seconds[action.pair] += action.seconds
+    if not seconds:
+        return []
+    verb, object_ = max(seconds, key=seconds.__getitem__)
+    return [Trial(span, [Action(span.start, span.end, verb, object_)]) for span in spans]
 
 
 def _as_template(span: LabelledSpan) -> list[Action]:

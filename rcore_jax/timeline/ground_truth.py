@@ -13,11 +13,12 @@ from input_pipeline.errors import UserError, bulleted
 from input_pipeline.labels import Labels, copies
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import folded, pair_name
+from input_pipeline.splits.recordings import recording_groups
 from rcore_jax.inference import training_statistics
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
 from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
-from rcore_jax.timeline.scoring import Trial
+from rcore_jax.timeline.matching import Trial
 from rcore_jax.timeline.segments import Action, Timeline
 
 # An action's length, if neither the run nor the labels tell one.
@@ -51,7 +52,7 @@ class GroundTruth:
         rows = _rows_of(labels, asked)
         spans: dict[Path, list[LabelledSpan]] = {}
         actions = []
-        for span in labelled_spans(labels, dict.fromkeys(rows, 0)):
+        for span in labelled_spans(labels, _group_of_each_video(rows)):
             respelt = _in_spelling_of(names, span)
             spans.setdefault(span.path.resolve(), []).append(respelt)
             actions += respelt.actions
@@ -97,6 +98,17 @@ def _rows_of(labels: Labels, videos: Mapping[Path, Path]) -> list[Clip]:
     if absent:
         raise UserError(f"{labels.path} names videos that are absent:{bulleted(sorted(absent))}")
     return clips
+
+
+def _group_of_each_video(rows: list[Clip]) -> dict[Clip, int]:
+    """Numbers the rows by their recording. All of a video's get one number, so it is one span."""
+    numbers, is_one_recording = recording_groups(rows)
+    if is_one_recording:
+        return dict.fromkeys(rows, 0)
+    of_video = {
+        row.source.path.resolve(): number for row, number in zip(rows, numbers, strict=True)
+    }
+    return {row: of_video[row.source.path.resolve()] for row in rows}
 
 
 def _videos_shared_with(trained: list[Clip], rows: list[Clip]) -> set[Path]:

@@ -12,6 +12,7 @@ from input_pipeline.labels.painting import Interval
 from rcore_jax.timeline import scoring
 from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
 from rcore_jax.timeline.labelled_spans import LabelledSpan
+from rcore_jax.timeline.matching import Trial
 from rcore_jax.timeline.segments import Action
 
 FRAMES = st.lists(st.sampled_from("aabb."), min_size=14, max_size=14)
@@ -56,7 +57,7 @@ def test_the_figures_are_those_of_their_definitions(true_frames, found_frames):
     }
     expected["edit"] = 100 - 100 * distance(*orders) / max(map(len, orders))
     expected["frames"] = 100 * sum(map(str.__eq__, true_frames, found_frames)) / 14
-    assert scoring.figures([(span(true_frames), found)]) == pytest.approx(expected)
+    assert scoring.figures([Trial(span(true_frames), found)]) == pytest.approx(expected)
 
 
 @given(FRAMES.filter(lambda frames: "a" in frames), FRAMES, st.integers(0, 14), FRAMES)
@@ -74,18 +75,25 @@ def test_unknown_footage_counts_for_nothing(true_frames, found_frames, place, fo
     )
     found = delayed(found_frames) + actions(["."] * place + found_there)
     shorter = LabelledSpan(Path("a.mp4"), 0, 14, parted(true_frames))
-    expected = scoring.figures([(shorter, parted(found_frames))])
-    assert scoring.figures([(longer, found)]) == pytest.approx(expected)
+    expected = scoring.figures([Trial(shorter, parted(found_frames))])
+    assert scoring.figures([Trial(longer, found)]) == pytest.approx(expected)
 
 
 def test_two_halves_of_an_action_count_once():
     halves = [Action(0, 2, "a", "x"), Action(2, 4, "a", "x")]
-    assert scoring.figures([(span("aaaa"), halves)])["f1_50"] == pytest.approx(200 / 3)
+    assert scoring.figures([Trial(span("aaaa"), halves)])["f1_50"] == pytest.approx(200 / 3)
 
 
 def test_a_fixed_order_is_guessed_without_the_video():
     baseline = BlindBaseline.fit([span("aabbcc"), span("aaabbbccc"), span("cab")])
     for frames, blind in ("aaaabbbbcccc", 100), ("ccccaaaabbbb", 0):
-        scores = scores_beside_blind([scoring.Trial(span(frames), [])], [baseline])
+        scores = scores_beside_blind([Trial(span(frames), [])], [baseline])
         assert scores["f1_50"] == 0
         assert scores["blind"]["f1_50"] == pytest.approx(blind, abs=45 * (not blind))
+
+
+@pytest.mark.parametrize(("frames", "blind"), [("a..b......", 80), ("abbbbbbaca", 60)])
+def test_no_single_answer_beats_the_blind_figure_for_frames(frames, blind):
+    baseline = BlindBaseline.fit([span("aacacc")])
+    scores = scores_beside_blind([Trial(span(frames), [])], [baseline])
+    assert scores["blind"]["frames"] == pytest.approx(blind)

@@ -22,7 +22,7 @@ from rcore_jax.timeline.frames.fitting import Method
 from rcore_jax.timeline.frames.folds import folds
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
-from rcore_jax.timeline.scoring import Trial
+from rcore_jax.timeline.matching import Trial
 
 _ENCODING = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s [{elapsed}<{remaining}]"
 
