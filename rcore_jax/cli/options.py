@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -159,28 +158,11 @@ def path(text: str) -> Path:
 
 
 def print_outcome(metrics: Mapping[str, Any], folder: Path) -> None:
-    """Prints an evaluation's verdict and headline figures, and where its report is."""
-    from rcore_jax.evaluation import headline
-    from rcore_jax.report import timeline_scores
-    from rcore_jax.report.verdict import skipped_notice, verdict
+    """Prints the summary of an evaluation, and where its report is."""
+    from rcore_jax.report.summary import summary
 
-    provenance = metrics["provenance"]
-    if provenance.get("folds"):
-        tested_on = "cross-validated"
-    elif provenance.get("epoch"):
-        tested_on = f"{provenance['split']} of epoch {provenance['epoch']}"
-    else:
-        tested_on = provenance["split"]
-    paragraphs = list(verdict(metrics).paragraphs)
-    if "timeline" in metrics:
-        paragraphs.insert(0, timeline_scores.outcome(metrics["timeline"]))
-    for paragraph in paragraphs:
-        print(textwrap.fill(paragraph, 100))
-    print(f"{tested_on}  {headline.line(metrics)}")
-    notice = skipped_notice(metrics)
-    if notice:
-        print(notice)
-    print(f"See {folder / 'report.html'}")
+    print(summary(metrics))
+    print(f"\nSee {folder / 'report.html'}")
 
 
 def allow_overrides(parser: argparse.ArgumentParser, example: str = "seed=1") -> None:

@@ -3,7 +3,12 @@
 import dataclasses
 from typing import Self
 
+import numpy as np
+from jaxtyping import Bool
+
+from input_pipeline.labels import Labels
 from rcore_jax.evaluation.evaluation import Evaluation
+from rcore_jax.evaluation.outcomes import Outcomes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,11 +52,28 @@ class Assessment:
         """The evaluation that fills the papers' tables and the rows of `predictions.csv`."""
         return self.shipped if self.leads_with_shipped else self.composition
 
-    @property
-    def for_probabilities(self) -> Evaluation:
-        """The evaluation whose probabilities are calibrated, and are used to doubt labels.
+    def for_probabilities(self, is_fixed_list: bool) -> Evaluation:
+        """Returns the evaluation whose probabilities are calibrated, and are used to doubt labels.
 
         That is the shipped model only if it was tested on the mix of footage that it expects. On a
         split that withholds pairs, a prior that all but rules them out would look overconfident.
+        A fixed list of actions has no pair to withhold.
         """
-        return self.main if self.shipped.withholds_pairs else self.shipped
+        if self.shipped.withholds_pairs and not is_fixed_list:
+            return self.main
+        return self.shipped
+
+    def shipped_outcomes(self, labels: Labels, split: str) -> Outcomes:
+        """Returns what the shipped model answered for the clip of each row of `main`."""
+        shipped = self.shipped
+        if shipped.withholds_pairs or shipped is self.main:
+            return shipped.outcomes
+        # The shipped model was tested on folds of its own, which have each clip once.
+        row_of = {clip.identity: row for row, clip in enumerate(shipped.clips(labels, split))}
+        rows = [row_of[clip.identity] for clip in self.main.clips(labels, split)]
+        return shipped.outcomes.where(np.array(rows))
+
+    def agrees_with_shipped(self, labels: Labels, split: str) -> Bool[np.ndarray, " N"]:
+        """Whether each row of `main` has the shipped model's answer, and is seen if that is."""
+        main, shipped = self.main.outcomes, self.shipped_outcomes(labels, split)
+        return (main.predicted == shipped.predicted) & (main.is_seen == shipped.is_seen)

@@ -31,7 +31,7 @@ def guessing(evaluation: Evaluation) -> Accuracies:
 
 
 def object_only(evaluation: Evaluation) -> Accuracies:
-    """Returns seen and unseen accuracy and H.M., each by the better of two verb-blind baselines.
+    """Returns seen and unseen accuracy by the better of two verb-blind baselines, and their H.M.
 
     One keeps the object that the model names, with the verb that it favours for that object on
     average. The other permutes the model's answers among the clips of each object and fold.
@@ -39,21 +39,14 @@ def object_only(evaluation: Evaluation) -> Accuracies:
     outcomes = evaluation.outcomes
     object_count = len(evaluation.vocabulary.objects)
     fold_and_object = evaluation.fold_numbers * object_count + outcomes.truth % object_count
-    favoured = _accuracies(outcomes, evaluation.summaries.object_only == outcomes.truth)
-    permuted = _accuracies(outcomes, _accuracy_if_permuted(outcomes, fold_and_object))
+    favoured = evaluation.summaries.object_only == outcomes.truth
+    permuted = _accuracy_if_permuted(outcomes, fold_and_object)
 
     best: Accuracies = {}
-    for name in favoured:
-        first, second = favoured[name], permuted[name]
+    for name, group in ("seen", outcomes.is_seen), ("unseen", ~outcomes.is_seen):
+        first, second = percent(favoured[group]), percent(permuted[group])
         best[name] = None if first is None or second is None else max(first, second)
-    return best
-
-
-def _accuracies(outcomes: Outcomes, right: Float[np.ndarray, " N"]) -> Accuracies:
-    """Returns the means of `right` over the seen and the unseen clips, and their H.M."""
-    seen = percent(right[outcomes.is_seen])
-    unseen = percent(right[~outcomes.is_seen])
-    return {"seen": seen, "unseen": unseen, "harmonic_mean": harmonic_mean(seen, unseen)}
+    return best | {"harmonic_mean": harmonic_mean(best["seen"], best["unseen"])}
 
 
 def _accuracy_if_permuted(

@@ -52,9 +52,7 @@ def p_value(value: float | None) -> str:
 
 
 def line(metrics: Mapping[str, Any]) -> str:
-    """Returns the headline metrics on one line. Those of an epoch lack some, which are left out."""
-    if is_plain(metrics):
-        return f"accuracy {number(metrics['shipped']['accuracy'])}"
+    """Returns those of the headline metrics that an epoch has, on one line."""
     figures = []
     for name, path in PATHS.items():
         section, _, _ = path.partition(".")

@@ -55,14 +55,18 @@ def of(
     if main.component_ranks:
         metrics["components"] = components.accuracies(main.component_ranks, is_seen)
     bias_source = validation.composition if validation else None
-    temperature_source = validation.main if validation else None
+    temperature_source = None
+    if validation:
+        temperature_source = validation.shipped if is_fixed_list else validation.main
     choices = main.summaries.opposite_choices
     return metrics | {
         "new_share": main.prior.new_share,
         "opposite_verbs": opposites.accuracies(choices, is_seen, main.vocabulary.verbs),
         "closed_world": _closed_world(main),
         "calibrated": _calibrated(assessment.composition, bias_source),
-        "probabilities": _probabilities(assessment.for_probabilities, temperature_source),
+        "probabilities": _probabilities(
+            assessment.for_probabilities(is_fixed_list), temperature_source
+        ),
         "reachability": _reachability(main),
         "recordings": {
             "seen": len(np.unique(recordings[is_seen])),

@@ -39,7 +39,7 @@ def build(
     return {
         **_test_of_composition(assessment, validation, labels, split, unseen_share),
         **_shipped_model(assessment.shipped, labels, split, unseen_share),
-        "what_to_film": scarce_pairs(main.vocabulary),
+        "what_to_film": scarce_pairs(main.vocabulary, assessment.shipped.outcomes),
         "provenance": _provenance(main, labels, split) | dict(origin),
     }
 
@@ -67,7 +67,10 @@ def _test_of_composition(
     has_unseen = not main.outcomes.is_seen.all()
     if main is not assessment.composition and has_unseen and not is_fixed_list:
         own_scores = Assessment.of(assessment.composition)
-        found["at_even_share"] = metrics.of(own_scores, None, tested_in, is_fixed_list, learnt)
+        own_on_val = Assessment.of(validation.composition) if validation else None
+        found["at_even_share"] = metrics.of(
+            own_scores, own_on_val, tested_in, learnt_as_shipped=learnt
+        )
         found["verdict"] = found["at_even_share"]["verdict"]
     if assessment.calibrated_in_train and not is_fixed_list:
         found["calibrated_in_train"] = _calibrated_in_train(assessment.calibrated_in_train, labels)
@@ -100,7 +103,7 @@ def _shipped_model(
     expected = expected_accuracy(shipped, bootstrap.recordings_of(clips), unseen_weight)
     return {
         "shipped": expected | {"has_recordings": any(clip.recording for clip in clips)},
-        "names": names.precision_and_recall(shipped.outcomes, shipped.vocabulary, clips),
+        "names": names.precision_and_recall(shipped.outcomes, shipped.vocabulary),
     }
 
 
@@ -122,14 +125,22 @@ def _is_fixed_list(evaluation: Evaluation, labels: Labels, unseen_share: float) 
     They never are if the split withholds a pair whose verb and object were both trained, since
     whoever tests such a pair is asking about composition.
     """
-    vocabulary = evaluation.vocabulary
-    has_trained_names = np.outer(vocabulary.seen.any(axis=1), vocabulary.seen.any(axis=0))
-    unseen_pairs = evaluation.outcomes.unseen.truth
-    if evaluation.withholds_pairs and has_trained_names.flat[unseen_pairs].any():
+    if evaluation.withholds_pairs and _tests_a_new_combination(evaluation):
         return False
+    vocabulary = evaluation.vocabulary
     trained = {vocabulary.names(pair) for pair in np.flatnonzero(vocabulary.seen).tolist()}
     labelled = {pair_of(clip) for clip in labels.clips}
     return recordings.is_fixed_list(trained | labelled, unseen_share)
+
+
+def _tests_a_new_combination(evaluation: Evaluation) -> bool:
+    """Whether a model was tested on an unseen pair whose verb and object it had both trained on."""
+    for vocabulary, rows in evaluation.rows_by_model():
+        has_trained_names = np.outer(vocabulary.seen.any(axis=1), vocabulary.seen.any(axis=0))
+        is_new_combination = has_trained_names & ~vocabulary.seen
+        if is_new_combination.flat[evaluation.outcomes.truth[rows]].any():
+            return True
+    return False
 
 
 def _has_learnt(evaluation: Evaluation, labels: Labels, split: str) -> bool | None:

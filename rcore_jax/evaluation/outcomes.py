@@ -94,9 +94,15 @@ class Outcomes:
     def unseen(self) -> Self:
         return self.where(~self.is_seen)
 
-    def where(self, chosen: Flags) -> Self:
-        """Returns only the `chosen` clips."""
+    def where(self, chosen: Flags | Int[np.ndarray, " K"]) -> Self:
+        """Returns only the `chosen` clips, which are given by a mask or by their rows."""
         return type(self)(**{name: values[chosen] for name, values in vars(self).items()})
+
+    def by_pair(self, pairs: int) -> tuple[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]]:
+        """Returns how many clips each of so many pairs has, and how many of those are wrong."""
+        clips = np.bincount(self.truth, minlength=pairs)
+        errors = np.bincount(self.truth[~self.right], minlength=pairs)
+        return clips, errors
 
     def accuracies(self) -> dict[str, Any]:
         """Returns the accuracies on `seen` and on `unseen` clips, and their `harmonic_mean`.

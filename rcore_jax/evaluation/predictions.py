@@ -2,7 +2,7 @@
 
 import csv
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -17,15 +17,19 @@ from rcore_jax.evaluation.confidence import ANSWERS, NO_PAIR
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """The columns of `predictions.csv` that a comparison needs."""
+    """The columns of `predictions.csv` that a comparison needs.
+
+    `right` is of the row's answer, and `shipped_right` of the shipped model's, which may differ.
+    """
 
     is_seen: Bool[np.ndarray, " N"]
     right: Bool[np.ndarray, " N"]
+    shipped_right: Bool[np.ndarray, " N"]
     recordings: Int[np.ndarray, " N"]
 
     def first(self, rows: int) -> Self:
         """Returns the predictions of the first so many rows."""
-        return type(self)(self.is_seen[:rows], self.right[:rows], self.recordings[:rows])
+        return type(self)(**{name: values[:rows] for name, values in vars(self).items()})
 
 
 def read(path: Path, expected_rows: int) -> Predictions:
@@ -39,6 +43,7 @@ def read(path: Path, expected_rows: int) -> Predictions:
             table = list(csv.DictReader(file))
         is_seen = np.array([row["seen"] == "1" for row in table])
         right = np.array([row["correct"] == "1" for row in table])
+        shipped_right = np.array([_is_right_as_shipped(row) for row in table])
         # The line break keeps a clip's id apart from a recording of the same name.
         recordings = [row.get("recording") or f"\n{row['id']}" for row in table]
     except (FileNotFoundError, KeyError, UnicodeError, csv.Error):
@@ -46,14 +51,14 @@ def read(path: Path, expected_rows: int) -> Predictions:
     if len(table) != expected_rows:
         raise UserError(problem)
     _, numbers = np.unique(recordings, return_inverse=True)
-    return Predictions(is_seen, right, numbers)
+    return Predictions(is_seen, right, shipped_right, numbers)
 
 
 def rows(assessment: Assessment, labels: Labels, split: str) -> Iterator[Sequence[object]]:
     """Yields the header of `predictions.csv`, and then a row for each test of a clip.
 
     A cross-validation adds the column `fold`. If the model is shipped with another prior than that
-    of these answers, its shipped answers are added too.
+    of these answers, its shipped answers are added too, and whether it had seen the clip's pair.
     """
     evaluation = assessment.main
     outcomes, confidence = evaluation.outcomes, evaluation.summaries.confidence
@@ -63,9 +68,11 @@ def rows(assessment: Assessment, labels: Labels, split: str) -> Iterator[Sequenc
     if evaluation.folds:
         further["fold"] = evaluation.fold_numbers.tolist()
     if assessment.shipped is not evaluation:
-        answers = _shipped_answers(assessment, labels, split)
+        shipped = assessment.shipped_outcomes(labels, split)
+        answers = [names(pair) for pair in shipped.predicted]
         further["shipped_verb"] = [verb for verb, _ in answers]
         further["shipped_object"] = [object_ for _, object_ in answers]
+        further["shipped_seen"] = shipped.is_seen.astype(int).tolist()
 
     yield _header() + list(further)
     for index, clip in enumerate(evaluation.clips(labels, split)):
@@ -101,13 +108,8 @@ def _header() -> list[str]:
     return columns
 
 
-def _shipped_answers(assessment: Assessment, labels: Labels, split: str) -> list[tuple[str, str]]:
-    """Returns the shipped model's verb and object for each row of the main evaluation."""
-    shipped = assessment.shipped
-    answers = [shipped.vocabulary.names(pair) for pair in shipped.outcomes.predicted]
-    if shipped.withholds_pairs:
-        return answers
-    # The shipped model was tested on folds of its own, which have each clip once.
-    identities = [clip.identity for clip in shipped.clips(labels, split)]
-    by_clip = dict(zip(identities, answers, strict=True))
-    return [by_clip[clip.identity] for clip in assessment.main.clips(labels, split)]
+def _is_right_as_shipped(row: Mapping[str, str]) -> bool:
+    """Whether the shipped model got a row's clip right. Without a column, it gave the answer."""
+    if "shipped_verb" not in row:
+        return row["correct"] == "1"
+    return (row["shipped_verb"], row["shipped_object"]) == (row["verb"], row["object"])

@@ -4,8 +4,9 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
+from rcore_jax.evaluation import failures
 from rcore_jax.evaluation.bootstrap import Resamples
 from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.outcomes import percent
@@ -14,7 +15,7 @@ from rcore_jax.evaluation.outcomes import percent
 def expected_accuracy(
     shipped: Evaluation, recordings: Int[np.ndarray, " N"], unseen_share: float | None
 ) -> dict[str, Any]:
-    """Returns `shipped` of `metrics.json`: an accuracy, and two baselines that ignore the verb.
+    """Returns `shipped` of `metrics.json`: an accuracy, what it is made of, and two baselines.
 
     Args:
         shipped: The model at the prior that it is shipped with.
@@ -38,19 +39,26 @@ def expected_accuracy(
             lambda seen, unseen: 100 * (seen + unseen_share * (unseen - seen))
         )
 
-    def accuracy(predicted: Int[np.ndarray, " N"] | np.integer) -> float:
-        return 100 * float(np.average(predicted == outcomes.truth, weights=weights))
+    def accuracy(right: Bool[np.ndarray, " N"]) -> float:
+        return 100 * float(np.average(right, weights=weights))
 
+    seen, unseen = outcomes.seen, outcomes.unseen
     return {
         "new_share": shipped.prior.new_share,
-        "accuracy": accuracy(outcomes.predicted),
+        "accuracy": accuracy(outcomes.right),
         "interval": interval,
-        "commonest_pair": accuracy(shipped.vocabulary.train_counts.argmax()),
-        "usual_verb": accuracy(_with_usual_verbs(shipped)),
+        "top_5": accuracy(shipped.summaries.rank < 5),
+        "commonest_pair": accuracy(outcomes.truth == shipped.vocabulary.train_counts.argmax()),
+        "usual_verb": accuracy(outcomes.truth == _with_usual_verbs(shipped)),
         "on_tested_clips": percent(outcomes.right),
-        "seen": percent(outcomes.seen.right),
-        "unseen": percent(outcomes.unseen.right),
+        "seen": percent(seen.right),
+        "unseen": percent(unseen.right),
         "unseen_clips": 100 * unseen_share,
+        "clips": {"seen": len(seen.truth), "unseen": len(unseen.truth)},
+        "right": {"seen": int(seen.right.sum()), "unseen": int(unseen.right.sum())},
+        "folds": len(shipped.folds) or None,
+        "weakest": failures.weakest(shipped),
+        "unseen_failures": failures.commonest(shipped, seen=False),
     }
 
 

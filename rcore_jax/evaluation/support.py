@@ -12,6 +12,8 @@ from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.outcomes import Outcomes
 
 MIN_CLIPS = 10
+# Over fewer pairs, a correlation is too unsteady to be shown as a finding.
+MIN_PAIRS = 10
 _PERMUTATIONS = 19_999
 
 

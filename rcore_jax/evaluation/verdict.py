@@ -6,6 +6,7 @@ docs/metrics.md has the rule as a table.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from rcore_jax.evaluation.baselines import Accuracies
 from rcore_jax.evaluation.bootstrap import Interval, Resamples
 from rcore_jax.evaluation.informedness import Informedness
 
+# The reasons for which composition is not judged at all.
+FIXED_LIST, NO_UNSEEN_PAIRS = "fixed_list", "no_unseen_pairs"
 FEWEST_CLIPS = 10
 # A model has not learnt if it is surely less than so many points above guessing.
 NEAR_GUESSING = 20
@@ -57,13 +60,13 @@ def decide(
     kept_interval = resamples.interval_of(share_kept)
     kept = float(share_kept(seen.right.mean(), unseen.right.mean())) if kept_interval else None
 
-    unproven = "not_learnt" if learnt is False else "too_few_clips"
-    if is_fixed_list:
-        ruling = _Ruling(unproven, "fixed_list")
+    if is_fixed_list or not len(unseen.truth):
+        reason = FIXED_LIST if is_fixed_list else NO_UNSEEN_PAIRS
+        ruling = _Ruling("not_learnt" if learnt is False else "not_judged", reason)
     elif min(len(seen.truth), len(unseen.truth)) < FEWEST_CLIPS:
         ruling = _Ruling("too_few_clips")
     elif not learnt and _lower_bound(informedness, given_object) <= CLEARLY_READ:
-        ruling = _Ruling(unproven)
+        ruling = _Ruling("not_learnt" if learnt is False else "too_few_clips")
     else:
         assert kept is not None
         assert kept_interval is not None
@@ -76,6 +79,16 @@ def decide(
         "kept": kept,
         "kept_interval": kept_interval,
     }
+
+
+def judged_figures(metrics: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Returns a `metrics.json` with the figures that its verdict rests on. None if not judged.
+
+    Those are of the head's own scores, even where the user asked for the metrics at another prior.
+    """
+    if metrics["verdict"]["reason"] in (FIXED_LIST, NO_UNSEEN_PAIRS):
+        return None
+    return {**metrics, **metrics.get("at_even_share", {})}
 
 
 def has_learnt(resamples: Resamples, guessing: Accuracies) -> bool | None:

@@ -7,9 +7,10 @@ from typing import Any
 import jinja2
 
 from rcore_jax import losses
-from rcore_jax.evaluation import headline
 from rcore_jax.models.recogniser import Recogniser
-from rcore_jax.report.verdict import skipped_notice, verdict
+from rcore_jax.report.expectation import expectation
+from rcore_jax.report.notices import skipped_notice, trained_on_notice
+from rcore_jax.report.verdict import verdict
 from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
 
@@ -40,11 +41,9 @@ def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) ->
         metrics=metrics,
         own_share=run.prior.new_share,
         skipped=metrics and skipped_notice(metrics),
+        warning=metrics and trained_on_notice(metrics),
+        expectation=metrics and expectation(metrics),
         verdict=metrics and verdict(metrics),
-        headline={
-            name: headline.number(headline.look_up(metrics or {}, path))
-            for name, path in headline.PATHS.items()
-        },
     )
 
 

@@ -24,16 +24,19 @@ _MOST_POINTS = 400
 _GREY, _FIRST_COLOUR, _THIRD_COLOUR = -1, 0, 2
 
 
-def learning_curves(history: History, best_epoch: int | None) -> list[Plot]:
-    """Returns charts of a run's metrics on val by epoch, with the epoch that was kept marked."""
-    panels = {
-        "Accuracy": {name: headline.PATHS[name] for name in ("seen", "unseen", "H.M.")},
-        _SHORTCUT_TITLE: {
+def learning_curves(history: History, best_epoch: int | None, with_unseen: bool) -> list[Plot]:
+    """Returns charts of a run's metrics on val by epoch, with the epoch that was kept marked.
+
+    Only `with_unseen` do they show how it did on unseen pairs.
+    """
+    panels = {"Accuracy": {"seen": headline.PATHS["seen"]}}
+    if with_unseen:
+        panels["Accuracy"] |= {name: headline.PATHS[name] for name in ("unseen", "H.M.")}
+        panels[_SHORTCUT_TITLE] = {
             "any seen pair": headline.PATHS["shortcut"],
             "a frequent one": "shortcuts.fcp_of_all_unseen",
-        },
-        _COSINE_TITLE: {"cosine": _COSINE},
-    }
+        }
+    panels[_COSINE_TITLE] = {"cosine": _COSINE}
     epochs = np.arange(1, len(history) + 1)
     lines = {}
     for title, paths in panels.items():

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from rcore_jax.evaluation.comparison import System, differing_settings
 from rcore_jax.evaluation.ranking import Ranking
+from rcore_jax.report.notices import trained_on_notice
 from rcore_jax.report.typesetting import Heading, Table
-from rcore_jax.report.verdict import trained_on_notice, verdict
+from rcore_jax.report.verdict import verdict
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,7 @@ def settings(systems: Sequence[System]) -> Table | None:
 def verdicts(system: System) -> list[tuple[str | None, str, int]]:
     """Returns the kind and the label of each verdict that its seeds got, and how many got it."""
     given = [verdict(run.metrics) for run in system.runs]
-    counts = collections.Counter((each.kind, each.label) for each in given)
+    counts = collections.Counter((each.kind, each.label) for each in given if each)
     return [(kind, label, seeds) for (kind, label), seeds in counts.most_common()]
 
 

@@ -4,7 +4,7 @@ import base64
 import contextlib
 import dataclasses
 import io
-import itertools
+import math
 import os
 import urllib.parse
 from collections.abc import Iterator, Sequence
@@ -21,35 +21,48 @@ from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
 from input_pipeline.loading.training_set import TrainingSet
 from input_pipeline.settings import DataSettings, MixingSettings
-from input_pipeline.video import transforms
+from input_pipeline.video import recording, transforms
 
 _FRAMES, _SHORT_SIDE, _LONGEST_SIDE = 10, 112, 224
+# A longer clip gets more frames, at this rate and up to this many.
+_FRAMES_PER_SECOND, _MOST_FRAMES = 3, 16
 _MIXED_CLIPS = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Filmstrip:
-    """The `picture` as a data URL, its number of `frames`, and a frame's width over its height."""
+    """A clip's frames in one picture.
+
+    Attributes:
+        picture: The frames side by side, as a data URL.
+        frames: How many they are. They are evenly spaced in time.
+        aspect: A frame's width over its height.
+        seconds: How long the clip lasts, or None if it has no times, as a folder of frames.
+    """
 
     picture: str
     frames: int
     aspect: float
+    seconds: float | None
 
     @classmethod
-    def of(cls, frames: UInt8[np.ndarray, "T H W 3"]) -> Self:
-        """Makes a filmstrip of thumbnails. A frame that repeats the one before it is left out."""
-        thumbnails = [thumbnail(frames[0])]
-        for previous, frame in itertools.pairwise(frames):
-            if not np.array_equal(previous, frame):
-                thumbnails.append(thumbnail(frame))
+    def of(cls, frames: UInt8[np.ndarray, "T H W 3"], seconds: float | None) -> Self:
+        """Makes a filmstrip of thumbnails. A still picture keeps only one."""
+        if (frames == frames[0]).all():
+            frames = frames[:1]
+        thumbnails = [thumbnail(frame) for frame in frames]
         height, width, _ = thumbnails[0].shape
-        return cls(data_url(np.hstack(thumbnails)), len(thumbnails), round(width / height, 3))
+        picture = data_url(np.hstack(thumbnails))
+        return cls(picture, len(thumbnails), round(width / height, 3), seconds)
 
     @classmethod
     def read(cls, source: Source) -> Self | None:
         """Decodes a clip, or returns None, since a report is often made without the videos."""
+        seconds = _seconds(source)
+        wanted = round(_FRAMES_PER_SECOND * (seconds or 0))
+        frames = min(max(wanted, _FRAMES), _MOST_FRAMES)
         try:
-            return cls.of(video.read_frames(source, _FRAMES, _SHORT_SIDE))
+            return cls.of(video.read_frames(source, frames, _SHORT_SIDE), seconds)
         except UserError:
             return None
 
@@ -102,7 +115,7 @@ def mixed_clips(labels: Labels, mixing: MixingSettings) -> list[MixedClip]:
         neighbours = np.roll(order, -1)
         for index, neighbour in zip(order[:_MIXED_CLIPS], neighbours, strict=False):
             example = training_set.example(index, rng, neighbour)
-            filmstrip = Filmstrip.of(example["clips"])
+            filmstrip = Filmstrip.of(example["clips"], _seconds(clips[index].source))
             donor_object = labels.vocabulary.objects[example["donor_object"]]
             weight = float(example["mix_weight"])
             mixed.append(MixedClip(filmstrip, clips[index], donor_object, weight))
@@ -121,6 +134,17 @@ def data_url(image: UInt8[np.ndarray, "H W 3"]) -> str:
     file = io.BytesIO()
     PIL.Image.fromarray(image).save(file, "WEBP", quality=55, method=2)
     return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _seconds(source: Source) -> float | None:
+    """Returns how long a clip lasts. None for a folder of frames, or a video without times."""
+    if not os.path.isfile(source.path):
+        return None
+    try:
+        start, end = recording.seconds_of(source)
+    except UserError:
+        return None
+    return round(end - start, 2) if start < end < math.inf else None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The sentences that back a verdict up, made from `metrics.json`.
+"""The sentences that back a verdict up, made from the figures of the test of composition.
 
 A function that returns a list gives no sentence where its finding does not apply.
 """
@@ -7,128 +7,32 @@ from collections.abc import Mapping
 from typing import Any
 
 from input_pipeline.names import pair_name
-from rcore_jax.core.prior import EVEN_SHARE
-from rcore_jax.evaluation.headline import counted, look_up
+from rcore_jax.evaluation.headline import counted, number
 from rcore_jax.evaluation.verdict import FEWEST_CLIPS
 from rcore_jax.report.expectation import percent
 
 Metrics = Mapping[str, Any]
 
-_GROUPS = "seen", "unseen"
 _COLLAPSES = {
     "verb": "the right object and the wrong verb",
     "object": "the right verb and the wrong object",
     "dual": "both the verb and the object wrong",
 }
-# A cosine between the verb features of a clip and of its reverse.
-_BLIND_TO_DIRECTION = 0.9
 _ENOUGH_RECORDINGS = 20
 
 
-def figures(metrics: Metrics) -> str:
-    """Gives seen and unseen accuracy beside the object alone, and then the informedness.
-
-    With clips of only one group it is empty, since the accuracy to expect has said as much.
-    """
-    groups = [group for group in _GROUPS if metrics["clips"][group]]
-    if len(groups) < 2 and metrics["shipped"]:
-        return ""
-    accuracies = " and ".join(
-        f"{percent(metrics['open_world'][group]['composition'])} on {group} pairs"
-        for group in groups
-    )
-    if metrics["object_only"] is None:
-        return f"It gets {accuracies}."
-
-    subject = "It"
-    if metrics["new_share"] == EVEN_SHARE:
-        subject = "Set to expect as many unseen clips as seen ones, it"
-    blind = " and ".join(percent(metrics["object_only"][group]) for group in groups)
-    sentence = f"{subject} gets {accuracies}; by the object alone it could get {blind}."
-    if metrics["informedness"] is None:
-        return sentence
-    return (
-        f"{sentence} Its informedness is {_with_interval(metrics, 'informedness')}, where 0 is "
-        "blind to the verb and 100 is perfect."
-    )
-
-
-def on_composition(kind: str | None, reason: str | None, metrics: Metrics) -> list[str]:
-    """Returns the details that follow a verdict of this `kind` and `reason`, in reading order."""
-    sentences = _next_steps(kind, reason, metrics)
-    if kind != "not_learnt":
-        sentences += _never_right(kind, metrics)
-        sentences += _opposite_verbs(metrics)
-        sentences += _shortcut_errors(kind, metrics)
-        sentences += _frame_order(metrics)
-    # The figures with a bias come last, so that no other sentence is taken to be about them.
-    return sentences + torc(metrics) + _calibrated_in_train(metrics)
-
-
-def against_the_object(metrics: Metrics) -> str:
-    """Says whether a model of a fixed list of actions beats naming each object's usual verb."""
-    shipped = metrics["shipped"]
-    confuses_verbs = False
-    for failure in metrics["seen_failures"]:
-        if any(mistake["object"] == failure["object"] for mistake in failure["predictions"]):
-            confuses_verbs = True
-    if shipped["usual_verb"] == shipped["accuracy"] and not confuses_verbs:
-        return "The object gives the action away, so it is not known whether it reads the verb."
-    lower_bound, _ = shipped["interval"]
-    if lower_bound > shipped["usual_verb"]:
-        return "It does more than spot the object."
-    return "It may do no more than spot the object."
-
-
-def weakest(metrics: Metrics) -> list[str]:
-    """Names the seen pair or class with most errors, and says how it does on opposite verbs."""
-    sentences = []
-    if metrics["seen_failures"]:
-        worst = metrics["seen_failures"][0]
-        sentences.append(
-            f"It loses most on “{_name(worst)}”: {worst['errors']:,} of "
-            f"{counted(worst['clips'], 'clip')}, most often to “{_name(worst['predictions'][0])}”."
-        )
-    return sentences + _opposite_verbs(metrics)
-
-
-def torc(metrics: Metrics) -> list[str]:
-    """Warns if TORC, the loss that teaches the direction of time, was on and did not take hold."""
-    settings = metrics["provenance"].get("settings") or {}
-    # The entropy term alone does not act on the cosine.
-    is_on = settings.get("torc.weight") and settings.get("torc.terms") != "entropy"
-    cosine = look_up(metrics, "temporal.reverse_cosine")
-    if not is_on or cosine is None or cosine <= _BLIND_TO_DIRECTION:
+def details(kind: str | None, metrics: Metrics) -> list[str]:
+    """Returns the findings that follow a verdict, or none if too few clips would carry them."""
+    if kind == "not_learnt" or metrics["clips"]["unseen"] < FEWEST_CLIPS:
         return []
-    return [
-        "TORC has not taken hold in this epoch’s model: a clip and its reverse have almost "
-        f"the same verb feature, with a cosine of {cosine:.2f}. Train for longer, or raise "
-        "model.head.motion_gain, as the variant best does."
-    ]
-
-
-def _calibrated_in_train(metrics: Metrics) -> list[str]:
-    """Gives the figures once more, with the bias on unseen pairs that each fold chose in train.
-
-    A head that hardly ever names an unseen pair has an informedness of 0 whether or not it reads
-    the verb. With the bias it names some, so that these figures can tell.
-    """
-    calibrated = metrics.get("calibrated_in_train")
-    if not calibrated:
-        return []
-    blind = calibrated["object_only"]
-    sentences = [
-        "With a bias towards unseen pairs, which each fold chose on its training clips, it gets "
-        f"{percent(calibrated['seen'])} on seen pairs and {percent(calibrated['unseen'])} on "
-        f"unseen pairs; by the object alone it could get {percent(blind['seen'])} and "
-        f"{percent(blind['unseen'])}."
-    ]
-    if calibrated["informedness"] is not None:
-        sentences.append(f"Its informedness is then {_with_interval(calibrated, 'informedness')}.")
+    sentences = _never_right(kind, metrics)
+    sentences += _opposite_verbs(metrics)
+    sentences += _shortcut_errors(kind, metrics)
+    sentences += _frame_order(metrics)
     return sentences
 
 
-def _next_steps(kind: str | None, reason: str | None, metrics: Metrics) -> list[str]:
+def next_steps(kind: str | None, reason: str | None, metrics: Metrics) -> list[str]:
     """Says what left a verdict open or doubtful, and what the user can do about it."""
     is_cross_validated = bool(metrics["provenance"].get("folds"))
     if is_cross_validated:
@@ -136,10 +40,6 @@ def _next_steps(kind: str | None, reason: str | None, metrics: Metrics) -> list[
     else:
         get_more = "Cross-validate, so that every clip is tested, or film more."
 
-    if not metrics["clips"]["unseen"]:
-        if is_cross_validated or metrics["provenance"]["split"] == "train":
-            return []
-        return ["To find out, hold some pairs out of training, as the split command does."]
     if not metrics["clips"]["seen"]:
         if is_cross_validated:
             return ["Film each pair in several recordings."]
@@ -158,13 +58,24 @@ def _next_steps(kind: str | None, reason: str | None, metrics: Metrics) -> list[
     return []
 
 
+def with_interval(metrics: Metrics, name: str) -> str:
+    """Returns a metric with its 95% interval, as in "29 (15 to 43)", or "n/a" if it has none."""
+    if metrics[name] is None:
+        return number(None)
+    low, high = metrics["intervals"][name]
+    return f"{metrics[name]:z.0f} ({low:z.0f} to {high:z.0f})"
+
+
 def _informedness_given_object(metrics: Metrics) -> list[str]:
     """Explains why an informedness that is surely above 0 did not show that the verb is read."""
     lower_bound, _ = metrics["intervals"]["informedness"]
     if lower_bound <= 0 or metrics["informedness_given_object"] is None:
         return []
-    given_object = _with_interval(metrics, "informedness_given_object")
-    return [f"Among the clips whose object it gets right, that is {given_object}."]
+    given_object = with_interval(metrics, "informedness_given_object")
+    return [
+        f"Among the clips whose object it gets right, its informedness is {given_object}, "
+        "and so may be 0."
+    ]
 
 
 def _why_too_few(metrics: Metrics) -> str:
@@ -183,15 +94,16 @@ def _why_too_few(metrics: Metrics) -> str:
 
 
 def _never_right(kind: str | None, metrics: Metrics) -> list[str]:
-    """Names unseen pairs that are never right, which a good average can hide."""
+    """Names pairs that are never right while they are unseen, which a good average can hide."""
     lost = [
-        f"“{_name(pair)}” ({pair['clips']:,} clips)"
+        f"“{_name(pair)}” (0 of {pair['clips']:,})"
         for pair in metrics["failures"]
         if pair["errors"] == pair["clips"] and pair["clips"] >= FEWEST_CLIPS
     ]
     if not lost or kind == "shortcut":
         return []
-    return [f"Some unseen pairs it never gets right, such as {' and '.join(lost[:2])}."]
+    examples = " and ".join(lost[:2])
+    return [f"Some pairs are always wrong when they are left out of training, such as {examples}."]
 
 
 def _opposite_verbs(metrics: Metrics) -> list[str]:
@@ -229,20 +141,14 @@ def _shortcut_errors(kind: str | None, metrics: Metrics) -> list[str]:
 
 def _frame_order(metrics: Metrics) -> list[str]:
     """Compares verb accuracy on unseen pairs with the frames in order and shuffled."""
-    in_order = metrics["open_world"]["unseen"]["verb"]
-    if not metrics["temporal"] or in_order is None:
+    if not metrics["temporal"]:
         return []
+    in_order = metrics["open_world"]["unseen"]["verb"]
     shuffled = metrics["temporal"]["shuffled"]["unseen"]["verb"]
     return [
         f"On unseen pairs, it gets {percent(in_order)} of the verbs right, and {percent(shuffled)} "
         "when the frames are shuffled."
     ]
-
-
-def _with_interval(metrics: Metrics, name: str) -> str:
-    """Returns a metric with its 95% interval, as in "29 (15 to 43)"."""
-    low, high = metrics["intervals"][name]
-    return f"{metrics[name]:z.0f} ({low:z.0f} to {high:z.0f})"
 
 
 def _name(pair: Mapping[str, Any]) -> str:

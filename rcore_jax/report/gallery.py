@@ -6,52 +6,43 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
-
-import numpy as np
-from jaxtyping import Float
+from typing import Any, Literal, NamedTuple
 
 from input_pipeline.clips import Clip, Source
-from input_pipeline.labels import Labels
-from rcore_jax.evaluation.assessment import Assessment
-from rcore_jax.evaluation.outcomes import Outcomes
+from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.report import filmstrips
 from rcore_jax.report.filmstrips import Filmstrip
 
 # What one page may spend on embedded footage, and how many clips it may list.
 EMBEDDED_BYTES, DECODING_SECONDS, MOST_CLIPS = 5_000_000, 15, 8_000
-_CLIPS_PER_PAIR = 3
+_SUCCESSES_PER_GROUP = 2
+# So many clips of each pair that the page lists as its worst come before any others.
+_CLIPS_PER_LISTED_GROUP = 8
+
+# The two parts of a page: the model that a user gets, and the test of composition.
+Part = Literal["model", "composition"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Answers:
-    """A row for each time that a clip was tested, with the `probability` of the model's answer."""
+class Group(NamedTuple):
+    """The tests of one pair in one part of the page, while that pair was seen or was unseen."""
 
-    clips: Sequence[Clip]
-    outcomes: Outcomes
-    probability: Float[np.ndarray, " N"]
-
-    @classmethod
-    def to_show(cls, assessment: Assessment, labels: Labels, split: str) -> Self:
-        """Returns the shipped model's answers for seen pairs, and the main ones for unseen pairs.
-
-        A shipped prior may all but rule unseen pairs out, so its mistakes on those say little.
-        """
-        clips: list[Clip] = []
-        outcomes, probabilities = [], []
-        for is_seen, evaluation in (True, assessment.shipped), (False, assessment.main):
-            rows = evaluation.outcomes.is_seen == is_seen
-            clips += itertools.compress(evaluation.clips(labels, split), rows)
-            outcomes.append(evaluation.outcomes.where(rows))
-            probabilities.append(evaluation.summaries.confidence.probabilities[rows, 0])
-        return cls(clips, Outcomes.joined(outcomes), np.concatenate(probabilities))
+    part: Part
+    pair: int
+    is_seen: bool
 
 
-class Examples(NamedTuple):
-    """The rows to show for one pair: from when it was unseen, and from when it was seen."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answer:
+    """One test of a clip: the pair that the model `called` it, with that answer's `probability`."""
 
-    unseen: list[int]
-    seen: list[int]
+    group: Group
+    clip: Clip
+    called: int
+    probability: float
+
+    @property
+    def is_right(self) -> bool:
+        return self.called == self.group.pair
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,105 +53,86 @@ class Gallery:
     `link` to its video file, which plays while the page and the file stay where they are.
 
     Attributes:
-        pairs: Each pair's rows of the answers.
-        clips: The footage of each of those rows, with what the page says of it.
+        answers: For each part of the page and each pair, the footage of its mistakes and of a few
+            right answers, with what the page says of each.
         doubted: The footage of the labels to check.
         filmstrips: The embedded frames.
     """
 
-    pairs: dict[int, Examples]
-    clips: dict[int, dict[str, Any]]
+    answers: dict[Part, dict[int, list[dict[str, Any]]]]
     doubted: list[dict[str, Any]]
     filmstrips: list[Filmstrip]
 
 
+def answers_of(part: Part, evaluation: Evaluation, clips: Sequence[Clip]) -> list[Answer]:
+    """Returns an answer for each row of an evaluation, whose `clips` these are."""
+    outcomes = evaluation.outcomes
+    probabilities = evaluation.summaries.confidence.probabilities[:, 0]
+    answers = []
+    for row, clip in enumerate(clips):
+        group = Group(part, int(outcomes.truth[row]), bool(outcomes.is_seen[row]))
+        answers.append(Answer(group, clip, int(outcomes.predicted[row]), float(probabilities[row])))
+    return answers
+
+
 def gallery(
-    answers: Answers, listed: Sequence[tuple[int, bool]], doubted: Sequence[Clip], home: Path
+    answers: Sequence[Answer], listed: Sequence[Group], doubted: Sequence[Clip], home: Path
 ) -> Gallery:
-    """Chooses a few clips for each pair, and embeds as many as the budget allows.
+    """Lists every mistake and a few right answers of each pair, and embeds what the budget allows.
 
     Args:
         answers: Every test of a clip.
-        listed: The pairs that the page lists as its worst, each with whether it is listed as seen.
-            Their clips are embedded first.
+        listed: The groups that the page lists as its worst. Their clips are embedded first.
         doubted: The clips whose labels the page asks the reader to check.
         home: The page's folder, from which its links start.
     """
     examples = _examples(answers)
-    rows = _rows_by_priority(examples, listed)
-    sources = [answers.clips[row].source for row in rows]
-    # The doubted clips come right after the first example of each listed pair.
-    sources = sources[: len(listed)] + [clip.source for clip in doubted] + sources[len(listed) :]
-    embedded = _embedded(sources)
+    first_of_listed = [examples[group][:_CLIPS_PER_LISTED_GROUP] for group in listed]
+    of_listed = list(_round_robin(first_of_listed))
+    of_all = list(_round_robin(examples.values()))
+    shown = list(dict.fromkeys(of_listed + of_all))[:MOST_CLIPS]
+
+    # The doubted clips come right after the first example of each listed group.
+    clips = [answer.clip for answer in shown[: len(listed)]]
+    clips += doubted
+    clips += [answer.clip for answer in shown[len(listed) :]]
+    embedded = _embedded(clip.source for clip in clips)
     numbers = {source: number for number, source in enumerate(embedded)}
 
-    outcomes = answers.outcomes
-    shown = {}
-    for row in rows:
-        shown[row] = _footage(answers.clips[row], numbers, home) | {
-            "pair": int(outcomes.truth[row]),
-            "seen": int(outcomes.is_seen[row]),
-            "called": int(outcomes.predicted[row]),
-            "sure": round(100 * answers.probability[row]),
-        }
-    pairs = {}
-    for pair, own in examples.items():
-        unseen = [row for row in own.unseen if row in shown]
-        seen = [row for row in own.seen if row in shown]
-        pairs[pair] = Examples(unseen, seen)
+    by_part: dict[Part, dict[int, list[dict[str, Any]]]] = {"model": {}, "composition": {}}
+    for answer in shown:
+        group = answer.group
+        entry = _footage(answer.clip, numbers, home)
+        entry["seen"] = int(group.is_seen)
+        entry["called"] = answer.called
+        entry["probability"] = round(100 * answer.probability)
+        by_part[group.part].setdefault(group.pair, []).append(entry)
     doubted_footage = [_footage(clip, numbers, home) for clip in doubted]
-    return Gallery(pairs, shown, doubted_footage, list(embedded.values()))
+    return Gallery(by_part, doubted_footage, list(embedded.values()))
 
 
-def _examples(answers: Answers) -> dict[int, Examples]:
-    """Returns the rows to show for each pair. The pairs with most errors come first."""
-    outcomes = answers.outcomes
-    truth, is_seen = outcomes.truth.tolist(), outcomes.is_seen.tolist()
-    # Within a pair, its commonest answers come first, and among those the surest.
-    kinds = list(zip(truth, is_seen, outcomes.predicted.tolist(), strict=True))
-    times = collections.Counter(kinds)
-    frequency = np.array([times[kind] for kind in kinds])
-    rows_of: dict[tuple[int, bool], list[int]] = collections.defaultdict(list)
-    for row in np.lexsort((-answers.probability, -frequency)).tolist():
-        rows_of[truth[row], is_seen[row]].append(row)
+def _examples(answers: Sequence[Answer]) -> dict[Group, list[Answer]]:
+    """Returns each group's answers to show, in the order of their claim on the budget.
 
-    errors = collections.Counter(outcomes.truth[~outcomes.right].tolist())
-    right = outcomes.right.tolist()
+    The groups with most errors come first. Within one, the commonest mistakes come first, and among
+    those the surest. Its first mistakes take turns with its surest right answers.
+    """
+    times = collections.Counter((answer.group, answer.called) for answer in answers)
+    ranked = sorted(answers, key=lambda each: (-times[each.group, each.called], -each.probability))
+    mistakes: dict[Group, list[Answer]] = {answer.group: [] for answer in answers}
+    successes: dict[Group, list[Answer]] = {answer.group: [] for answer in answers}
+    for answer in ranked:
+        own = successes if answer.is_right else mistakes
+        own[answer.group].append(answer)
+
     examples = {}
-    for pair in sorted(set(truth), key=lambda pair: (-errors[pair], pair)):
-        unseen = _few_of(rows_of[pair, False], right, answers.clips)
-        seen = _few_of(rows_of[pair, True], right, answers.clips)
-        examples[pair] = Examples(unseen, seen)
+    for group in sorted(mistakes, key=lambda group: (-len(mistakes[group]), group)):
+        few_successes = successes[group][:_SUCCESSES_PER_GROUP]
+        examples[group] = list(_round_robin([mistakes[group], few_successes]))
     return examples
 
 
-def _few_of(rows: Sequence[int], right: Sequence[bool], clips: Sequence[Clip]) -> list[int]:
-    """Picks three of a pair's rows, of distinct clips: two mistakes and then a success, if it can.
-
-    Earlier rows are preferred.
-    """
-    mistakes = [row for row in rows if not right[row]]
-    successes = [row for row in rows if right[row]]
-    by_source: dict[Source, int] = {}
-    for row in _round_robin([mistakes, successes]):
-        by_source.setdefault(clips[row].source, row)
-    chosen = list(by_source.values())[:_CLIPS_PER_PAIR]
-    return sorted(chosen, key=lambda row: right[row])
-
-
-def _rows_by_priority(
-    examples: dict[int, Examples], listed: Sequence[tuple[int, bool]]
-) -> list[int]:
-    """Orders the rows to show: the `listed` pairs' first, and one of each pair before a second."""
-    of_listed = [
-        examples[pair].seen if is_seen else examples[pair].unseen for pair, is_seen in listed
-    ]
-    of_all = itertools.chain.from_iterable(examples.values())
-    rows = itertools.chain(_round_robin(of_listed), _round_robin(of_all))
-    return list(dict.fromkeys(rows))[:MOST_CLIPS]
-
-
-def _round_robin(lists: Iterable[Sequence[int]]) -> Iterator[int]:
+def _round_robin(lists: Iterable[Sequence[Answer]]) -> Iterator[Answer]:
     """Yields the first item of each list, then the second of each, and so on."""
     for turn in itertools.zip_longest(*lists):
         yield from (item for item in turn if item is not None)

@@ -1,4 +1,4 @@
-"""The verb × object map and the verb confusions, laid out for the page to draw."""
+"""The verb × object map and the confusion matrices, laid out for the page to draw."""
 
 import dataclasses
 
@@ -7,8 +7,6 @@ from jaxtyping import Int
 
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.evaluation.outcomes import Outcomes
-
-_CONFUSED_VERBS = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,14 +26,21 @@ class PairMap:
 
 @dataclasses.dataclass(frozen=True)
 class Confusions:
-    """A confusion matrix of `verbs`, which have so many `clips` each.
+    """A confusion matrix of some or all of the verbs. A plain class is stored as a verb.
 
-    Row i has the percent of verb i's clips that were called each of the verbs, and then any other.
+    Attributes:
+        verbs: The index of each verb that has a row and a column.
+        names: Their names.
+        clips: How many clips each has.
+        counts: Row i has how many of verb i's clips were called each of these verbs.
+        is_whole: Whether it holds every clip and every answer.
     """
 
-    verbs: list[str]
+    verbs: list[int]
+    names: list[str]
     clips: list[int]
-    rows: list[list[float]]
+    counts: list[list[int]]
+    is_whole: bool
 
 
 def pair_map(outcomes: Outcomes, vocabulary: Vocabulary) -> PairMap:
@@ -53,28 +58,21 @@ def pair_map(outcomes: Outcomes, vocabulary: Vocabulary) -> PairMap:
     return PairMap(vocabulary.verbs, vocabulary.objects, rows, columns, cells)
 
 
-def verb_confusions(outcomes: Outcomes, vocabulary: Vocabulary) -> Confusions | None:
-    """Returns the confusions on unseen clips, among all verbs or, if many, the most confused.
-
-    Those of plain classes are on all clips. None if there are no such clips.
-    """
-    if vocabulary.has_objects:
-        outcomes = outcomes.unseen
-    if not len(outcomes.truth):
-        return None
+def confusions(outcomes: Outcomes, vocabulary: Vocabulary, most_verbs: int) -> Confusions:
+    """Returns the confusions among the verbs that occur or, if too many do, the most confused."""
     truth = outcomes.truth // len(vocabulary.objects)
     predicted = outcomes.predicted // len(vocabulary.objects)
-    shown = list(range(len(vocabulary.verbs)))
-    if len(shown) > _CONFUSED_VERBS:
-        shown = _most_confused(truth, predicted)[:_CONFUSED_VERBS]
-    clips, rows = [], []
+    shown = np.union1d(truth, predicted).tolist()
+    is_whole = len(shown) <= most_verbs
+    if not is_whole:
+        shown = _most_confused(truth, predicted)[:most_verbs]
+    clips, counts = [], []
     for verb in shown:
         answers = predicted[truth == verb]
-        counts = [int((answers == other).sum()) for other in shown]
-        counts.append(len(answers) - sum(counts))
         clips.append(len(answers))
-        rows.append([100 * count / max(len(answers), 1) for count in counts])
-    return Confusions([vocabulary.verbs[verb] for verb in shown], clips, rows)
+        counts.append([int((answers == other).sum()) for other in shown])
+    names = [vocabulary.verbs[verb] for verb in shown]
+    return Confusions(shown, names, clips, counts, is_whole)
 
 
 def _most_confused(truth: Int[np.ndarray, " N"], predicted: Int[np.ndarray, " N"]) -> list[int]:

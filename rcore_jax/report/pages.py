@@ -12,30 +12,56 @@ from input_pipeline.labels import Labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import pair_name
 from input_pipeline.settings import MixingSettings
-from rcore_jax.evaluation import headline, support
+from rcore_jax.evaluation import headline, scarce_pairs, support
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.comparison import System
 from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.label_checks import Doubt
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.evaluation.results import Results
-from rcore_jax.evaluation.scarce_pairs import ENOUGH_CLIPS
+from rcore_jax.evaluation.verdict import FIXED_LIST, judged_figures
 from rcore_jax.report import (
     charts,
     comparison_text,
     filmstrips,
+    gallery,
     grids,
     latex,
+    notices,
     saliency,
     tables,
     timeline_scores,
 )
-from rcore_jax.report.expectation import percent
-from rcore_jax.report.gallery import Answers, gallery
-from rcore_jax.report.verdict import skipped_notice, verdict
+from rcore_jax.report.expectation import expectation, percent, tested_on
+from rcore_jax.report.plots import Plot
+from rcore_jax.report.verdict import Verdict, verdict
 from rcore_jax.timeline import scoring
 
 _DOUBTS = 8
+_CONFUSED_CLASSES, _CONFUSED_VERBS = 24, 12
+
+
+@dataclasses.dataclass(frozen=True)
+class _Composition:
+    """The second part of a report, in which every figure is of `Assessment.composition`.
+
+    Attributes:
+        metrics: `metrics.json`, with the figures that the verdict rests on.
+        verdict: The verdict in words.
+        has_own_answers: Whether its answers are others than those of the first part.
+        confusions: Those of the verbs of unseen pairs.
+        frequent_above: The training count above which a pair is frequent. Folds have no one count.
+        trade_off: Seen against unseen accuracy, if both were tested.
+        support: Unseen pairs' accuracy against their support, if enough of them were tested.
+    """
+
+    metrics: dict[str, Any]
+    verdict: Verdict
+    has_own_answers: bool
+    confusions: grids.Confusions
+    frequent_above: float | None
+    trade_off: Plot | None
+    support: Plot | None
 
 
 def report(
@@ -60,41 +86,50 @@ def report(
         mixing: CPR's settings, to show a few mixed clips.
         explain: Gives the saliency maps of a clip, if the model is at hand.
     """
-    metrics, evaluation = results.metrics, assessment.main
-    vocabulary, split = evaluation.vocabulary, metrics["provenance"]["split"]
-    answers = Answers.to_show(assessment, labels, split)
+    metrics, shipped = results.metrics, assessment.shipped
+    vocabulary, split = shipped.vocabulary, metrics["provenance"]["split"]
+    composition = _composition(metrics, assessment)
+
+    # Labels are doubted, and answers explained, at a prior that may not be the shipped one. The
+    # first part shows only the clips on which that makes no difference.
+    agrees = assessment.agrees_with_shipped(labels, split)
+    is_fixed_list = metrics["verdict"]["reason"] == FIXED_LIST
+    calibrates_shipped = assessment.for_probabilities(is_fixed_list) is shipped
+    if not calibrates_shipped:
+        doubts = [doubt for doubt in doubts if agrees[doubt.index]]
     doubts = [doubt for doubt in doubts if not doubt.is_systematic][:_DOUBTS]
 
-    pair_of = functools.partial(_pair_index, vocabulary)
-    failing = [(pair_of(failure), False) for failure in metrics["failures"]]
-    failing += [(pair_of(failure), True) for failure in metrics["seen_failures"]]
-    doubted = [doubt.clip for doubt in doubts]
     explained = []
     # The gallery decodes while the model explains.
     with ThreadPoolExecutor(1) as pool:
-        shown = pool.submit(gallery, answers, failing, doubted, results.folder)
+        shown = pool.submit(_gallery, results, assessment, composition, labels, doubts)
         if explain:
-            clips = evaluation.clips(labels, split)
-            explained = list(saliency.explained_clips(evaluation, clips, explain))
-    pair_map = grids.pair_map(answers.outcomes, vocabulary)
+            clips = assessment.main.clips(labels, split)
+            explained = list(saliency.explained_clips(assessment.main, clips, agrees, explain))
+
+    confusions = None
+    if not vocabulary.has_objects:
+        confusions = grids.confusions(shipped.outcomes, vocabulary, _CONFUSED_CLASSES)
+    pair_map = grids.pair_map(shipped.outcomes, vocabulary)
+    best_epoch = metrics["provenance"].get("epoch")
     return render(
         "report.html",
         name=name,
         is_plain=not vocabulary.has_objects,
         thing="pair" if vocabulary.has_objects else "class",
         metrics=metrics,
-        verdict=verdict(metrics),
-        pair_of=pair_of,
-        by_errors=_by_errors,
+        expectation=expectation(metrics),
+        composition=composition,
+        labelled_clips=len(labels.clips),
+        pair_of=functools.partial(_pair_index, vocabulary),
+        confusions=confusions,
+        scarce_count=len(scarce_pairs.all_scarce(vocabulary)),
+        enough_clips=scarce_pairs.ENOUGH_CLIPS,
         doubts=doubts,
-        enough_clips=ENOUGH_CLIPS,
-        data=vars(pair_map) | dataclasses.asdict(shown.result()),
-        frequent_above=None if evaluation.folds else vocabulary.threshold(vocabulary.train_counts),
-        confusions=grids.verb_confusions(evaluation.outcomes, vocabulary),
-        curves=charts.learning_curves(history, metrics["provenance"].get("epoch")),
-        trade_off=charts.trade_off(evaluation.summaries, metrics),
-        support=charts.support_against_accuracy(support.unseen_pairs(evaluation)),
         explained=explained,
+        calibrates_shipped=calibrates_shipped,
+        data=vars(pair_map) | dataclasses.asdict(shown.result()),
+        curves=charts.learning_curves(history, best_epoch, with_unseen=composition is not None),
         mixes=filmstrips.mixed_clips(labels, mixing) if mixing else [],
     )
 
@@ -119,21 +154,63 @@ def comparison(systems: Sequence[System], ranking: Ranking) -> str:
     )
 
 
+def _composition(metrics: dict[str, Any], assessment: Assessment) -> _Composition | None:
+    """Returns the second part of a report, or None if composition is not judged."""
+    judged, in_words = judged_figures(metrics), verdict(metrics)
+    if judged is None or in_words is None:
+        return None
+    evaluation = assessment.composition
+    vocabulary = evaluation.vocabulary
+    support_chart = None
+    reach = judged["reachability"]
+    if reach["support_pairs"] >= support.MIN_PAIRS and reach["support_spearman"] is not None:
+        support_chart = charts.support_against_accuracy(support.unseen_pairs(evaluation))
+    return _Composition(
+        metrics=judged,
+        verdict=in_words,
+        has_own_answers=evaluation is not assessment.shipped,
+        confusions=grids.confusions(evaluation.outcomes.unseen, vocabulary, _CONFUSED_VERBS),
+        frequent_above=None if evaluation.folds else vocabulary.threshold(vocabulary.train_counts),
+        trade_off=charts.trade_off(evaluation.summaries, judged),
+        support=support_chart,
+    )
+
+
+def _gallery(
+    results: Results,
+    assessment: Assessment,
+    composition: _Composition | None,
+    labels: Labels,
+    doubts: Sequence[Doubt],
+) -> gallery.Gallery:
+    """Returns the clips that the two parts of a report can play."""
+    metrics, shipped = results.metrics, assessment.shipped
+    split = metrics["provenance"]["split"]
+
+    def groups(
+        part: gallery.Part, failures: list[dict[str, Any]], is_seen: bool
+    ) -> list[gallery.Group]:
+        pairs = [_pair_index(shipped.vocabulary, failure) for failure in failures]
+        return [gallery.Group(part, pair, is_seen) for pair in pairs]
+
+    answers = gallery.answers_of("model", shipped, shipped.clips(labels, split))
+    listed = groups("model", metrics["seen_failures"], is_seen=True)
+    listed += groups("model", metrics["shipped"]["unseen_failures"], is_seen=False)
+    if composition and composition.has_own_answers:
+        # The second part plays only the pairs that it lists.
+        worst = groups("composition", composition.metrics["failures"], is_seen=False)
+        evaluation = assessment.composition
+        own = gallery.answers_of("composition", evaluation, evaluation.clips(labels, split))
+        answers += [answer for answer in own if answer.group in worst]
+        listed += worst
+    return gallery.gallery(answers, listed, [doubt.clip for doubt in doubts], results.folder)
+
+
 def _pair_index(vocabulary: Vocabulary, names: dict[str, Any]) -> int:
     """Returns the index of the pair with this `verb` and `object`, by which the script knows it."""
     verb = vocabulary.verbs.index(names["verb"])
     object_ = vocabulary.objects.index(names["object"])
     return verb * len(vocabulary.objects) + object_
-
-
-def _by_errors(names: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Returns the rows of the names that were tested or predicted, with most missed clips first."""
-
-    def missed(name: dict[str, Any]) -> float:
-        return name["clips"] * (100 - (name["recall"] or 0))
-
-    occurring = [name for name in names if name["clips"] or name["precision"] is not None]
-    return sorted(occurring, key=missed, reverse=True)
 
 
 def render(template: str, **content: Any) -> str:
@@ -158,7 +235,10 @@ def _environment() -> jinja2.Environment:
         p_value=headline.p_value,
         commas="{:,}".format,
         percent=percent,
-        skipped_notice=skipped_notice,
+        fields=dataclasses.asdict,
+        tested_on=tested_on,
+        skipped_notice=notices.skipped_notice,
+        trained_on_notice=notices.trained_on_notice,
         timeline_outcome=timeline_scores.outcome,
     )
     environment.globals["timeline_headings"] = scoring.HEADINGS

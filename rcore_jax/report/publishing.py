@@ -13,6 +13,7 @@ from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.comparison import System
 from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.ranking import Ranking
+from rcore_jax.evaluation.verdict import FIXED_LIST
 from rcore_jax.report import latex, pages, tables
 
 
@@ -50,7 +51,7 @@ def publish(
     metrics = metrics_json.build(assessment, validation, labels, split, origin)
     if timeline:
         metrics["timeline"] = timeline
-    judge = assessment.for_probabilities
+    judge = assessment.for_probabilities(metrics["verdict"]["reason"] == FIXED_LIST)
     reads_unseen = metrics["verdict"]["kind"] == "composes"
     doubts = label_checks.doubts(judge, judge.clips(labels, split), labels, reads_unseen)
     name = name or folder.resolve().name

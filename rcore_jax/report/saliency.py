@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
@@ -39,16 +39,16 @@ class ExplainedClip:
 
 
 def explained_clips(
-    evaluation: Evaluation, clips: Sequence[Clip], explain: Explain
+    evaluation: Evaluation, clips: Sequence[Clip], among: Bool[np.ndarray, " N"], explain: Explain
 ) -> Iterator[ExplainedClip]:
     """Explains the surest mistake and the surest success, on an unseen and on a seen pair.
 
-    A clip that cannot be read is left out.
+    Only the rows `among` are chosen from. A clip that cannot be read is left out.
     """
     outcomes = evaluation.outcomes
     probability = evaluation.summaries.confidence.probabilities[:, 0]
     for is_seen, right in (False, False), (False, True), (True, False), (True, True):
-        rows = np.flatnonzero((outcomes.is_seen == is_seen) & (outcomes.right == right))
+        rows = np.flatnonzero(among & (outcomes.is_seen == is_seen) & (outcomes.right == right))
         if not len(rows):
             continue
         row = int(rows[probability[rows].argmax()])

@@ -1,15 +1,21 @@
-"""The verdict in words: how good the model is, whether it composes, and any warning."""
+"""The test of composition in words: whether the model composes, and the figures behind that.
 
-import collections
+None of these figures is of the model that a user gets, unless that gives the very same answers.
+"""
+
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rcore_jax.evaluation.headline import is_plain
+from rcore_jax.evaluation.headline import look_up, number
+from rcore_jax.evaluation.verdict import judged_figures
 from rcore_jax.report import findings
-from rcore_jax.report.expectation import Expectation, expectation
+from rcore_jax.report.expectation import percent
+from rcore_jax.report.typesetting import Heading, Table
 
 Metrics = Mapping[str, Any]
+
+_ACCURACIES = {"seen": "seen", "unseen": "unseen", "H.M.": "harmonic_mean"}
 
 
 class _Wording(NamedTuple):
@@ -55,120 +61,55 @@ _BY_REASON = {
         "from the object.",
     ),
 }
-_PLAIN_CLASSES = _Wording(
-    "Plain classes", "The labels are plain classes, so composition is not judged."
-)
-_FIXED_LIST = _Wording(
-    "Fixed list", "The labels look like a fixed list of actions, so composition is not judged."
-)
 
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """What the report, the terminal and the model card say first.
+    """What the report, the terminal and the model card say of composition.
 
     Attributes:
         kind: The verdict's kind in `metrics.json`, or None if the results have none.
         label: A word or two for a badge.
-        accuracy: How often the shipped model is right, if the results measured that.
         title: A sentence on whether the model composes.
-        figures: The figures behind that sentence.
+        setting: Sentences on how this test differs from the model that a user gets.
+        figures: The accuracies and the informedness, beside those of the object alone.
+        next_steps: Sentences on what left the verdict open, and on what would settle it.
         details: Further findings, a sentence or two each.
-        warning: Why the figures may be too kind, if they may.
     """
 
     kind: str | None
     label: str
-    accuracy: Expectation | None
     title: str
-    figures: str
+    setting: list[str]
+    figures: Table
+    next_steps: list[str]
     details: list[str]
-    warning: str | None
-
-    @property
-    def opening(self) -> str:
-        """The paragraph on the model that a user gets: any warning, and the accuracy to expect."""
-        if self.accuracy is None:
-            return self.warning or ""
-        return _joined(self.warning, self.accuracy.title, self.accuracy.figures)
-
-    @property
-    def headline(self) -> str:
-        """The opening and the verdict on composition as one paragraph, without the details."""
-        return _joined(self.opening, self.title, self.figures)
-
-    @property
-    def paragraphs(self) -> list[str]:
-        """The whole text: the opening if there is one, and then all that is said of composition."""
-        composition = _joined(self.title, self.figures, *self.details)
-        return [self.opening, composition] if self.opening else [composition]
 
 
-def verdict(metrics: Metrics) -> Verdict:
-    """Puts a `metrics.json` into words."""
-    kind, reason = metrics["verdict"]["kind"], metrics["verdict"]["reason"]
-    if is_plain(metrics):
-        wording = _unjudged(_PLAIN_CLASSES, kind)
-        figures = ""
-        details = findings.weakest(metrics)
-    elif reason == "fixed_list":
-        wording = _unjudged(_FIXED_LIST, kind)
-        figures = findings.against_the_object(metrics)
-        details = findings.weakest(metrics) + findings.torc(metrics)
-    else:
-        # Composition is judged on the head's own scores, whatever prior the other metrics are at.
-        judged = {**metrics, **metrics.get("at_even_share", {})}
-        wording = _on_composition(kind, reason, judged)
-        figures = findings.figures(judged)
-        details = findings.on_composition(kind, reason, judged)
+def verdict(metrics: Metrics) -> Verdict | None:
+    """Puts the verdict of a `metrics.json` into words. None if composition is not judged."""
+    judged = judged_figures(metrics)
+    if judged is None:
+        return None
+    kind, reason = judged["verdict"]["kind"], judged["verdict"]["reason"]
+    wording = _wording(kind, reason, judged)
     return Verdict(
         kind=kind,
         label=wording.label,
-        accuracy=expectation(metrics),
         title=wording.title,
-        figures=figures,
-        details=details,
-        warning=trained_on_notice(metrics),
+        setting=_setting(judged),
+        figures=_figures(judged),
+        next_steps=findings.next_steps(kind, reason, judged),
+        details=findings.details(kind, judged),
     )
 
 
-def skipped_notice(metrics: Metrics) -> str | None:
-    """Says how many clips of each split could not be read. None if all could."""
-    by_split = collections.Counter(clip["split"] for clip in metrics["provenance"]["skipped_clips"])
-    if not by_split:
-        return None
-    counts = [f"{n:,} in {split}" if split else f"{n:,}" for split, n in by_split.items()]
-    return f"Unreadable clips were left out: {', '.join(counts)}. metrics.json lists them."
-
-
-def trained_on_notice(metrics: Metrics) -> str | None:
-    """Warns that the model trained on tested clips, which flatters it. None if it did not."""
-    provenance = metrics["provenance"]
-    if provenance["split"] == "train":
-        return "These are training clips, so the figures do not say how it does on new ones."
-    ids = provenance.get("trained_on")
-    if ids:
-        return (
-            f"The figures are too kind: the model, or one that it started from, trained on "
-            f"{len(ids):,} of these clips."
-        )
-    return None
-
-
-def _unjudged(wording: _Wording, kind: str | None) -> _Wording:
-    """Returns the wording for labels that cannot test composition, badged if nothing was learnt."""
-    if kind == "not_learnt":
-        return _Wording(_BY_KIND[kind].label, wording.title)
-    return wording
-
-
-def _on_composition(kind: str | None, reason: str | None, metrics: Metrics) -> _Wording:
+def _wording(kind: str | None, reason: str | None, metrics: Metrics) -> _Wording:
     """Returns the wording for a verdict, unless the usual one would contradict the accuracies."""
     seen = metrics["open_world"]["seen"]["composition"]
     unseen = metrics["open_world"]["unseen"]["composition"]
-    if seen is None or unseen is None:
-        missing = "a seen" if seen is None else "an unseen"
-        title = f"No clip here shows {missing} pair, so this cannot tell whether it composes."
+    if seen is None:
+        title = "No clip here shows a seen pair, so this cannot tell whether it composes."
         return _Wording("Cannot tell", title)
     if reason:
         return _BY_REASON[reason]
@@ -178,6 +119,44 @@ def _on_composition(kind: str | None, reason: str | None, metrics: Metrics) -> _
     return _BY_KIND[kind]
 
 
-def _joined(*sentences: str | None) -> str:
-    """Joins the sentences with spaces, and skips any that are missing."""
-    return " ".join(sentence for sentence in sentences if sentence)
+def _setting(metrics: Metrics) -> list[str]:
+    """Says whose figures these are, if not those of the one model that a user gets."""
+    sentences = []
+    folds = metrics["provenance"].get("folds")
+    if folds:
+        sentences.append(f"The test pools {folds} models, each trained without some of the pairs.")
+    share = metrics["new_share"]
+    if share is not None and share != look_up(metrics, "shipped.new_share"):
+        expected = percent(100 * share)
+        subject = "They are" if folds else "For this test, it is"
+        sentences.append(f"{subject} set to expect an unseen pair in {expected} of the clips.")
+    return sentences
+
+
+def _figures(metrics: Metrics) -> Table:
+    """Returns the table behind the verdict, without any column that was not measured."""
+    accuracies = {key: metrics["open_world"][key]["composition"] for key in _ACCURACIES.values()}
+    rows = _beside_the_object("The model", "The object alone", {**metrics, **accuracies})
+    calibrated = metrics.get("calibrated_in_train")
+    if calibrated:
+        rows += _beside_the_object(
+            "With a bias towards unseen pairs", "The object alone, with that bias", calibrated
+        )
+    headings = [Heading("", "Percent right")]
+    headings += [Heading("", name) for name in _ACCURACIES]
+    headings.append(Heading("", "informedness"))
+    measured = [column for column, cell in enumerate(rows[0]) if cell != number(None)]
+    return Table("Beside the object alone", headings, rows).with_columns(measured)
+
+
+def _beside_the_object(name: str, blind_name: str, figures: Metrics) -> list[list[str]]:
+    """Returns a row with a model's figures, and one with those of the object alone if measured."""
+    own = [name]
+    own += [number(figures[key]) for key in _ACCURACIES.values()]
+    own.append(findings.with_interval(figures, "informedness"))
+    if figures["object_only"] is None:
+        return [own]
+    blind = [blind_name]
+    blind += [number(figures["object_only"][key]) for key in _ACCURACIES.values()]
+    blind.append("0")
+    return [own, blind]

@@ -121,6 +121,6 @@ def test_a_trained_head_is_reported_at_those_biases(light_fields, tmp_path, monk
             differences.append(np.mean(said[truth == pair] == pair) - np.mean(said[others] == pair))
     assert found["informedness"] == pytest.approx(100 * np.mean(differences))
 
-    sentence = f"Its informedness is then {found['informedness']:z.0f} ("
-    assert sentence in " ".join(capsys.readouterr().out.split())
-    assert sentence in (tmp_path / "report.html").read_text()
+    row = f"With a bias towards unseen pairs {found['seen']:.1f} {found['unseen']:.1f} "
+    assert row in " ".join(capsys.readouterr().out.split())
+    assert f"<td>{found['informedness']:z.0f} (" in (tmp_path / "report.html").read_text()

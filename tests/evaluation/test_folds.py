@@ -65,9 +65,10 @@ def test_each_clip_is_judged_by_its_own_fold(tmp_path):
     assert [(int(r["fold"]), int(r["seen"])) for r in written] == [*zip(number, seen, strict=True)]
 
 
-def test_names_count_each_clip_once_and_mistakes_go_by_their_own_folds(tmp_path):
+def test_names_count_every_test_and_mistakes_go_by_their_own_folds(tmp_path):
     folds, metrics = cross_validate(tmp_path, skill=0)
-    assert [verb["clips"] for verb in metrics["names"]["verbs"]] == [65, 45, 30]
+    tested = [clip.verb for labels, _ in folds for clip in labels.split("test")]
+    assert [verb["clips"] for verb in metrics["names"]["verbs"]] == [*map(tested.count, "abc")]
     for failure in metrics["failures"]:
         verb, object_ = "abc".index(failure["verb"]), "xyz".index(failure["object"])
         (trained,) = [f.vocabulary for f, _ in folds if not f.vocabulary.seen[verb, object_]]

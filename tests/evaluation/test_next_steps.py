@@ -10,6 +10,7 @@ from input_pipeline.labels import read_labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.evaluation import label_checks, score_files
 from rcore_jax.evaluation.folds import pool
+from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.evaluation.scarce_pairs import scarce_pairs
 from tests.reference import DATA
 
@@ -23,6 +24,18 @@ def test_only_filmed_pairs_with_few_clips_are_listed():
         ("pour", "water", 2, 8),
         ("open", "door", 9, 1),
     ]
+
+
+def test_the_scarce_pairs_that_are_listed_are_those_with_errors_and_common_names():
+    counts = np.ones((4, 5), int)
+    counts[2, 3], counts[3, 4] = 50, 7
+    vocabulary = Vocabulary(tuple("abcd"), tuple("vwxyz"), counts)
+    outcomes = Outcomes.of(np.array([0, 0, 0, 0]), np.array([19, 19, 16, 0]), vocabulary)
+    found = [
+        (pair["verb"] + pair["object"], pair["errors"], pair["tested_clips"])
+        for pair in scarce_pairs(vocabulary, outcomes)
+    ]
+    assert found[:4] == [("dz", 2, 2), ("dw", 1, 1), ("dy", 0, 0), ("cz", 0, 0)]
 
 
 def test_flipped_labels_come_first_and_each_clip_once():

@@ -14,7 +14,8 @@ from rcore_jax.evaluation.bootstrap import Resamples
 from rcore_jax.evaluation.metrics import composition
 from rcore_jax.evaluation.outcomes import Outcomes
 from rcore_jax.report import verdict as words
-from rcore_jax.report.expectation import percent
+from rcore_jax.report.expectation import expectation
+from rcore_jax.report.summary import summary
 from tests.reference import DATA
 
 SEEN, UNSEEN = np.flatnonzero(VOCABULARY.seen), np.flatnonzero(~VOCABULARY.seen)
@@ -102,7 +103,7 @@ def test_an_object_that_is_easier_to_spot_in_one_pair_is_no_reading_of_the_verb(
     found = judged(truth, np.where(rng.random(len(truth)) < 0.5, missing[objects], objects * 7))
     assert found["intervals"]["informedness"][0] > 10
     assert (found["verdict"]["kind"], found["verdict"]["reason"]) == ("shortcut", "verb_not_read")
-    assert "whose object it gets right, that is" in words.verdict(found).details[0]
+    assert "whose object it gets right, its informedness is" in words.verdict(found).next_steps[0]
 
 
 def test_clips_that_cannot_show_the_verb_say_so():
@@ -136,36 +137,62 @@ def test_a_dominant_pair_does_not_hide_learning():
         truth, np.where(np.arange(len(truth)) % 2, truth, UNSEEN[1] + (truth == UNSEEN[1]))
     )
     assert found["verdict"]["kind"] == "composes"
-    assert words.verdict(found).opening.startswith(
+    assert expectation(found).title == (
         "Expect 50% right on new clips like these: no better than always naming the commonest pair."
     )
-    assert "commonest pair gets 71%" in words.verdict(found).opening
+    assert "commonest pair gets 71%" in expectation(found).figures[1]
 
 
-def test_the_headline_has_the_accuracy_and_then_the_verdict():
+def test_the_summary_has_the_accuracy_and_then_the_verdict():
     truth = np.r_[SEEN, UNSEEN].repeat(5)
     found = judged(truth, np.where(np.isin(truth, SEEN), truth, truth % 6 * 7))
-    opening, composition = words.verdict(found).paragraphs
-    assert opening.startswith("Expect 100% right on new clips like these. The 95% interval is 96%")
-    assert opening.endswith("Of the tested clips, as they are mixed, it gets 50%.")
-    assert composition.startswith(
-        "It takes the shortcut: it knows seen pairs, and fails on unseen ones. It gets 100% on "
-        "seen pairs and 0% on unseen pairs; by the object alone it could get 33% and 0%. Its "
-        "informedness is 0 ("
+    in_use, composition = (" ".join(part.split()) for part in summary(found).split("\n\n"))
+    assert in_use.startswith(
+        "The model that you will use, on test Expect 100% right on new clips like these. The 95% "
+        "interval is 96%"
     )
+    assert in_use.endswith("It gets 0% of such clips right, and 100% of the others.")
+    assert composition.startswith(
+        "The test of composition It takes the shortcut: it knows seen pairs, and fails on unseen "
+        "ones. Percent right seen unseen H.M. informedness The model 100.0 0.0 0.0 0 ("
+    )
+    assert composition.endswith("The object alone 33.3 0.0 0.0 0")
     weak = judged(truth, np.where(np.arange(len(truth)) % 3, (truth + 1) % 36, truth))
-    assert words.verdict(weak).opening.startswith(
+    assert expectation(weak).title == (
         "Expect 33% right on new clips like these: it is wrong on most clips."
     )
-    leaked = words.verdict(judged(truth, truth, trained_on=["a", "b"]))
-    assert leaked.headline.startswith("The figures are too kind")
+    leaked = judged(truth, truth, trained_on=["a", "b"])
+    assert summary(leaked).startswith("The figures are too kind")
+
+
+def test_the_weakest_pair_has_the_highest_error_rate_and_not_the_most_errors():
+    truth = np.repeat(SEEN[:3], [200, 10, 2])
+    wrong = np.r_[np.arange(10), 200, 201, 202, 210, 211]
+    answers = truth.copy()
+    answers[wrong] = SEEN[3]
+    found = judged(truth, answers)
+    assert (found["verdict"]["kind"], found["verdict"]["reason"]) == (
+        "not_judged",
+        "no_unseen_pairs",
+    )
+    weakest = " · ".join(VOCABULARY.names(SEEN[1]))
+    assert f"weakest on “{weakest}”: 3 of 10 clips wrong" in expectation(found).notes[0]
+    # Of the pairs with enough clips, only the best is left.
+    answers[200:210] = truth[200:210] = SEEN[0]
+    assert judged(truth, answers)["shipped"]["weakest"] is None
+
+
+def test_a_few_unseen_clips_make_no_finding():
+    truth = np.r_[SEEN.repeat(5), UNSEEN[:3]]
+    found = words.verdict(judged(truth, np.where(np.isin(truth, SEEN), truth, truth % 6 * 7)))
+    assert (found.label, found.details) == ("Too few clips", [])
 
 
 def test_a_model_that_composes_is_told_of_a_pair_that_it_never_gets():
     truth = np.r_[SEEN, UNSEEN].repeat(10)
     found = words.verdict(judged(truth, np.where(truth == UNSEEN[0], SEEN[0], truth)))
     assert found.label == "Composes"
-    assert f"“{' · '.join(VOCABULARY.names(UNSEEN[0]))}” (10 clips)." in found.details[0]
+    assert f"“{' · '.join(VOCABULARY.names(UNSEEN[0]))}” (0 of 10)." in found.details[0]
 
 
 def test_a_fixed_list_is_judged_against_its_objects_and_is_told_to_film_no_new_pair():
@@ -179,18 +206,19 @@ def test_a_fixed_list_is_judged_against_its_objects_and_is_told_to_film_no_new_p
     answers = np.tile([1, 5, 3, 6], 24)
     answers[1:40:4] = 3
     found = rcore_jax.score(rows, np.eye(8)[answers])
-    assert (found["verdict"]["kind"], found["verdict"]["reason"]) == ("too_few_clips", "fixed_list")
-    assert words.verdict(found).paragraphs[1] == (
-        "The labels look like a fixed list of actions, so composition is not judged. It does more "
-        "than spot the object. It loses most on "
-        "“tie · rope”: 10 of 24 clips, most often to “pull · rope”."
-    )
-    assert words.verdict(found).opening.startswith("Expect 90% right on a new recording.")
-    assert words.verdict(found).opening.endswith("naming its usual verb gets 50%.")
+    assert (found["verdict"]["kind"], found["verdict"]["reason"]) == ("not_judged", "fixed_list")
+    assert words.verdict(found) is None
+    expected = expectation(found)
+    assert expected.title == "Expect 90% right on a new recording."
+    assert expected.figures[1].endswith("naming the object’s usual verb gets 50%.")
+    weakest, beats_the_object, no_verdict = expected.notes
+    assert weakest.endswith("“tie · rope”: 10 of 24 clips wrong, most often as “pull · rope”.")
+    assert beats_the_object == "It does more than spot the object."
+    assert no_verdict.startswith("The labels look like a fixed list of actions")
     assert {(pair["verb"], pair["object"]) for pair in found["what_to_film"]} == {*actions}
     assert rcore_jax.score(rows, np.eye(8)[[1] * 96])["verdict"]["kind"] == "not_learnt"
     rows[-1]["recording"] = "r0"
-    shared = words.verdict(rcore_jax.score(rows, np.eye(8)[answers])).opening
+    shared = expectation(rcore_jax.score(rows, np.eye(8)[answers])).title
     assert "tested partly on recordings that it trained on" in shared
     rows[-1]["verb"] = "cut"
     assert rcore_jax.score(rows, np.eye(8)[answers])["verdict"]["reason"] is None
@@ -201,6 +229,17 @@ def test_earlier_results_still_get_their_figures_but_no_unearned_verdict(version
     stored = json.loads((DATA / "stored" / version / "run/metrics.json").read_text())
     metrics = migrations.up_to_date(stored)
     seen = metrics["open_world"]["seen"]["composition"]
-    assert f"It gets {percent(seen)} on seen pairs" in words.verdict(metrics).headline
+    assert words.verdict(metrics).figures.rows[0][1] == f"{seen:.1f}"
     unearned = migrations.up_to_date(stored | {"verdict": {"kind": "composes"}})
     assert words.verdict(unearned).label == "No verdict"
+
+
+def test_earlier_results_are_read_in_todays_terms():
+    stored = json.loads((DATA / "stored/v4/run/metrics.json").read_text())
+    stored["verdict"] = {"kind": "too_few_clips", "reason": "fixed_list"}
+    stored["object_only"] = {"seen": 60, "unseen": 20, "harmonic_mean": 22}
+    metrics = migrations.up_to_date(stored)
+    assert metrics["verdict"] == {"kind": "not_judged", "reason": "fixed_list"}
+    assert metrics["object_only"]["harmonic_mean"] == pytest.approx(30)
+    assert "Expect 12% right" in summary(metrics)
+    assert "composition" not in summary(metrics)

@@ -18,7 +18,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.video import transforms
 from rcore_jax.exchange import bundle, parity, rcore_torch
 from rcore_jax.layers import block
-from rcore_jax.report.verdict import verdict
+from rcore_jax.report.expectation import expectation
 from tests import commands, numbered_videos
 
 
@@ -113,7 +113,7 @@ def test_the_model_card_has_the_metrics_and_an_example_that_runs(small_run, smal
     card = (tmp_path / "README.md").read_text()
     assert f"| {commands.metrics(small_run)['open_world']['seen']['composition']:.1f} |" in card
     opening = re.search(r"^# .*\n\n(.*)", card, re.MULTILINE)[1]
-    assert opening == verdict(commands.metrics(small_run)).headline
+    assert opening.startswith(expectation(commands.metrics(small_run)).title)
     example = re.search("```python(.*?)```", card, re.DOTALL)[1].replace(
         "clip.mp4", str(small_set.with_name("1.mp4"))
     )

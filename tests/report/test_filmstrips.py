@@ -4,8 +4,10 @@ import base64
 import io
 from pathlib import Path
 
+import av
 import numpy as np
 import PIL.Image
+import pytest
 
 from input_pipeline.clips import Source
 from rcore_jax.report import filmstrips
@@ -16,11 +18,28 @@ def decoded(picture):
     return np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(picture.partition(",")[2]))))
 
 
-def test_a_filmstrip_holds_each_distinct_frame_whole_and_in_order():
+def test_a_filmstrip_holds_each_frame_whole_and_in_order_so_that_a_pause_lasts():
     colours = np.array([[200, 0, 0], [200, 0, 0], [0, 0, 200]], np.uint8)
-    filmstrip = filmstrips.Filmstrip.of(np.tile(colours[:, None, None], (1, 90, 160, 1)))
-    assert (filmstrip.frames, round(filmstrip.aspect, 2)) == (2, 1.78)
-    np.testing.assert_allclose(decoded(filmstrip.picture)[50, [50, -50]], colours[1:], atol=4)
+    frames = np.tile(colours[:, None, None], (1, 90, 160, 1))
+    filmstrip = filmstrips.Filmstrip.of(frames, 3.0)
+    assert (filmstrip.frames, round(filmstrip.aspect, 2)) == (3, 1.78)
+    np.testing.assert_allclose(decoded(filmstrip.picture)[50, [50, 300, -50]], colours, atol=4)
+    assert filmstrips.Filmstrip.of(frames[:2], 3.0).frames == 1
+
+
+def test_a_filmstrip_knows_how_long_its_clip_lasts(small_set, tmp_path):
+    path = small_set.with_name("1.mp4")
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        rate, count = float(stream.average_rate), stream.frames
+    for source, frames in [
+        (Source(path), count),
+        (Source(path, frames=range(2, 6)), 4),
+        (Source(path, start=3 / rate), count - 3),
+    ]:
+        assert filmstrips.Filmstrip.read(source).seconds == pytest.approx(frames / rate, abs=0.01)
+    PIL.Image.new("RGB", (40, 30)).save(tmp_path / "1.png")
+    assert filmstrips.Filmstrip.read(Source(tmp_path)).seconds is None
 
 
 def test_the_light_falls_on_the_frame_and_region_that_mattered():

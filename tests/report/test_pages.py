@@ -13,6 +13,7 @@ import rcore_jax
 from benchmarks import scoring
 from input_pipeline.errors import UserError
 from input_pipeline.labels import read_labels
+from input_pipeline.video import measures
 from rcore_jax.evaluation import score_files
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.explanations import Explanation
@@ -120,6 +121,11 @@ def test_a_runs_report_on_a_dark_phone(visit, small_run):
     heights = "(all) => all.map((text) => text.getBoundingClientRect().height)"
     assert min(page.locator(".plot text").evaluate_all(heights)) >= 12
     expect(page.locator("[aria-label='Where unseen errors land'].goes-on + .hint")).to_be_visible()
+    wide = page.locator("[aria-label='Where unseen errors land']")
+    name = wide.locator("tbody th").first
+    left = name.bounding_box()["x"]
+    assert wide.evaluate("(box) => { box.scrollLeft = 999; return box.scrollLeft }") > 5
+    assert name.bounding_box()["x"] == pytest.approx(left, abs=1)
     assert_accessible(page)
     dark = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.click("#theme")
@@ -128,7 +134,7 @@ def test_a_runs_report_on_a_dark_phone(visit, small_run):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != dark
 
 
-def test_the_map_and_the_clips_by_mouse(visit, shortcut_report):
+def test_the_map_and_the_clips_by_mouse(visit, shortcut_report, small_set):
     page = visit(shortcut_report)
     assert "trained on 1 of these clips. 8.mp4" in page.inner_text("#trained-on")
     assert page.locator(".saliency img").count() == 2 * 2 * 8
@@ -143,6 +149,9 @@ def test_the_map_and_the_clips_by_mouse(visit, shortcut_report):
     assert page.locator("#chosen .wrong").all_inner_texts() == ["Called grow · blue cone"] * 2
     filmstrip = page.locator("#chosen .filmstrip").first
     assert is_playing(filmstrip)
+    loop = filmstrip.evaluate("(each) => each.firstChild.getAnimations()[0].effect.getTiming()")
+    seconds = measures.length(small_set.with_name("1.mp4"))
+    assert loop["duration"] == pytest.approx(1000 * seconds, abs=5)
     filmstrip.click()
     assert not is_playing(filmstrip)
     page.click("#seen-failures summary")
@@ -161,7 +170,7 @@ def test_the_clips_by_keyboard(visit, shortcut_report):
     assert not is_playing(page.locator("#chosen .filmstrip").first)
     for key in "Tab", "Tab", "Enter":
         page.keyboard.press(key)
-    expect(page.locator("#failures .filmstrip")).to_have_count(2)
+    expect(page.locator("#seen-failures .filmstrip")).to_have_count(2)
 
 
 def test_a_label_to_check_names_its_file_and_can_be_enlarged(visit, small_set, tmp_path):
@@ -197,8 +206,9 @@ def test_the_map_at_sthcoms_size(visit, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 1e6
     page = visit(tmp_path)
     assert page.locator(".cell").count() > 3000
-    assert page.locator(".confusions tbody tr").count() == 12
-    assert page.is_visible("#support")
+    assert page.locator(".confusions thead [title]").count() == 12
+    # No unseen pair has enough clips for a correlation.
+    assert not page.is_visible("#support")
 
     for key in "Home", "End", *["PageDown"] * 17:
         page.press("#map", key)
@@ -224,23 +234,49 @@ def test_clips_past_the_budget_play_from_their_files(
     publish(tmp_path, takes_the_shortcut[1], None, takes_the_shortcut[0], "test", {})
     page = visit(tmp_path)
     assert page.locator(".filmstrip").count() == 0
-    page.click("#failures summary")
-    page.wait_for_function("document.querySelector('#failures video')?.currentTime > 0")
+    page.click("#unseen-failures summary")
+    page.wait_for_function("document.querySelector('#unseen-failures video')?.currentTime > 0")
 
 
 def test_a_cross_validation_shows_each_pair_both_ways(visit, tmp_path):
     cross_validate(tmp_path)
     page = visit(tmp_path)
-    assert "cross-validated in 3 folds" in page.inner_text(".masthead")
+    assert "cross-validated" in page.inner_text(".masthead")
     page.hover("circle.cell")
     pattern = r"a · x: 35 clips. When seen, \d+ of \d+ .* When unseen, \d+ of 35 test clips right."
     assert re.fullmatch(pattern, page.inner_text("#readout"))
     page.locator("#grid").hover(position={"x": 115, "y": 115})
     assert page.inner_text("#readout") == ""
-    for list_, group in ("#failures", "when unseen"), ("#seen-failures", "when seen"):
-        page.click(f"{list_} summary")
-        expect(page.locator(f"{list_} figcaption b").first).to_have_class("wrong")
-        assert all(group in text for text in page.locator(f"{list_} figcaption").all_inner_texts())
+    page.click("circle.cell")
+    captions = " ".join(page.locator("#chosen figcaption").all_inner_texts())
+    assert "when unseen" in captions
+    assert "when seen" in captions
+
+    page.click("#unseen-failures summary")
+    errors = int(page.get_attribute("#unseen-failures details", "data-errors"))
+    assert errors > 12
+    expect(page.locator("#unseen-failures .count")).to_contain_text(f"6 of {errors} mistakes")
+    more = page.locator("#unseen-failures").get_by_text("Show more mistakes")
+    while more.is_visible():
+        more.click()
+    assert page.locator("#unseen-failures .wrong").count() == errors
+    assert f"{errors} of {errors} mistakes" in page.inner_text("#unseen-failures .count")
+
+
+def test_plain_classes_get_a_confusion_matrix_that_plays_its_clips(visit, small_set, tmp_path):
+    clips = read_labels(small_set).clips
+    rows = [{"path": clip.source.path, "class": clip.verb, "split": clip.split} for clip in clips]
+    answers = read_labels(rows).pair_indices("test").copy()
+    answers[np.flatnonzero(answers == 0)[:2]] = 1
+    rcore_jax.score(rows, np.eye(3)[answers], out=tmp_path)
+    page = visit(tmp_path, 390)
+    assert not page.is_visible("#map")
+    assert page.locator("#chosen .wrong").all_inner_texts() == ["Called move left"] * 2
+    page.press("[aria-label='4: grow called grow']", "Enter")
+    assert page.inner_text("#chosen .count") == "Showing 2 of 4 right answers."
+    page.select_option("#class", label="grow")
+    assert page.inner_text("#chosen .count") == "Showing 2 of 2 mistakes and 2 of 4 right answers."
+    assert_accessible(page)
 
 
 @pytest.mark.parametrize(("tested", "verdict"), [(1, "too few test clips"), (0, "fixed list")])
@@ -252,7 +288,7 @@ def test_names_stay_text_and_empty_cases_get_a_verdict(visit, tmp_path, tested, 
         csv.writer(file).writerows([("path", "verb", "object", "split"), *rows])
     rcore_jax.score(tmp_path / "labels.csv", np.eye(4)[[2, 3]], out=tmp_path)
     page = visit(tmp_path)
-    assert verdict in page.inner_text("#verdict")
+    assert verdict in page.inner_text("main")
     assert page.locator("#map span").all_text_contents() == objects + verbs
     assert page.locator("i, img[src=x]").count() == 0
     assert all(name in page.inner_text("#scarce-pairs") for name in verbs)

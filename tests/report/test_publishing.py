@@ -12,7 +12,7 @@ from input_pipeline.labels import read_labels
 from rcore_jax.evaluation import results, score_files
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.report import publishing
-from rcore_jax.report.verdict import verdict
+from rcore_jax.report.summary import summary
 from tests import commands
 
 ROWS = [
@@ -53,7 +53,7 @@ def test_the_training_split_without_val(tmp_path):
     labels = read_labels(ROWS)
     evaluation = score_files.evaluate(np.eye(4), labels, "train")
     metrics = publishing.publish(tmp_path, Assessment.of(evaluation), None, labels, "train", {})
-    assert (metrics["clips"]["seen"], metrics["verdict"]["kind"]) == (4, "too_few_clips")
+    assert (metrics["clips"]["seen"], metrics["verdict"]["kind"]) == (4, "not_judged")
     assert sorted(contents(tmp_path)) == sorted(results.FILES)
 
 
@@ -86,4 +86,4 @@ def test_a_run_in_which_torc_never_took_hold_says_so(small_run, weight, cosine, 
     assert metrics["provenance"]["settings"]["torc.weight"] == 1
     metrics["provenance"]["settings"]["torc.weight"] = weight
     metrics["temporal"]["reverse_cosine"] = cosine
-    assert ("TORC has not taken hold" in " ".join(verdict(metrics).paragraphs)) == is_said
+    assert ("TORC has not taken hold" in summary(metrics)) == is_said

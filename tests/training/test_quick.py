@@ -76,7 +76,7 @@ def test_a_table_with_no_split_is_cross_validated_and_a_new_label_costs_no_clip(
     commands.call(*commands.training(run, quick_fields | table(path, small_set), "quick"))
     told = capsys.readouterr()
     assert "Preparing" not in told.err
-    assert re.match(r"Expect \d+% right on new clips", told.out)
+    assert re.search(r"cross-validated\n  Expect \d+% right on new clips", told.out)
     rows = predictions(run)
     assert len({row["id"] for row in rows}) == RunFolder(run).vocabulary.train_counts.sum() == 51
     assert sorted(row["id"] for row in rows if row["seen"] == "0") == sorted(

@@ -1,7 +1,5 @@
 const [map, grid] = [byId("map"), byId("grid")];
-const cells = new Map(
-  data.cells.map(([pair, trained, seen, seenRight, unseen, unseenRight]) =>
-    [pair, { trained, seen, seenRight, unseen, unseenRight }]));
+const isPooled = map.dataset.pooled === "True";
 const mostTrained = data.cells.reduce((most, cell) => Math.max(most, cell[1]), 1);
 let rows, columns, cursor, picked;
 
@@ -39,7 +37,6 @@ function marks(cell, y, x) {
 function describe(pair) {
   const { trained, seen, seenRight, unseen, unseenRight } = cells.get(pair);
   const result = (right, clips) => `${right.toLocaleString("en")} of ${counted(clips, "test clip")} right`;
-  if (isPooled && isPlain) return `${result(seenRight + unseenRight, seen + unseen)}.`;
   if (isPooled)
     return [`${counted(trained, "clip")}.`, seen && `When seen, ${result(seenRight, seen)}.`,
       unseen && `When unseen, ${result(unseenRight, unseen)}.`].filter(Boolean).join(" ");
@@ -66,8 +63,7 @@ function pick(pair) {
   if (!cells.has(pair)) return;
   picked = pair;
   outline("picked", placeOf(pair));
-  const about = element("p", {}, element("b", {}, nameOf(pair)), element("br"), element("small", {}, describe(pair)));
-  byId("chosen").replaceChildren(about, clipsOf(pair));
+  choose(nameOf(pair), describe(pair), allClipsOf(pair));
 }
 
 function draw() {
@@ -140,4 +136,4 @@ const content = map.querySelector(".verbs").offsetWidth + grid.clientWidth + 16;
 map.closest(".explorer").style.setProperty("--map-width", `${Math.max(content, 380)}px`);
 byId("whole").hidden = map.scrollWidth <= map.clientWidth && map.scrollHeight <= map.clientHeight;
 const first = Number(map.dataset.first);
-if (data.pairs[first]?.flat().every((row) => "filmstrip" in data.clips[row] || !data.clips[row].link)) pick(first);
+if (startsEmbedded(first, data.answers.model[first] ?? [])) pick(first);
