@@ -180,10 +180,12 @@ class TimelineSettings(Settings):
 
     Without a `frame_model`, timelines slide the classifier of clips along a video. With
     `gaps_are_idle`, it learns all that lies between the labels as idle, whatever that looks like.
+    `curves` lists the actions for which the report shows what each sensitivity does.
     """
 
     frame_model: bool = True
     gaps_are_idle: bool = False
+    curves: str | None = None
 
 
 class Config(Settings):
@@ -245,6 +247,7 @@ FREE_ON_RESUME = frozenset(
         "data.skip_unreadable",
         "data.videos",
         "data.workers",
+        "timeline.curves",
         "train.checkpoint_every_steps",
         "train.device_batch_size",
         "train.fused_attention",

@@ -33,6 +33,7 @@ from rcore_jax.weights.keys import Tensors
 
 EMBEDDINGS = "embeddings.safetensors"
 FRAME_MODEL = "frame_model.safetensors"
+HELD_OUT_TIMELINES = "held_out_timelines.csv"
 HISTORY = "history.jsonl"
 IMPORTED_EXTRAS = "extras.safetensors"
 KNOWN_FOOTAGE = "known_footage.safetensors"

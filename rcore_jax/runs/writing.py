@@ -88,7 +88,8 @@ def replacing_with_fit(run: RunFolder) -> contextlib.AbstractContextManager[RunF
     which name no epoch, and so could not be told from the new model's.
     """
     evaluations = [f"evaluation-*/{name}" for name in results.FILES]
-    return _draft(run, obsolete=[*_DERIVED_FROM_WEIGHTS, folder.FRAME_MODEL, *evaluations])
+    of_timelines = folder.FRAME_MODEL, folder.HELD_OUT_TIMELINES
+    return _draft(run, obsolete=[*_DERIVED_FROM_WEIGHTS, *of_timelines, *evaluations])
 
 
 @contextlib.contextmanager

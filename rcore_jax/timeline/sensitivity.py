@@ -21,49 +21,49 @@ LIMIT = 1000
 def by_pair(names: Vocabulary, sensitivity: Mapping[str, float]) -> Float[np.ndarray, "V+1 O+1"]:
     """Returns each pair's sensitivity, laid out as `decoding.allowed_pairs`. Idle time has 0.
 
-    A key of `sensitivity` is a class, a pair such as `open drawer` or `open · drawer`, or a verb,
-    which stands for those of its pairs that have no key of their own. Letter case does not count.
+    The keys of `sensitivity` are names as `pairs_called` takes them. A verb's value is for those of
+    its pairs that have none of their own.
     """
-    verbs = {folded(verb): index for index, verb in enumerate(names.verbs)}
-    of_verbs: dict[int, float] = {}
-    of_pairs: dict[int, float] = {}
+    given: dict[tuple[int, ...], float] = {}
     for name, value in sensitivity.items():
         if not isinstance(value, numbers.Real) or not -LIMIT <= value <= LIMIT:
             raise UserError(
                 f"The sensitivity of {name!r} is {value!r}, but must be a number from {-LIMIT} "
                 f"to {LIMIT}."
             )
-        if folded(name) in verbs:
-            earlier = of_verbs.setdefault(verbs[folded(name)], value)
-        else:
-            earlier = of_pairs.setdefault(_pair_called(name, names), value)
+        earlier = given.setdefault(pairs_called(name, names), value)
         if earlier != value:
             raise UserError(f"{name!r} is given two sensitivities, {earlier:g} and {value:g}.")
 
     table = np.zeros(names.shape)
-    for verb, value in of_verbs.items():
-        table[verb] = value
-    for pair, value in of_pairs.items():
-        table.flat[pair] = value
+    # The verbs go first, so that a pair's own value covers its verb's.
+    for pairs in sorted(given, key=len, reverse=True):
+        table.flat[list(pairs)] = given[pairs]
     return np.pad(table, (0, 1))
 
 
-def _pair_called(name: str, names: Vocabulary) -> int:
-    """Returns the index of the pair whose verb and object, with a space or a dot, make `name`."""
+def pairs_called(name: str, names: Vocabulary) -> tuple[int, ...]:
+    """Returns the indices of the pairs that a user means by `name`, in any letter case.
+
+    That is a class, a pair such as `open drawer` or `open · drawer`, or a verb for all its pairs.
+    """
     objects = {folded(object_): index for index, object_ in enumerate(names.objects)}
     key = folded(name)
     matches = []
     for verb_index, verb in enumerate(names.verbs):
+        first_pair = verb_index * len(names.objects)
+        if key == folded(verb):
+            return tuple(range(first_pair, first_pair + len(names.objects)))
         prefix = f"{folded(verb)} "
         rest = key.removeprefix(prefix).removeprefix("· ")
         if key.startswith(prefix) and rest in objects:
-            matches.append(verb_index * len(names.objects) + objects[rest])
+            matches.append(first_pair + objects[rest])
     if len(matches) == 1:
-        return matches[0]
+        return tuple(matches)
 
     if matches:
-        problem = f"A sensitivity is given for {name!r}, which may be any of these. Give one:"
+        problem = f"The action {name!r} may be any of these. Give one:"
     else:
-        problem = f"A sensitivity is given for {name!r}, which the model does not know. It knows:"
+        problem = f"The model has no action {name!r}. It has:"
         matches = np.flatnonzero(names.seen).tolist()
     raise UserError(problem + bulleted(pair_name(*names.names(pair)) for pair in matches))

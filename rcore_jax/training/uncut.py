@@ -2,7 +2,11 @@
 
 import functools
 
+from input_pipeline.errors import UserError
+from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline import held_out, sensitivity
+from rcore_jax.timeline.events import Pair
 from rcore_jax.timeline.frames import storage, training
 from rcore_jax.timeline.frames.encoder import FrameEncoder
 from rcore_jax.timeline.frames.fitting import Method
@@ -31,10 +35,26 @@ def learn(fitted: FittedModel, folds: int) -> Trained | None:
     new_share = evaluator.prior.expected_share
     labels = evaluator.labels
     method = Method(labels.vocabulary, new_share, config.seed, config.timeline.gaps_are_idle)
-    return training.train(labels, lambda video: encoder()(video), method, folds)
+    tuned = _tuned_pairs(config.timeline.curves, labels.vocabulary)
+    return training.train(labels, lambda video: encoder()(video), method, folds, tuned)
 
 
 def write(trained: Trained, run: RunFolder) -> None:
-    """Stores the frame model in the run, with its scores and its blind baseline."""
+    """Stores the frame model in the run, with its scores, held-out timelines and blind baseline."""
     storage.write(trained.hmm, run)
+    if trained.held_out:
+        held_out.write(trained.held_out, run)
     run.note(timeline=trained.scores, usual_timeline=trained.baseline.template)
+
+
+def _tuned_pairs(listed: str | None, names: Vocabulary) -> list[Pair]:
+    """Returns the trained pairs that the field `timeline.curves` lists, with commas between."""
+    if listed is None:
+        return []
+    pairs: set[int] = set()
+    for name in [listed] if listed in names.verbs else listed.split(","):
+        try:
+            pairs.update(sensitivity.pairs_called(name, names))
+        except UserError as error:
+            raise UserError(f"timeline.curves: {error}") from None
+    return [names.names(pair) for pair in sorted(pairs) if names.seen.flat[pair]]

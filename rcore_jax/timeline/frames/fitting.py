@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,13 @@ from input_pipeline.labels.painting import Interval
 from input_pipeline.labels.vocabulary import Vocabulary
 from rcore_jax.timeline import scoring
 from rcore_jax.timeline.frames import decoding, estimation, gaps, pace
+from rcore_jax.timeline.frames.curves import Search
 from rcore_jax.timeline.frames.examples import Example, is_continuous, with_paces
 from rcore_jax.timeline.frames.folds import folds
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.frames.stacks import Stacks
-from rcore_jax.timeline.scoring import Trial
-from rcore_jax.timeline.segments import Action, Detection
+from rcore_jax.timeline.matching import Trial
+from rcore_jax.timeline.segments import Action
 
 # The hyperparameters to choose among. The first of each is the default.
 _SUBTRACTS_BACKGROUND = True, False
@@ -80,36 +81,34 @@ class Method:
 
     def trials(self, hmm: Hmm, examples: Iterable[Example]) -> list[Trial]:
         """Returns each example's span with the actions that a fitted model finds in it."""
-        trials = []
+        return [search.trial() for search in self.searches(hmm, examples)]
+
+    def searches(self, hmm: Hmm, examples: Iterable[Example]) -> Iterator[Search]:
+        """Yields each example as a fitted model decodes it, at the example's own pace."""
         # Neighbouring examples are often spans of one video, which is then projected once.
         for _, grouped in itertools.groupby(examples, key=lambda example: example.span.path):
             of_video = list(grouped)
             vectors = hmm.stacker.step_vectors(of_video[0].features)
             for example in of_video:
-                found = pace.decode(hmm, vectors, example.steps, self._allowed, self.new_share)
-                trials.append(Trial(example.span, self._named(found, example)))
-        return trials
+                paced = pace.adapted(hmm, vectors, example.steps, self._allowed, self.new_share)
+                yield self._search(paced, example, paced.observations(vectors, example.steps))
 
     @functools.cached_property
     def _allowed(self) -> Bool[np.ndarray, "V+1 O+1"]:
         return decoding.allowed_pairs(self.names, wanted=self.names, allows_idle=True)
 
-    def _named(self, detections: Iterable[Detection], example: Example) -> list[Action]:
-        """Turns detections in an example's span into actions in its video."""
-        actions = []
-        for detection in detections:
-            start, end = example.interval_of(detection.start, detection.stop)
-            verb, object_ = self.names.names(detection.pair)
-            actions.append(Action(start, end, verb, object_))
-        return actions
+    def _search(
+        self, hmm: Hmm, example: Example, observations: Float[np.ndarray, "steps R"]
+    ) -> Search:
+        trellis = decoding.trellis(hmm, observations, self._allowed, self.new_share)
+        return Search(example, trellis, self.names)
 
     def _actions(
         self, hmm: Hmm, weight: float, example: Example, observations: Float[np.ndarray, "steps R"]
     ) -> list[Action]:
         """Returns what a model with this emission weight finds in an example's observations."""
         weighted = dataclasses.replace(hmm, emission_weight=weight)
-        found = decoding.decode(weighted, observations, self._allowed, self.new_share)
-        return self._named(found, example)
+        return list(self._search(weighted, example, observations).trial().predicted)
 
     def _with_false_alarms(
         self, examples: list[Example], stacks: Stacks, weight: float

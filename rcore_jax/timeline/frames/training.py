@@ -14,15 +14,17 @@ from input_pipeline.labels import Labels, copies, coverage
 from input_pipeline.names import is_idle_verb
 from input_pipeline.splits.recordings import recording_groups
 from input_pipeline.video import recording, timing
-from rcore_jax.timeline import scoring
+from rcore_jax.timeline import events, scoring
 from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
+from rcore_jax.timeline.events import Event, Pair
+from rcore_jax.timeline.frames import curves
+from rcore_jax.timeline.frames.curves import Search
 from rcore_jax.timeline.frames.examples import Example
 from rcore_jax.timeline.frames.features import FrameFeatures
 from rcore_jax.timeline.frames.fitting import Method
 from rcore_jax.timeline.frames.folds import folds
 from rcore_jax.timeline.frames.hmm import Hmm
 from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
-from rcore_jax.timeline.matching import Trial
 
 _ENCODING = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s [{elapsed}<{remaining}]"
 
@@ -34,15 +36,21 @@ class Trained:
     """A model and a blind baseline, both fitted on all examples.
 
     `scores` are the cross-validated figures for JSON, or None if nothing could be held out.
+    `held_out` are the events that they count.
     """
 
     hmm: Hmm
     baseline: BlindBaseline
     scores: dict[str, Any] | None
+    held_out: list[Event]
 
 
 def train(
-    labels: Labels, encode: Callable[[Path], FrameFeatures], method: Method, fold_count: int
+    labels: Labels,
+    encode: Callable[[Path], FrameFeatures],
+    method: Method,
+    fold_count: int,
+    tuned: Sequence[Pair] = (),
 ) -> Trained | None:
     """Learns from the train split, if at least half of its actions are neighbours in longer videos.
 
@@ -69,11 +77,15 @@ def train(
         return None
     features = _encode_all(dict.fromkeys(span.path for span in spans), encode)
     examples = [Example(span, features[span.path]) for span in spans]
-    return fit_and_test(examples, method, fold_count, is_one_recording)
+    return fit_and_test(examples, method, fold_count, is_one_recording, tuned)
 
 
 def fit_and_test(
-    examples: Sequence[Example], method: Method, fold_count: int, is_one_recording: bool = False
+    examples: Sequence[Example],
+    method: Method,
+    fold_count: int,
+    is_one_recording: bool = False,
+    tuned: Sequence[Pair] = (),
 ) -> Trained:
     """Fits a model on all examples, and scores the method on groups that are held out in turn.
 
@@ -85,14 +97,15 @@ def fit_and_test(
         method: Fits a model. Its seed deals the groups to the folds.
         fold_count: The most folds to score on.
         is_one_recording: Whether the groups are parts of one recording. The scores say so.
+        tuned: The actions whose curves to trace. By default, as many as can be afforded.
     """
     splits = list(folds(examples, fold_count, method.seed))
     log.info("Fitting the timeline's model, and testing it in %d folds", len(splits))
-    trials: list[Trial] = []
+    searches: list[Search] = []
     baselines = []
     with tqdm(desc="timeline", total=len(splits) + 1, unit="fit", disable=None, leave=False) as bar:
         for fitted_on, held_out in splits:
-            trials += method.trials(method.fit(fitted_on).hmm, held_out)
+            searches += method.searches(method.fit(fitted_on).hmm, held_out)
             baselines += [BlindBaseline.fit(_spans(fitted_on))] * len(held_out)
             bar.update()
         hmm, left_out_seconds = method.fit(examples)
@@ -100,12 +113,26 @@ def fit_and_test(
         log.warning("%s", scoring.left_out(left_out_seconds))
 
     scores = None
+    trials = [search.trial() for search in searches]
     if trials:
         scores = scores_beside_blind(trials, baselines)
+        _add_curves(scores["actions"], searches, tuned)
         scores["folds"] = len(splits)
         scores["is_one_recording"] = is_one_recording
         scores["left_out_seconds"] = left_out_seconds
-    return Trained(hmm, BlindBaseline.fit(_spans(examples)), scores)
+    return Trained(hmm, BlindBaseline.fit(_spans(examples)), scores, events.of_trials(trials))
+
+
+def _add_curves(
+    actions: list[dict[str, Any]], searches: Sequence[Search], tuned: Sequence[Pair]
+) -> None:
+    """Gives a `curve` to those `actions` that are `tuned` or, if none is, that can be afforded."""
+    traced = curves.traced(searches, tuned or curves.affordable(actions, searches))
+    for action in actions:
+        pair = action["verb"], action["object"]
+        if pair in traced and action["labelled"]:
+            points = curves.before_flood(traced[pair], pair, searches)
+            action["curve"] = [point._asdict() for point in points]
 
 
 def _spans(examples: Iterable[Example]) -> list[LabelledSpan]:

@@ -40,7 +40,23 @@ def best_path(
         mean_steps: How long each chain lasts on average. Its states have equal shares.
         log_transitions: The log probability that one chain, a row, is followed by another.
     """
-    return _trace_back(_forward(log_emissions, mean_steps, log_transitions))
+    no_offsets = np.zeros((1, len(mean_steps)))
+    [visits] = best_paths(log_emissions, mean_steps, log_transitions, no_offsets)
+    return visits
+
+
+def best_paths(
+    log_emissions: Float[np.ndarray, "T K S"],
+    mean_steps: Float[np.ndarray, " K"],
+    log_transitions: Float[np.ndarray, "K K"],
+    offsets: Float[np.ndarray, "B K"],
+) -> list[list[Visit]]:
+    """Returns a `best_path` for each row of `offsets`, which is added to the chains' emissions.
+
+    With few chains, that is many times as fast as one search after another.
+    """
+    passes = _forward(log_emissions, mean_steps, log_transitions, offsets)
+    return [_trace_back(forward) for forward in passes]
 
 
 def last_scores(
@@ -52,37 +68,51 @@ def last_scores(
 
     As the first row of `log_emissions`, these let a later search go on from that last step.
     """
-    return _forward(log_emissions, mean_steps, log_transitions).scores
+    no_offsets = np.zeros((1, len(mean_steps)))
+    [forward] = _forward(log_emissions, mean_steps, log_transitions, no_offsets)
+    return forward.scores
 
 
 def _forward(
     log_emissions: Float[np.ndarray, "T K S"],
     mean_steps: Float[np.ndarray, " K"],
     log_transitions: Float[np.ndarray, "K K"],
-) -> _Forward:
+    offsets: Float[np.ndarray, "B K"],
+) -> list[_Forward]:
+    """Does the forward pass of `best_paths`, for all rows of `offsets` side by side."""
     step_count, chain_count, state_count = log_emissions.shape
+    shape = len(offsets), chain_count, state_count
+
+    def for_each_state(of_chains: Float[np.ndarray, "... K"]) -> Float[np.ndarray, "B K S"]:
+        """Repeats the values, since broadcasting along so short a last axis is slow."""
+        return np.ascontiguousarray(np.broadcast_to(of_chains[..., None], shape))
+
     # A state that is left with probability p lasts 1 / p steps on average. The floor keeps p < 1.
     leave = state_count / np.maximum(mean_steps, 1.1 * state_count)
-    log_leave = np.log(leave)[:, None]
-    log_stay = np.log1p(-leave)[:, None]
+    log_leave = for_each_state(np.log(leave))
+    log_stay = for_each_state(np.log1p(-leave))
+    log_offsets = for_each_state(offsets.astype(log_emissions.dtype))
 
-    has_entered = np.zeros(log_emissions.shape, bool)
-    previous_chain = np.zeros((step_count, chain_count), np.int16)
-    best = log_emissions[0].astype(np.float64)
-    entering = np.empty((chain_count, state_count))
-    chains = np.arange(chain_count)
+    has_entered = np.zeros((step_count, *shape), bool)
+    previous_chain = np.zeros((step_count, *offsets.shape), np.int16)
+    best = (log_emissions[0] + log_offsets).astype(np.float64)
+    entering = np.empty(shape)
     # A row for the chain that is entered, since a search along rows is several times as fast.
     log_arrivals = np.ascontiguousarray(log_transitions.T)
+    row_starts = chain_count * np.arange(offsets.size).reshape(offsets.shape)
     for step in range(1, step_count):
         leaving = best + log_leave
         staying = best + log_stay
-        between_chains = log_arrivals + leaving[:, -1]
-        previous_chain[step] = between_chains.argmax(axis=1)
-        entering[:, 0] = between_chains[chains, previous_chain[step]]
-        entering[:, 1:] = leaving[:, :-1]
+        between_chains = log_arrivals + leaving[:, None, :, -1].copy()
+        previous = between_chains.argmax(axis=2)
+        # Each state is entered from the one before it, but a chain's first from another's last.
+        entering.ravel()[1:] = leaving.ravel()[:-1]
+        entering[:, :, 0] = between_chains.take(row_starts + previous)
+        previous_chain[step] = previous
         has_entered[step] = entering > staying
-        best = np.maximum(entering, staying) + log_emissions[step]
-    return _Forward(best, has_entered, previous_chain)
+        best = np.maximum(entering, staying) + (log_emissions[step] + log_offsets)
+    rows = range(len(offsets))
+    return [_Forward(best[row], has_entered[:, row], previous_chain[:, row]) for row in rows]
 
 
 def _trace_back(forward: _Forward) -> list[Visit]:

@@ -1,0 +1,66 @@
+"""A run's table of held-out timelines: each labelled and each found action, with its outcome."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipeline.errors import UserError
+from input_pipeline.labels import tables
+from input_pipeline.video import recording
+from rcore_jax.runs.folder import HELD_OUT_TIMELINES, RunFolder
+from rcore_jax.timeline.events import Event, Outcome
+from rcore_jax.timeline.segments import Action
+
+_COLUMNS = (
+    "path",
+    "recording",
+    "start",
+    "end",
+    "verb",
+    "object",
+    "outcome",
+    "instead_verb",
+    "instead_object",
+)
+
+
+class HeldOut(NamedTuple):
+    """The `events` of the run in the folder `model`, with times on a player's clock."""
+
+    model: Path
+    events: list[Event]
+
+
+def write(events: Iterable[Event], run: RunFolder) -> None:
+    """Stores events whose times count from the first frame, at the times that a player shows."""
+    rows: list[tuple[object, ...]] = [_COLUMNS]
+    delays: dict[Path, float] = {}
+    for path, group, action, outcome, instead in events:
+        if path not in delays:
+            delays[path] = recording.delay(path)
+        times = round(action.start + delays[path], 3), round(action.end + delays[path], 3)
+        where = str(path.absolute()), group
+        rows.append(where + times + action.pair + (outcome.value,) + (instead or ("", "")))
+    tables.write_results(run.path / HELD_OUT_TIMELINES, rows)
+
+
+def read(run: RunFolder) -> HeldOut | None:
+    """Returns what `write` stored, or None if the run has no such table."""
+    path = run.path / HELD_OUT_TIMELINES
+    if not path.exists():
+        return None
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            events = [_event(row) for row in csv.DictReader(file, restval="")]
+    except (KeyError, ValueError, csv.Error):
+        raise UserError(f"{path} has been edited. Delete it, or train the model again.") from None
+    return HeldOut(run.draft_of or run.path, events)
+
+
+def _event(row: dict[str, str]) -> Event:
+    cells = {column: tables.from_text_cell(row[column]) for column in _COLUMNS}
+    action = Action(float(cells["start"]), float(cells["end"]), cells["verb"], cells["object"])
+    instead = (cells["instead_verb"], cells["instead_object"]) if cells["instead_verb"] else None
+    outcome = Outcome(cells["outcome"])
+    return Event(Path(cells["path"]), int(cells["recording"]), action, outcome, instead)
