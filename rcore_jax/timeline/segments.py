@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from input_pipeline.clips import TimeZero
 from input_pipeline.labels.painting import Interval
 from input_pipeline.labels.vocabulary import Vocabulary
-from input_pipeline.video.recording import Recording
+from input_pipeline.video.playback import Playback
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +60,19 @@ class Detection(NamedTuple):
     probability: float
 
 
+def named_segment(detection: Detection, start: float, end: float, names: Vocabulary) -> Segment:
+    """Returns a detection as users get it: with its names, and these times in seconds."""
+    verb, object_ = names.names(detection.pair)
+    return Segment(
+        start=round(start, 3),
+        end=round(end, 3),
+        verb=verb,
+        object=object_,
+        probability=round(detection.probability, 4),
+        seen=bool(names.seen.flat[detection.pair]),
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Timeline:
     """One video's segments, in order.
@@ -83,7 +96,7 @@ class Timeline:
     @classmethod
     def of(
         cls,
-        recording: Recording,
+        recording: Playback,
         detections: Iterable[Detection],
         step_seconds: float,
         names: Vocabulary,
@@ -98,16 +111,8 @@ class Timeline:
         for detection in detections:
             reaches_last_step = (detection.stop + 0.5) * step_seconds >= length
             end = length if reaches_last_step else detection.stop * step_seconds
-            verb, object_ = names.names(detection.pair)
-            segment = Segment(
-                start=round(first_frame + detection.start * step_seconds, 3),
-                end=round(first_frame + end, 3),
-                verb=verb,
-                object=object_,
-                probability=round(detection.probability, 4),
-                seen=bool(names.seen.flat[detection.pair]),
-            )
-            segments.append(segment)
+            start = detection.start * step_seconds
+            segments.append(named_segment(detection, first_frame + start, first_frame + end, names))
         return cls(
             path=recording.path,
             segments=segments,

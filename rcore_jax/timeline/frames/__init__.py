@@ -1,9 +1,14 @@
 """The frame model: a hidden Markov model of uncut recordings, on frozen image features.
 
-    video → `encoder` → `features` → `context` → `hmm` → `decoding`, at its `pace` → detections
+    video → `features` → `context` → `hmm` → `decoding`, at its `pace` → detections
+
+    frames → `live` → `features` → `online`, by the same `context`, `hmm` and `decoding` → events
 
     labels → `examples` → `gaps` → `alignment` → `estimation` → `hmm` → `storage`
 
-`fitting` takes the second line's steps and chooses their settings, and `training` cross-validates
-that. `model` puts the first line together for a run. Only `encoder` computes with JAX.
+Every export carries the files of the first two lines, so they may import no other libraries than
+NumPy, OpenCV, PyAV and jaxtyping. They start from a `detector` and an image model. For a run, that
+is `encoder`, which alone computes with JAX, and `model` puts the two together.
+
+`fitting` takes the last line's steps and chooses their settings, and `training` cross-validates it.
 """

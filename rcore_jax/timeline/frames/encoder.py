@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
-import math
 from pathlib import Path
 
 import jax
@@ -22,12 +20,7 @@ from rcore_jax.devices.replicas import Replicas
 from rcore_jax.inference.features import weights_digest
 from rcore_jax.layers.compute import Compute
 from rcore_jax.models.recogniser import Weights
-from rcore_jax.timeline.frames.features import (
-    APPEARANCE_STRIDE,
-    STEP_SECONDS,
-    FrameFeatures,
-    with_motion,
-)
+from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures, frame_features
 from rcore_jax.towers.backbone import ImageBackbone
 from rcore_jax.towers.vit import VitSpec
 
@@ -35,21 +28,21 @@ from rcore_jax.towers.vit import VitSpec
 VERSION = 1
 # The image model sees at most so many patches a side, which are then averaged to a coarser grid.
 _MOST_PATCHES = 12
-_APPEARANCE_GRID = 3
+APPEARANCE_GRID = 3
 _PICTURES_PER_DEVICE = 8
 
 
 class FrameEncoder:
     """A function from a video's path to its features, which works on all of the host's devices.
 
-    `data` says where the cache is, and `train` which precision to use.
+    It is an `ImageModel` too. `data` says where the cache is, and `train` which precision to use.
     """
 
     def __init__(self, backbone: ImageBackbone, data: DataSettings, train: TrainSettings) -> None:
-        self._backbone = backbone
+        self.backbone = backbone
         self._train = train
-        resolution = min(backbone.spec.resolution, _MOST_PATCHES * backbone.spec.patch)
-        self._data = data.model_copy(update={"resolution": resolution, "framing": "whole"})
+        self.resolution = min(backbone.spec.resolution, _MOST_PATCHES * backbone.spec.patch)
+        self._data = data.model_copy(update={"resolution": self.resolution, "framing": "whole"})
         self._compute = Devices.first().compute(train)
 
     def __call__(self, path: Path) -> FrameFeatures:
@@ -57,37 +50,30 @@ class FrameEncoder:
         entry = self._store.remembered(Source(path), lambda: self._cache_entry(recording))
         return FrameFeatures(entry["looks"], entry["motion"], entry["seconds"].item())
 
+    @property
+    def batch_size(self) -> int:
+        return replicas.batch_size(_PICTURES_PER_DEVICE)
+
+    def describe(self, pictures: UInt8[np.ndarray, "N R R 3"]) -> Float[Array, "padded E"]:
+        """Starts to compute the pictures' appearance, and does not wait for it."""
+        appearance, on_devices = self._image_model
+        return on_devices.start(appearance, pictures, _PICTURES_PER_DEVICE)
+
+    def describe_one(self, picture: UInt8[np.ndarray, "R R 3"]) -> Float[np.ndarray, " E"]:
+        """Returns a picture's appearance, without the cost of padding it to a batch."""
+        appearance, on_devices = self._image_model
+        return on_devices.map(appearance, picture[None], rows_per_device=1)[0]
+
     def _cache_entry(self, recording: Recording) -> cache.Arrays:
         """Encodes a recording, and returns its features under the names that the cache uses."""
-        features = self._encode(recording)
+        features = frame_features(recording, recording.pictures(STEP_SECONDS, self._data), self)
         seconds = np.array(features.seconds)
         return {"looks": features.appearance, "motion": features.motion, "seconds": seconds}
-
-    def _encode(self, recording: Recording) -> FrameFeatures:
-        """Decodes the video once, as a stream, and computes its features batch by batch."""
-        describe, on_devices = self._image_model
-        steps = with_motion(recording.pictures(STEP_SECONDS, self._data))
-        steps_per_batch = APPEARANCE_STRIDE * replicas.batch_size(_PICTURES_PER_DEVICE)
-        appearances = []
-        motions = []
-        while batch := list(itertools.islice(steps, steps_per_batch)):
-            pictures, flows = zip(*batch, strict=True)
-            motions.append(np.array(flows, np.float16))
-            sampled = np.stack(pictures[::APPEARANCE_STRIDE])
-            appearances.append(on_devices.start(describe, sampled, _PICTURES_PER_DEVICE))
-            # Waiting for the batch before this one lets decoding overlap with the devices' work,
-            # and keeps pictures from piling up.
-            if len(appearances) > 1:
-                appearances[-2] = np.asarray(appearances[-2])
-        motion = np.concatenate(motions)
-        # The last batch was padded.
-        sample_count = math.ceil(len(motion) / APPEARANCE_STRIDE)
-        return FrameFeatures(np.concatenate(appearances)[:sample_count], motion, recording.seconds)
 
     @functools.cached_property
     def _store(self) -> cache.Store:
         """The cache's store, of which other weights or another precision get their own."""
-        backbone = self._backbone
+        backbone = self.backbone
         description = {
             "version": VERSION,
             "weights": weights_digest(backbone.spec.cache_identity(), backbone.stored_weights),
@@ -96,15 +82,15 @@ class FrameEncoder:
         return cache.Store.of(self._data, "recordings", description)
 
     @functools.cached_property
-    def _image_model(self) -> tuple["_Appearance", Replicas]:
+    def _image_model(self) -> tuple["Appearance", Replicas]:
         """The backbone at the lower resolution, and its weights. A cached video needs neither."""
-        spec, weights = self._backbone.at_resolution(self._data.resolution)
+        spec, weights = self.backbone.at_resolution(self.resolution)
         placed = Devices.first().place_frozen(weights, self._train)
-        return _Appearance(spec, self._compute), Replicas(placed)
+        return Appearance(spec, self._compute), Replicas(placed)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Appearance:
+class Appearance:
     """Describes each picture by the ViT's class token, and its patch tokens on a coarse grid."""
 
     spec: VitSpec
@@ -118,6 +104,6 @@ class _Appearance:
         count = len(pictures)
         width = patches.shape[-1]
         fine = patches.reshape(count, self.spec.grid, self.spec.grid, width)
-        coarse_shape = count, _APPEARANCE_GRID, _APPEARANCE_GRID, width
+        coarse_shape = count, APPEARANCE_GRID, APPEARANCE_GRID, width
         coarse = jax.image.resize(fine, coarse_shape, "linear")
         return jnp.hstack([class_tokens[0], coarse.reshape(count, -1)]).astype(jnp.float16)

@@ -1,23 +1,20 @@
 """The timeline model of a run that learnt from uncut recordings."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
-
-import numpy as np
-from jaxtyping import Float
 
 from input_pipeline.clips import TimeZero
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.video.recording import Recording
 from rcore_jax.runs.folder import RunFolder
-from rcore_jax.timeline.frames import decoding, pace, storage
+from rcore_jax.timeline.frames import storage
+from rcore_jax.timeline.frames.detector import Detector
 from rcore_jax.timeline.frames.encoder import FrameEncoder
-from rcore_jax.timeline.frames.features import STEP_SECONDS, FrameFeatures
-from rcore_jax.timeline.frames.hmm import Hmm
+from rcore_jax.timeline.frames.features import STEP_SECONDS
+from rcore_jax.timeline.frames.live import Stream
 from rcore_jax.timeline.segments import Timeline
-from rcore_jax.timeline.sensitivity import by_pair
 from rcore_jax.towers.backbone import HasImageBackbone
 
 
@@ -26,22 +23,14 @@ class FrameModel:
     """Labels every step of a video with a hidden Markov model.
 
     Attributes:
-        hmm: The fitted model.
-        encode: Gives a video's features.
-        names: The verbs and objects that the model trained on.
-        wanted: Those of them that it may answer with.
-        new_share: The share of the actions that are expected to show an unseen pair.
+        detector: Finds the actions in a video's features.
+        encoder: Computes those features, or takes them from the cache.
         time_zero: Where the segments' times count from.
-        sensitivities: How readily each pair is named, if not as it was trained.
     """
 
-    hmm: Hmm
-    encode: Callable[[Path], FrameFeatures]
-    names: Vocabulary
-    wanted: Vocabulary
-    new_share: float
+    detector: Detector
+    encoder: FrameEncoder
     time_zero: TimeZero | None
-    sensitivities: Float[np.ndarray, "V+1 O+1"] | None = None
 
     @classmethod
     def open(
@@ -56,30 +45,27 @@ class FrameModel:
         assert isinstance(tower, HasImageBackbone), "No other tower is given a frame model."
         backbone = tower.image_backbone(run.frozen_weights)
         return cls(
-            hmm=hmm,
-            encode=FrameEncoder(backbone, config.data, config.train),
-            names=run.vocabulary,
-            wanted=wanted,
-            new_share=run.prior.at(new_share).expected_share,
+            detector=Detector(hmm, run.vocabulary, wanted, run.prior.at(new_share).expected_share),
+            encoder=FrameEncoder(backbone, config.data, config.train),
             time_zero=time_zero or config.data.time_zero,
         )
 
     def with_sensitivity(self, sensitivity: Mapping[str, float]) -> Self:
         """Returns the model with these sensitivities, by the names that `by_pair` takes."""
-        return dataclasses.replace(self, sensitivities=by_pair(self.names, sensitivity))
+        return dataclasses.replace(self, detector=self.detector.with_sensitivity(sensitivity))
 
     def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
         """Returns the video's actions. With `keep_idle`, every step is given one."""
         recording = Recording.open(path)
-        features = self.encode(path)
+        features = self.encoder(path)
         recording.seconds = features.seconds
-        vectors = self.hmm.stacker.step_vectors(features)
-        allowed = decoding.allowed_pairs(self.names, self.wanted, allows_idle=not keep_idle)
-        steps = range(len(vectors))
-        detections = pace.decode(
-            self.hmm, vectors, steps, allowed, self.new_share, self.sensitivities
-        )
+        detections = self.detector.detections(features, keep_idle)
         notes = ["Every frame is labelled by what was learnt from the uncut training recordings."]
         if keep_idle:
             notes.append("Idle stretches are labelled too, as asked.")
-        return Timeline.of(recording, detections, STEP_SECONDS, self.names, self.time_zero, notes)
+        names = self.detector.names
+        return Timeline.of(recording, detections, STEP_SECONDS, names, self.time_zero, notes)
+
+    def stream(self, delay: float) -> Stream:
+        """Returns a new stream, which tells of each action within `delay` seconds."""
+        return Stream(self.detector, self.encoder, delay)
