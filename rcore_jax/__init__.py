@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rcore_jax.losses import LossInputs, register_loss
     from rcore_jax.predictor import Neighbour, Prediction, Predictor
     from rcore_jax.report.diagnosis import score
+    from rcore_jax.timeline.frames.live import Stream, StreamEvent
     from rcore_jax.timeline.segments import Segment
     from rcore_jax.towers.video import Published, VideoTower, register_tower
     from rcore_jax.training.callbacks import Event
@@ -34,6 +35,8 @@ __all__ = [
     "Published",
     "Scores",
     "Segment",
+    "Stream",
+    "StreamEvent",
     "UserError",
     "VideoTower",
     "crossvalidate",
@@ -56,6 +59,7 @@ _NAMES = {
     "rcore_jax.losses": ["LossInputs", "register_loss"],
     "rcore_jax.core.scores": ["OrderProbe", "Scores"],
     "rcore_jax.core.needs": ["Need"],
+    "rcore_jax.timeline.frames.live": ["Stream", "StreamEvent"],
     "rcore_jax.timeline.segments": ["Segment"],
     "rcore_jax.towers.video": ["Published", "VideoTower", "register_tower"],
     "rcore_jax.training.callbacks": ["Event"],

@@ -17,6 +17,8 @@ from rcore_jax.inference.classifier import ClipClassifier, ClipOutput, Footage, 
 from rcore_jax.inference.neighbours import Neighbour, NeighbourIndex, unit_vectors
 from rcore_jax.inference.predictions import Prediction, best_predictions
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline.frames.live import Stream
+from rcore_jax.timeline.frames.online import DEFAULT_DELAY
 from rcore_jax.timeline.model import TimelineModel, open_timeline_model
 from rcore_jax.timeline.segments import Segment
 
@@ -128,14 +130,28 @@ class Predictor:
             sensitivity: A number for some actions, such as `{"fall": 2.5}`. Above 0, the action is
                 missed less often. Below 0, it raises fewer false alarms.
         """
+        model = self._timeline_model(window).with_sensitivity(sensitivity or {})
+        timeline = model.timeline(Path(video).expanduser(), keep_idle)
+        log.info("%s", " ".join(timeline.notes))
+        return timeline.segments
+
+    def stream(
+        self, *, delay: float = DEFAULT_DELAY, sensitivity: Mapping[str, float] | None = None
+    ) -> Stream:
+        """A new `Stream`, which finds actions in frames as they arrive.
+
+        Args:
+            delay: Within how many seconds it tells of an action's start or end. Longer is surer.
+            sensitivity: As for `timeline`.
+        """
+        return self._timeline_model(None).with_sensitivity(sensitivity or {}).stream(delay)
+
+    def _timeline_model(self, window: float | None) -> TimelineModel:
         if window not in self._timeline_models:
             classifier = self._classifier
             model = open_timeline_model(classifier.run, classifier.options, window, classifier)
             self._timeline_models[window] = model
-        tuned = self._timeline_models[window].with_sensitivity(sensitivity or {})
-        timeline = tuned.timeline(Path(video).expanduser(), keep_idle)
-        log.info("%s", " ".join(timeline.notes))
-        return timeline.segments
+        return self._timeline_models[window]
 
     @functools.cached_property
     def _neighbour_index(self) -> NeighbourIndex:

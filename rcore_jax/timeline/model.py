@@ -7,6 +7,7 @@ from typing import Protocol, Self
 from rcore_jax.inference import new_names
 from rcore_jax.inference.classifier import ClipClassifier, InferenceOptions
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline.frames.live import Stream
 from rcore_jax.timeline.frames.model import FrameModel
 from rcore_jax.timeline.segments import Timeline
 from rcore_jax.timeline.windows.model import WindowModel
@@ -20,6 +21,9 @@ class TimelineModel(Protocol):
 
     def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
         """Returns the video's actions. With `keep_idle`, idle footage is given an action too."""
+
+    def stream(self, delay: float) -> Stream:
+        """Returns what finds actions in frames as they arrive, within `delay` seconds."""
 
 
 def open_timeline_model(

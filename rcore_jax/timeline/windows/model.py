@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -40,12 +40,12 @@ class WindowModel:
     def with_sensitivity(self, sensitivity: Mapping[str, float]) -> Self:
         """Refuses any sensitivity, which only a frame model's decoder can apply."""
         if sensitivity:
-            raise UserError(
-                "A sensitivity needs a model that learnt from uncut recordings, but this timeline "
-                "goes by windows. That is so for a model of cut clips, and for any model with "
-                "--window, --calibrated or a name that it did not train on."
-            )
+            raise _needs_a_frame_model("A sensitivity")
         return self
+
+    def stream(self, delay: float) -> NoReturn:
+        """Refuses, since the best tiling of windows is known only at a video's end."""
+        raise _needs_a_frame_model("A stream")
 
     def timeline(self, path: Path, keep_idle: bool = False) -> Timeline:
         """Returns the video's actions, from the cache if it can. `keep_idle` labels pauses too."""
@@ -134,3 +134,11 @@ class WindowModel:
         )
         trainable, _ = classifier.model.partition(classifier.weights)
         return weights_digest(repr(settings), trainable | {"bias": classifier.prior_offsets})
+
+
+def _needs_a_frame_model(what: str) -> UserError:
+    return UserError(
+        f"{what} needs a model that learnt from uncut recordings, but this timeline goes by "
+        "windows. That is so for a model of cut clips, and for any model with --window, "
+        "--calibrated or a name that it did not train on."
+    )
