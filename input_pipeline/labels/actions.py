@@ -166,11 +166,11 @@ def _log_the_decision(path: Path, splits: _Splits, unclear: list[str], is_plain:
             label,
             " · ".join(pair or ()),
         )
+    elif 2 * len(unclear) >= len(splits):
+        log.info("%s: the labels are read as plain classes.", path.name)
     elif unclear:
-        # If most labels do split, the user probably meant all of them to.
-        most_are_pairs = 2 * len(unclear) < len(splits)
-        log.log(
-            logging.WARNING if most_are_pairs else logging.INFO,
+        # Most labels do split, so the user probably meant all of them to.
+        log.warning(
             "%s: the labels are read as plain classes, since %r does not split into a verb and an "
             "object. %s",
             path.name,

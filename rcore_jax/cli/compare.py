@@ -33,11 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
     print(outcome.title)
     for sentence in outcome.details:
         print(sentence)
-    print(f"\n{tables.summary(systems).text()}")
+    shown = tables.summaries(systems) + tables.tests(systems)
     settings = comparison_text.settings(systems)
     if settings:
-        print(f"\n{settings.title}\n{settings.text()}")
-    for table in tables.tests(systems):
+        shown.append(settings)
+    for table in shown:
         print(f"\n{table.title}\n{table.text()}")
     if out:
         from rcore_jax.report.publishing import publish_comparison

@@ -17,6 +17,7 @@ from input_pipeline.errors import UserError
 from rcore_jax.evaluation import headline
 from rcore_jax.evaluation.predictions import Predictions
 from rcore_jax.evaluation.results import Results
+from rcore_jax.evaluation.verdict import judged_figures
 
 _SEED_SUFFIX = re.compile(r"(^|[-_. /])seed[-_=]?\d+$", re.IGNORECASE)
 # Two systems must agree on the settings that start so, for their towers' sharing to be compared.
@@ -74,15 +75,33 @@ def group(results: Sequence[Results]) -> list[System]:
     return systems
 
 
-def hits(systems: Sequence[System]) -> tuple[Predictions, list[Bool[np.ndarray, "seeds N"]]]:
+def are_judged(systems: Sequence[System]) -> bool:
+    """Whether the systems are compared by the test of composition, and not as they are shipped.
+
+    They are unless composition is not judged. Results that lack `shipped` have nothing else.
+    """
+    for system in systems:
+        for run in system.runs:
+            if judged_figures(run.metrics) or run.metrics["shipped"] is None:
+                return True
+    return False
+
+
+def hits(
+    systems: Sequence[System], as_shipped: bool = False
+) -> tuple[Predictions, list[Bool[np.ndarray, "seeds N"]]]:
     """Returns the tests that all runs share, and for each system, which of them its runs got right.
 
-    Runs that did further rounds of folds have further rows at the end, which are left out.
+    With `as_shipped`, the answers are those of the shipped models. Runs that did further rounds of
+    folds have further rows at the end, which are left out.
     """
     by_system = [[run.predictions() for run in system.runs] for system in systems]
     every_run = list(itertools.chain.from_iterable(by_system))
     shared = min(len(run.right) for run in every_run)
-    right = [np.array([run.right[:shared] for run in runs]) for runs in by_system]
+    right = []
+    for runs in by_system:
+        by_seed = [run.shipped_right if as_shipped else run.right for run in runs]
+        right.append(np.array([own[:shared] for own in by_seed]))
     return every_run[0].first(shared), right
 
 

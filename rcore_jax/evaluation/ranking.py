@@ -37,17 +37,23 @@ class Ranking:
 
 
 def rank(systems: Sequence[System]) -> Ranking:
-    """Ranks the systems by H.M., or by accuracy if the clips are all seen or all unseen."""
-    tests, hits = comparison.hits(systems)
-    scores = [_score_by_seed(own, tests.is_seen).mean() for own in hits]
+    """Ranks the systems by H.M., or by accuracy where composition is not judged.
+
+    If all the clips are unseen, it is their accuracy too.
+    """
+    as_shipped = not comparison.are_judged(systems)
+    tests, hits = comparison.hits(systems, as_shipped)
+    is_seen = tests.is_seen
+    if as_shipped:
+        # The H.M. of a single group is its accuracy.
+        is_seen = np.ones_like(is_seen)
+    scores = [_score_by_seed(own, is_seen).mean() for own in hits]
     order = sorted(range(len(systems)), key=lambda index: -scores[index])
     best, *others = order
     return Ranking(
-        metric="H.M." if len(_groups(tests.is_seen)) == 2 else "accuracy",
+        metric="H.M." if len(_groups(is_seen)) == 2 else "accuracy",
         systems=[systems[index] for index in order],
-        leads=[
-            difference(hits[best], hits[other], tests.is_seen, tests.recordings) for other in others
-        ],
+        leads=[difference(hits[best], hits[other], is_seen, tests.recordings) for other in others],
     )
 
 

@@ -47,14 +47,16 @@ def learning_curves(history: History, best_epoch: int | None, with_unseen: bool)
     return _plots_by_epoch(lines, best_epoch)
 
 
-def overlaid_curves(systems: Sequence[System]) -> list[Plot]:
-    """Returns charts of metrics on val by epoch, with a line for each system that has a history."""
-    panels = {
-        "Seen accuracy": headline.PATHS["seen"],
-        "Unseen accuracy": headline.PATHS["unseen"],
-        _SHORTCUT_TITLE: headline.PATHS["shortcut"],
-        _COSINE_TITLE: _COSINE,
-    }
+def overlaid_curves(systems: Sequence[System], with_unseen: bool) -> list[Plot]:
+    """Returns charts of metrics on val by epoch, with a line for each system that has a history.
+
+    Only `with_unseen` do they show how each did on unseen pairs.
+    """
+    panels = {"Seen accuracy": headline.PATHS["seen"]}
+    if with_unseen:
+        panels["Unseen accuracy"] = headline.PATHS["unseen"]
+        panels[_SHORTCUT_TITLE] = headline.PATHS["shortcut"]
+    panels[_COSINE_TITLE] = _COSINE
     lines: dict[str, list[Series]] = {title: [] for title in panels}
     for style, system in enumerate(systems):
         histories = [run.history() for run in system.runs]

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from rcore_jax.evaluation.comparison import System, differing_settings
+from rcore_jax.evaluation.comparison import System, are_judged, differing_settings
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.report.notices import trained_on_notice
 from rcore_jax.report.typesetting import Heading, Table
@@ -28,14 +28,24 @@ def outcome(ranking: Ranking) -> Outcome:
     lower_bounds = [lead.low for lead in ranking.leads]
     closest = lower_bounds.index(min(lower_bounds))
     rival, lead = others[closest], ranking.leads[closest]
-    if ranking.winner:
-        title = f"{best.name} wins."
+    is_judged = are_judged(ranking.systems)
+    if not ranking.winner:
+        where = " in the test of composition" if is_judged else ""
+        title = f"No clear winner{where}: {best.name} and {rival.name} are too close to call."
+    elif is_judged:
+        title = f"{best.name} wins the test of composition."
     else:
-        title = f"No clear winner: {best.name} and {rival.name} are too close to call."
+        title = f"{best.name} wins."
+    metric = ranking.metric if is_judged else "accuracy on the tested clips"
     details = [
-        f"{best.name} leads {rival.name} by {lead.value:z.1f} points of {ranking.metric} "
+        f"{best.name} leads {rival.name} by {lead.value:z.1f} points of {metric} "
         f"(95% interval: {lead.low:z.1f} to {lead.high:z.1f})."
     ]
+    most_accurate = max(ranking.systems, key=lambda system: system.mean("shipped.accuracy") or 0)
+    if most_accurate is not best and best.mean("shipped.accuracy") is not None:
+        details.append(
+            f"But {most_accurate.name} has the highest accuracy to expect, by an untested margin."
+        )
     details += _caveats(ranking.systems)
     return Outcome(title, details)
 
@@ -68,8 +78,10 @@ def _caveats(systems: Sequence[System]) -> Iterator[str]:
         yield "The interval allows for other clips, but one seed cannot say what others would do."
     digests = {run.clips_digest for system in systems for run in system.runs}
     if len(digests) > 1:
-        yield "The lead is measured on the first round of folds, since some ran no more."
+        yield "Some were cross-validated on fewer tests, so the lead is on those that all share."
     for system in systems:
+        if any("at_even_share" in run.metrics for run in system.runs):
+            yield f"{system.name}: its figures are at the --new_share that it was evaluated with."
         for run in system.runs:
             notice = trained_on_notice(run.metrics)
             if notice:

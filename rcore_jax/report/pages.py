@@ -14,7 +14,7 @@ from input_pipeline.names import pair_name
 from input_pipeline.settings import MixingSettings
 from rcore_jax.evaluation import headline, scarce_pairs, support
 from rcore_jax.evaluation.assessment import Assessment
-from rcore_jax.evaluation.comparison import System
+from rcore_jax.evaluation.comparison import System, are_judged
 from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.label_checks import Doubt
 from rcore_jax.evaluation.ranking import Ranking
@@ -145,12 +145,13 @@ def comparison(systems: Sequence[System], ranking: Ranking) -> str:
         verdicts=comparison_text.verdicts,
         settings=comparison_text.settings(systems),
         paths=headline.PATHS,
-        summary=tables.summary(systems),
+        in_use=tables.in_use(systems),
+        composition=tables.composition(systems),
         paired=tables.paired_tests(systems),
         entanglement=tables.entanglement(systems),
         papers=tables.papers(systems),
         latex=latex.source,
-        curves=charts.overlaid_curves(ranking.systems),
+        curves=charts.overlaid_curves(ranking.systems, with_unseen=are_judged(systems)),
     )
 
 

@@ -67,7 +67,7 @@ def publish(
 
 def publish_comparison(folder: Path, systems: Sequence[System], ranking: Ranking) -> None:
     """Writes the page, and its tables as Markdown, LaTeX and CSV."""
-    every = [tables.summary(systems)]
+    every = tables.summaries(systems)
     every += tables.papers(systems)
     every += tables.tests(systems)
     markdown = "\n\n".join(table.markdown() for table in every)

@@ -1,10 +1,13 @@
-"""The tables of a comparison: the papers' metrics, with a row for each system."""
+"""The tables of a comparison, with a row for each system.
+
+The first is of the models as they are shipped. All the others are of the test of composition.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 
 from rcore_jax.evaluation import headline
-from rcore_jax.evaluation.comparison import System, entanglements, paired_test
+from rcore_jax.evaluation.comparison import System, are_judged, entanglements, paired_test
 from rcore_jax.report.typesetting import Heading, Table
 
 
@@ -32,10 +35,20 @@ def _accuracies(group: str, path: str) -> list[Column]:
     return [Column(group, name, path.format(key)) for name, key in keys.items()]
 
 
-_SUMMARY = Layout(
-    "Summary",
+_ON_TESTED_CLIPS = Column("", "on the tested clips", "shipped.on_tested_clips")
+_USUAL_VERB = Column("", "object's usual verb", "shipped.usual_verb")
+_IN_USE = Layout(
+    "The model that you will use",
     [
-        Column("", "shipped", "shipped.accuracy"),
+        Column("", "accuracy to expect", "shipped.accuracy"),
+        _ON_TESTED_CLIPS,
+        Column("", "commonest label", "shipped.commonest_pair"),
+        _USUAL_VERB,
+    ],
+)
+_COMPOSITION = Layout(
+    "The test of composition",
+    [
         Column("", "seen", headline.PATHS["seen"]),
         Column("", "unseen", headline.PATHS["unseen"]),
         Column("", "H.M.", headline.PATHS["H.M."]),
@@ -100,24 +113,45 @@ _PAPERS = [
 _SYSTEM_HEADINGS = [Heading("", "System"), Heading("", "seeds")]
 
 
-def summary(systems: Sequence[System]) -> Table:
-    """Returns the table of headline metrics."""
-    return _table(_SUMMARY, systems, digits=1)
+def in_use(systems: Sequence[System]) -> Table | None:
+    """Returns the accuracy to expect of each system, beside baselines. None if none measured it."""
+    columns = list(_IN_USE.columns)
+    expected = [system.mean("shipped.accuracy") for system in systems]
+    if all(accuracy is None for accuracy in expected):
+        return None
+    if [system.mean(_ON_TESTED_CLIPS.path) for system in systems] == expected:
+        columns.remove(_ON_TESTED_CLIPS)
+    if headline.is_plain(systems[0].runs[0].metrics):
+        columns.remove(_USUAL_VERB)
+    return _table(dataclasses.replace(_IN_USE, columns=columns), systems, digits=1)
+
+
+def composition(systems: Sequence[System]) -> Table | None:
+    """Returns the headline metrics of the test of composition, or None if it is not judged."""
+    return _table(_COMPOSITION, systems, digits=1) if are_judged(systems) else None
+
+
+def summaries(systems: Sequence[System]) -> list[Table]:
+    """Returns those of `in_use` and `composition` that apply to these systems."""
+    return [table for table in (in_use(systems), composition(systems)) if table]
 
 
 def papers(systems: Sequence[System]) -> list[Table]:
     """Returns the papers' tables, but for any in which no system has a figure."""
+    if not are_judged(systems):
+        return []
     tables = [_table(layout, systems, digits=2) for layout in _PAPERS]
     return [table for table in tables if table.headings != _SYSTEM_HEADINGS]
 
 
 def paired_tests(systems: Sequence[System]) -> Table | None:
-    """Returns each system's change from the first, and its p-values. None for a single system.
+    """Returns each system's change from the first, and its p-values.
 
-    A column in which no system has a figure is left out.
+    None for a single system, or where composition is not judged. A column in which no system has a
+    figure is left out.
     """
     baseline, *others = systems
-    if not others:
+    if not others or not are_judged(systems):
         return None
     headings = [Heading("", "System")]
     headings += [Heading("H.M.", name) for name in ("seeds", "change", "p")]
@@ -145,8 +179,10 @@ def paired_tests(systems: Sequence[System]) -> Table | None:
 def entanglement(systems: Sequence[System]) -> Table | None:
     """Returns Li and Xiao's table of what sharing a tower costs the verb and the object.
 
-    None unless two of the systems differ in whether their towers are shared.
+    None unless composition is judged, and two systems differ in whether their towers are shared.
     """
+    if not are_judged(systems):
+        return None
     rows = []
     for shared, independent, parts in entanglements(systems):
         row = [f"{shared.name} against {independent.name}"]
@@ -168,7 +204,8 @@ def tests(systems: Sequence[System]) -> list[Table]:
 
 def csv_rows(systems: Sequence[System]) -> Iterator[list[object]]:
     """Yields the header of `tables.csv`, and an unrounded row for each system and metric."""
-    columns = [column for layout in _PAPERS for column in layout.columns] + _SUMMARY.columns
+    columns = [column for layout in _PAPERS for column in layout.columns]
+    columns += _IN_USE.columns + _COMPOSITION.columns
     paths = dict.fromkeys(column.path for column in columns)
     yield ["system", "metric", "seeds", "mean", "std"]
     for system in systems:

@@ -125,7 +125,7 @@ def test_the_winner_is_named_with_its_lead(folders, capsys):
     commands.call("compare", *folders)
     lead = np.mean(harmonic_means(folders[3:])) - np.mean(harmonic_means(folders[:3]))
     title, margin, *_ = capsys.readouterr().out.splitlines()
-    assert title == f"{AWKWARD} wins."
+    assert title == f"{AWKWARD} wins the test of composition."
     assert f"leads base by {lead:.1f} points of H.M. (95% interval: " in margin
 
 
@@ -196,15 +196,15 @@ def test_the_tables_fit_an_articles_page_and_lose_no_cell(folders, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert r"Overfull \hbox" not in done.stdout
     latex, markdown = ((tmp_path / f"tables.{kind}").read_text() for kind in ("tex", "md"))
-    assert "% Summary" in latex
-    assert markdown.startswith("### Summary")
+    assert "% The test of composition" in latex
+    assert markdown.startswith("### The model that you will use")
     assert latex.count(r"$\pm$") == markdown.count("±")
 
 
 def test_equal_models_are_seldom_told_apart_when_a_recordings_clips_are_alike():
     def system(rng):
         right = rng.random(20).repeat(15) + rng.normal(0, 0.1, 300) < 0.5
-        tests = Predictions(np.zeros(300, bool), right, np.arange(300) // 15)
+        tests = Predictions(np.zeros(300, bool), right, right, np.arange(300) // 15)
         run = types.SimpleNamespace(predictions=lambda: tests, metrics={"provenance": {"seed": 0}})
         return comparison.System("", [run])
 

@@ -337,6 +337,47 @@ def test_where_composition_is_not_judged_nothing_is_said_of_it(reports, case):
     )
 
 
+def compared(first, second, capsys):
+    """What `rcore compare` prints, and each system's first figure in each of its tables."""
+    commands.call("compare", first.folder, second.folder, f"--out={second.folder / 'out'}")
+    opening, *tables, _ = capsys.readouterr().out.split("\n\n")
+    by_title = {}
+    for table in tables:
+        title, _, *rows = table.splitlines()
+        by_title[title] = [numbers(row.partition(" ")[2])[1:] for row in rows]
+    return opening, by_title
+
+
+def test_a_comparison_of_fixed_lists_goes_by_the_shipped_answers(reports, tmp_path, capsys):
+    labels = labels_of(FIXED_LIST, ["ez"])
+    both = reports["a fixed list"], published(tmp_path, assessed(labels, 1), labels)
+    opening, tables = compared(*both, capsys)
+    accuracies = [percent_right(report.shipped_answers()) for report in both]
+    assert accuracies != [percent_right(report.answers()) for report in both]
+    assert f"by {np.ptp(accuracies):.1f} points of accuracy on the tested clips" in opening
+    ((_, rows),) = tables.items()
+    for row, report, on_tested_clips in zip(rows, both, accuracies, strict=True):
+        assert row[:2] == [
+            rounded(report.metrics["shipped"]["accuracy"], 1),
+            rounded(on_tested_clips, 1),
+        ]
+    page = (tmp_path / "out/report.html").read_text().partition("<main>")[2].partition("<footer")[0]
+    assert not re.findall(r"composition|H\.M\.|FSP", text(page))
+
+
+def test_a_comparison_says_when_its_two_parts_have_different_leaders(reports, tmp_path, capsys):
+    labels, first = labels_of(GRID), reports["pairs in folds"]
+    second = published(tmp_path, cross_validated(labels, plain_seed=200, crossed_seed=200), labels)
+    opening, tables = compared(first, second, capsys)
+    in_use = [row[0] for row in tables["The model that you will use"]]
+    assert in_use == [rounded(percent_right(each.shipped_answers()), 1) for each in (first, second)]
+    means = [row[2] for row in tables["The test of composition"]]
+    lead = float(re.search(r"by (\S+) points of H.M.", opening)[1])
+    assert lead == pytest.approx(np.ptp(means), abs=0.15)
+    assert np.argmax(in_use) != np.argmax(means)
+    assert f"But {(first, second)[np.argmax(in_use)].folder.name} has the highest" in opening
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_page_does_without_the_codes_own_words(reports, case):
     report = reports[case]

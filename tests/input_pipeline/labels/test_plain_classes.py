@@ -51,6 +51,16 @@ def test_the_whole_file_is_plain_if_any_label_is(tmp_path, labels, caplog):
     assert "read as plain classes" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("labels", "suggests_a_map"),
+    [(["fall", "lying", "sit down"], False), (["open door", "close door", "wave"], True)],
+)
+def test_a_map_is_suggested_only_if_most_labels_are_pairs(tmp_path, labels, suggests_a_map, caplog):
+    caplog.set_level(logging.INFO)
+    read(table(tmp_path / "l.csv", labels))
+    assert ("--draft_map" in caplog.text) == suggests_a_map
+
+
 def test_pairs_stay_pairs_unless_the_setting_or_the_header_says_otherwise(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     labels = ["open | drawer", "move left: 17", "take out, bin bag", "open: IT rack."]
