@@ -80,6 +80,11 @@ def read_labels(
     return labels
 
 
+def read_corrected_file(path: Path, has_objects: bool) -> list[Clip]:
+    """Returns the rows of one of a review folder's files, with what a person changed checked."""
+    return _read_file(path, None, label_files.DEFAULTS.for_labels_like(has_objects))
+
+
 def video_folder(labels: Path, videos: str | Path | None) -> Path:
     """Returns the folder that clips' paths start from: `videos`, or else that of the labels."""
     if videos:

@@ -85,6 +85,39 @@ def read_document(path: Path, videos: Path, settings: ReadingSettings) -> list[C
     return edited + _idle_rows(video, covers, edited)
 
 
+def grown_guesses(folder: Path, stem: str, unchecked: Iterable[Clip]) -> list[Clip]:
+    """Returns those of a video's unchecked rows that reach beyond any guess of their name.
+
+    A page makes such a row when it moves a guess's edge along with that of its neighbour.
+    """
+    ever_guessed = set().union(*_guesses_of_all_rounds(folder, stem).values())
+    grown = []
+    for row in unchecked:
+        segment = _segment(row)
+        if segment not in ever_guessed and not any(_is_part(segment, g) for g in ever_guessed):
+            grown.append(row)
+    return grown
+
+
+def is_hidden_sliver(piece: Interval, guess: Interval) -> bool:
+    """Whether a page hides this piece of a guess, as the little that sticks out of a correction."""
+    is_short = piece.length <= min(_LONGEST_HIDDEN_SLIVER, guess.length / 2) + painting.ROUNDING
+    return is_short and piece != guess
+
+
+def _is_part(segment: _Segment, guess: _Segment) -> bool:
+    inner, outer = segment.interval, guess.interval
+    return segment.name == guess.name and outer.start <= inner.start and inner.end <= outer.end
+
+
+def _guesses_of_all_rounds(folder: Path, stem: str) -> dict[Path, set[_Segment]]:
+    """Returns what each model has found in a video, by its subtitles, the oldest first."""
+    rounds = list(itertools.takewhile(Path.is_file, reviews.earlier_rounds(folder, stem)))
+    if _is_as_written(folder / f"{stem}.vtt", reviews.record(folder)):
+        rounds.append(folder / f"{stem}.vtt")
+    return {subtitles: _guesses(subtitles) for subtitles in rounds}
+
+
 def _stems_in_table(
     table: Path, listed: Iterable[Path], as_written: dict[str, str]
 ) -> dict[Path, str]:
@@ -121,11 +154,7 @@ def _compared_with_its_round(table: Path, stem: str, video: Path, rows: list[Cli
 
     If it cannot be told which guesses the table began as, its rows are taken as they are.
     """
-    folder = table.parent
-    rounds = list(itertools.takewhile(Path.is_file, reviews.earlier_rounds(folder, stem)))
-    if _is_as_written(folder / f"{stem}.vtt", reviews.record(folder)):
-        rounds.append(folder / f"{stem}.vtt")
-    guesses_of = {subtitles: _guesses(subtitles) for subtitles in rounds}
+    guesses_of = _guesses_of_all_rounds(table.parent, stem)
     segments = {_segment(row) for row in rows}
     checked_edges = {edge for row in rows if row.checked for edge in _segment(row).interval}
     unchecked = {_segment(row) for row in rows if not row.checked}
@@ -152,10 +181,8 @@ def _compared_with_its_round(table: Path, stem: str, video: Path, rows: list[Cli
     covers = painting.union(segment.interval for segment in segments)
     deleted = []
     for guess in guesses:
-        # A page does not show the little that a guess sticks out from an earlier correction.
-        least = min(_LONGEST_HIDDEN_SLIVER, guess.interval.length / 2) + painting.ROUNDING
         pieces = painting.uncovered(guess.interval, covers)
-        deleted += [piece for piece in pieces if piece.length > least]
+        deleted += [piece for piece in pieces if not is_hidden_sliver(piece, guess.interval)]
     return compared + _idle_rows(video, deleted, rows)
 
 

@@ -59,7 +59,7 @@ def label_files(path: Path) -> list[Path]:
     """
     if not is_folder(path):
         return [path]
-    return _corrected_files(path) or [path / TABLE]
+    return corrected_files(path) or [path / TABLE]
 
 
 def warn_of_corrections_left_out(used: list[Path]) -> None:
@@ -69,7 +69,7 @@ def warn_of_corrections_left_out(used: list[Path]) -> None:
     for folder in sorted({path.parent for path in given if is_review(path)}):
         if not is_folder(folder):
             continue
-        names = [path.name for path in _corrected_files(folder) if path not in given]
+        names = [path.name for path in corrected_files(folder) if path not in given]
         if names:
             log.warning(
                 "The corrections in %s are not read. To use them, give the folder %s as labels.",
@@ -87,6 +87,11 @@ def stems(folder: Path) -> dict[Path, str]:
         if video and (video not in found or document.with_suffix(".vtt").is_file()):
             found[video] = document.stem
     return found
+
+
+def written_stems(folder: Path) -> list[str]:
+    """Returns the stem of each video's files in the folder, without opening any of them."""
+    return [name.removesuffix(".eaf") for name in record(folder) if name.endswith(".eaf")]
 
 
 def video_of(document: Path) -> Path | None:
@@ -123,7 +128,7 @@ def _note_several_saves(used: list[Path]) -> None:
         )
 
 
-def _corrected_files(folder: Path) -> list[Path]:
+def corrected_files(folder: Path) -> list[Path]:
     """Returns the files that a person edited or saved, the oldest first."""
     as_written = record(folder)
     candidates = elan.documents(folder)

@@ -26,6 +26,7 @@ from rcore_jax.cli import (
     prepare,
     score,
     split,
+    summarise,
     timeline,
     train,
 )
@@ -44,6 +45,7 @@ _COMMANDS = {
     "compare": compare,
     "predict": predict,
     "timeline": timeline,
+    "summarise": summarise,
     "export": export,
     "import": import_,
     "cache": cache,

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import logging
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,12 +13,14 @@ from input_pipeline.labels import reviews, tables
 from input_pipeline.labels.reviews import TABLE
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import folded
-from rcore_jax.report import timeline_page
+from rcore_jax.report import review_summary, timeline_page
 from rcore_jax.timeline import formats
 from rcore_jax.timeline.ground_truth import GroundTruth
 from rcore_jax.timeline.segments import Timeline
 
 _SUFFIXES = ".vtt", ".eaf", ".html"
+
+log = logging.getLogger(__name__)
 
 
 class ReviewFolder:
@@ -33,6 +36,7 @@ class ReviewFolder:
         self._names = names
         self._columns = formats.columns(names.has_objects)
         self._stems = _stems(videos, folder)
+        self._problems: set[str] = set()
         folder.mkdir(parents=True, exist_ok=True)
         # Both would fail in `add` too, but only after the long work.
         with files.staged(folder):
@@ -40,7 +44,7 @@ class ReviewFolder:
             self._earlier_rows()
 
     def add(self, timeline: Timeline, truth: GroundTruth | None = None) -> Path:
-        """Writes one video's files, and the table of all so far. Returns the page."""
+        """Writes one video's files, and the table and the summary of all. Returns the page."""
         folder = self._folder
         # All appear together, or an interrupted write would later look like an edit. The folder is
         # read within the block, which keeps other commands out.
@@ -66,7 +70,15 @@ class ReviewFolder:
                 digests[name] = reviews.digest(stage / name)
             files.write_json(stage / reviews.RECORD, digests)
             self._keep_earlier_guesses(stem, stage)
+        self._summarise()
         return folder / f"{stem}.html"
+
+    def _summarise(self) -> None:
+        """Brings the index and the table of counts up to date, and warns once of each problem."""
+        for problem in review_summary.write(self._folder).contents.problems:
+            if problem not in self._problems:
+                log.warning("%s", problem)
+                self._problems.add(problem)
 
     def _stem_of(self, video: Path) -> str:
         """Returns the stem of the video's files. Another command may have taken the planned one."""
@@ -135,10 +147,12 @@ def _stems(videos: Sequence[Path], folder: Path) -> dict[Path, str]:
     """Names each video's files in `folder`, so that no two videos share any.
 
     `cam1/a.mp4` and `cam2/a.mp4` become `a` and `a-2`. A video keeps the name that it had, which
-    its ELAN document tells. Names that differ only in letter case count as the same.
+    its ELAN document tells. Names that differ only in letter case count as the same. No
+    new video gets the name of the index page.
     """
     stem_of_video = reviews.stems(folder)
     taken = {folded(stem) for stem in stem_of_video.values()}
+    taken |= {review_summary.INDEX, Path(review_summary.index_name(folder)).stem}
     # A numbered name must not be the one that a later video has by right.
     reserved = {folded(video.stem) for video in videos}
 

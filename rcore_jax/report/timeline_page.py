@@ -7,7 +7,7 @@ from typing import Any
 
 from input_pipeline.labels import reviews
 from input_pipeline.labels.vocabulary import Vocabulary
-from rcore_jax.report import pages
+from rcore_jax.report import pages, review_summary
 from rcore_jax.timeline import formats
 from rcore_jax.timeline.ground_truth import GroundTruth
 from rcore_jax.timeline.segments import Timeline
@@ -26,6 +26,7 @@ def page(
         name=timeline.path.name,
         video=urllib.parse.quote(formats.relative_path(timeline.path, folder)),
         notes=timeline.notes,
+        index=review_summary.index_name(folder),
         files={name: urllib.parse.quote(name) for name in linked_files},
         scores=truth.scores([timeline]) if truth else None,
         has_objects=names.has_objects,

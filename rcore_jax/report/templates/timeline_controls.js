@@ -98,8 +98,8 @@ function onKey(event) {
     if (key === "escape" || key === "enter") finishTyping();
     return;
   }
-  // Space belongs to a button that was reached with Tab, and the player handles it itself.
-  if (key === " " && event.target.matches("button, video")) return;
+  // Space belongs to a button that was reached with Tab and to the filter, and the player handles it itself.
+  if (key === " " && event.target.matches("button, select, video")) return;
   if (!Object.hasOwn(KEYS, key)) return;
   event.preventDefault();
   if (!event.repeat || REPEATING_KEYS.includes(key)) run(KEYS[key]);
@@ -135,6 +135,13 @@ function connectList() {
     if (!row) return;
     finishTyping();
     playAction(actionAt(state.spans, Number(row.dataset.start)));
+  };
+}
+
+function connectFilter() {
+  byId("filter").onchange = (event) => {
+    state.filter = event.target.value;
+    draw();
   };
 }
 
@@ -215,6 +222,8 @@ function startPage() {
   setWork(loadWork());
   if (state.work.corrections.length > 0) say("Your edits are back.");
   byId("truth")?.append(...data.truth.map((action) => bar(action, "verb", nameOf(action))));
+  // The folder's index links to one action of a video.
+  state.filter = new URLSearchParams(location.hash.slice(1)).get("action") ?? "";
   zoomToTypicalAction();
   draw();
 
@@ -222,6 +231,7 @@ function startPage() {
   connectButtons();
   connectFields();
   connectList();
+  connectFilter();
   connectStrip();
   connectHandles();
   connectWatched();

@@ -42,7 +42,7 @@ function playAction(action) {
 
 // Each guess comes up once, before any comes up again.
 function playLeastSure() {
-  const guesses = state.spans.filter((span) => span.kind === "guess");
+  const guesses = listedActions().filter((span) => span.kind === "guess");
   if (guesses.length === 0) return;
   guesses.sort((one, other) => one.probability - other.probability);
   if (guesses.every((guess) => doubted.has(guess.start))) doubted.clear();

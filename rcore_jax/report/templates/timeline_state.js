@@ -8,6 +8,8 @@ const state = {
   time: 0,
   // The start of the action that the person chose, or null.
   chosenStart: null,
+  // The name of the only action that is listed and stepped through, or "" for all.
+  filter: "",
   // Whether a neighbour moves with an edge.
   movesBoth: false,
   // Whether there are edits that neither the browser nor a saved table holds.
@@ -21,6 +23,12 @@ function showCorrections(corrections) {
 function setWork(work) {
   state.work = work;
   showCorrections(work.corrections);
+}
+
+const passesFilter = (action) => !state.filter || nameOf(action) === state.filter;
+
+function listedActions() {
+  return state.spans.filter((span) => isAction(span) && passesFilter(span));
 }
 
 function choose(action) {
@@ -47,9 +55,9 @@ function releaseDistantChoice() {
 }
 
 function previousAction() {
-  return actionBefore(state.spans, chosenAction()?.start ?? state.time);
+  return actionBefore(listedActions(), chosenAction()?.start ?? state.time);
 }
 
 function nextAction() {
-  return actionAfter(state.spans, chosenAction()?.end ?? state.time);
+  return actionAfter(listedActions(), chosenAction()?.end ?? state.time);
 }

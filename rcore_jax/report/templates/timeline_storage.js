@@ -1,5 +1,5 @@
 // Keeps a person's work in the browser, where every tab and every later page of the video finds it.
-const STORAGE_KEY = `rcore-timeline-2 ${data.path}`;
+const STORAGE_KEY = storageKeyOf(data.path);
 // What this tab last read or wrote. Any other text is another tab's.
 let knownText = null;
 const UNSTORED_WORK_ID = newWorkId();

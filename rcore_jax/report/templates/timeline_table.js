@@ -11,12 +11,6 @@ function videoPath(video) {
   return path.replace(/^\/([A-Za-z]:)/, "$1");
 }
 
-// An apostrophe keeps a spreadsheet from running a formula, and the label reader drops it.
-function csvCell(value) {
-  const text = String(value ?? "").replace(/^[=+\-@]/, "'$&");
-  return `"${text.replaceAll('"', '""')}"`;
-}
-
 function tableRow(span, path) {
   const { start, end } = span;
   const row = { path, start, end, time_zero: "player", checked: span.kind === "guess" ? 0 : 1 };

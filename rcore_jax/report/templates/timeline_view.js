@@ -1,4 +1,4 @@
-// Draws the state: the count, the list, the editor's fields and the line under the video.
+// Draws the state: the count, the filter, the list, the editor's fields and the line under the video.
 const list = byId("list");
 const FIELDS = [...PARTS, "start", "end"];
 const NEED_A_SELECTION = ["check", "split", "merge", "delete", "start-here", "end-here"];
@@ -21,14 +21,13 @@ function tagsOf(action) {
 function listRow(action) {
   const name = element("button", { type: "button" }, nameOf(action));
   const heading = element("th", { scope: "row" }, name, ...tagsOf(action));
-  const texts = [clock(action.start, 2), clock(action.end, 2), sureness(action)];
+  const texts = [clock(action.start, 2), clock(action.end, 2), duration(lengthOf(action)), sureness(action)];
   return element("tr", {}, heading, ...texts.map((text) => element("td", {}, text)));
 }
 
 function drawProgress(actions) {
   const checkedCount = actions.filter((action) => action.kind === "checked").length;
   byId("progress").textContent = `${checkedCount} of ${actions.length} checked`;
-  byId("doubt").disabled = checkedCount === actions.length;
   let knownSeconds = 0;
   for (const span of state.spans) {
     if (span.kind !== "guess") knownSeconds += lengthOf(span);
@@ -36,6 +35,25 @@ function drawProgress(actions) {
   // Rounded down, so that 100% means all of it.
   const percent = Math.floor((100 * (knownSeconds + SLACK)) / lengthOf(WHOLE_VIDEO));
   byId("known").textContent = `${percent}% of the time known`;
+}
+
+function filterOption(text, value, actions) {
+  const seconds = actions.reduce((sum, action) => sum + lengthOf(action), 0);
+  return new Option(`${text} (${actions.length}, ${duration(seconds)})`, value);
+}
+
+// Offers each name with its count and its time in all. The chosen one stays, even with none left.
+function drawFilter(actions) {
+  const names = new Set(actions.map(nameOf));
+  if (state.filter) names.add(state.filter);
+  const options = [...names].sort().map((name) => {
+    return filterOption(name, name, actions.filter((action) => nameOf(action) === name));
+  });
+  byId("filter").replaceChildren(filterOption("All actions", "", actions), ...options);
+  byId("filter").value = state.filter;
+  for (const node of document.querySelectorAll("#strip .bar[title]")) {
+    node.classList.toggle("left-out", Boolean(state.filter) && node.title !== state.filter);
+  }
 }
 
 // Only the list scrolls, so that the page stays where it is.
@@ -65,7 +83,7 @@ function drawSelection(action) {
   for (const node of document.querySelectorAll(".current")) node.classList.remove("current");
   if (!action) return;
   for (const node of document.querySelectorAll(`[data-start="${action.start}"]`)) node.classList.add("current");
-  scrollListTo(list.querySelector(".current"));
+  if (passesFilter(action)) scrollListTo(list.querySelector(".current"));
 }
 
 function wordsFor(span) {
@@ -90,8 +108,10 @@ function drawPlayhead() {
 function draw() {
   const actions = state.spans.filter(isAction);
   drawStrip(state.spans);
-  drawEach(byId("rows"), actions, listRow);
+  drawEach(byId("rows"), listedActions(), listRow);
+  drawFilter(actions);
   drawProgress(actions);
+  byId("doubt").disabled = listedActions().every((action) => action.kind === "checked");
   byId("nothing").hidden = GUESSES.length + actions.length > 0;
   byId("undo").disabled = state.work.past.length === 0;
   byId("redo").disabled = state.work.future.length === 0;
