@@ -6,7 +6,7 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from input_pipeline.clips import Clip, Source
 from rcore_jax.evaluation.evaluation import Evaluation
@@ -21,6 +21,7 @@ _CLIPS_PER_LISTED_GROUP = 8
 
 # The two parts of a page: the model that a user gets, and the test of composition.
 Part = Literal["model", "composition"]
+_Item = TypeVar("_Item")
 
 
 class Group(NamedTuple):
@@ -88,15 +89,15 @@ def gallery(
     """
     examples = _examples(answers)
     first_of_listed = [examples[group][:_CLIPS_PER_LISTED_GROUP] for group in listed]
-    of_listed = list(_round_robin(first_of_listed))
-    of_all = list(_round_robin(examples.values()))
+    of_listed = list(round_robin(first_of_listed))
+    of_all = list(round_robin(examples.values()))
     shown = list(dict.fromkeys(of_listed + of_all))[:MOST_CLIPS]
 
     # The doubted clips come right after the first example of each listed group.
     clips = [answer.clip for answer in shown[: len(listed)]]
     clips += doubted
     clips += [answer.clip for answer in shown[len(listed) :]]
-    embedded = _embedded(clip.source for clip in clips)
+    embedded = embed(clip.source for clip in clips)
     numbers = {source: number for number, source in enumerate(embedded)}
 
     by_part: dict[Part, dict[int, list[dict[str, Any]]]] = {"model": {}, "composition": {}}
@@ -128,17 +129,17 @@ def _examples(answers: Sequence[Answer]) -> dict[Group, list[Answer]]:
     examples = {}
     for group in sorted(mistakes, key=lambda group: (-len(mistakes[group]), group)):
         few_successes = successes[group][:_SUCCESSES_PER_GROUP]
-        examples[group] = list(_round_robin([mistakes[group], few_successes]))
+        examples[group] = list(round_robin([mistakes[group], few_successes]))
     return examples
 
 
-def _round_robin(lists: Iterable[Sequence[Answer]]) -> Iterator[Answer]:
+def round_robin(lists: Iterable[Sequence[_Item]]) -> Iterator[_Item]:
     """Yields the first item of each list, then the second of each, and so on."""
     for turn in itertools.zip_longest(*lists):
         yield from (item for item in turn if item is not None)
 
 
-def _embedded(sources: Iterable[Source]) -> dict[Source, Filmstrip]:
+def embed(sources: Iterable[Source]) -> dict[Source, Filmstrip]:
     """Decodes clips in order until the page's bytes or time run out. It skips unreadable ones."""
     deadline = time.monotonic() + DECODING_SECONDS
     bytes_used = 0

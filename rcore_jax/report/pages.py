@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import shlex
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -35,7 +36,8 @@ from rcore_jax.report import (
 from rcore_jax.report.expectation import expectation, percent, tested_on
 from rcore_jax.report.plots import Plot
 from rcore_jax.report.verdict import Verdict, verdict
-from rcore_jax.timeline import scoring
+from rcore_jax.timeline import event_table, scoring
+from rcore_jax.timeline.held_out import HeldOut
 
 _DOUBTS = 8
 _CONFUSED_CLASSES, _CONFUSED_VERBS = 24, 12
@@ -73,6 +75,7 @@ def report(
     history: charts.History = (),
     mixing: MixingSettings | None = None,
     explain: Explain | None = None,
+    timeline: HeldOut | None = None,
 ) -> str:
     """Returns the page of one model's results.
 
@@ -85,6 +88,7 @@ def report(
         history: The rows of `history.jsonl`, for the learning curves.
         mixing: CPR's settings, to show a few mixed clips.
         explain: Gives the saliency maps of a clip, if the model is at hand.
+        timeline: How the model's timelines did, with which the page then opens.
     """
     metrics, shipped = results.metrics, assessment.shipped
     vocabulary, split = shipped.vocabulary, metrics["provenance"]["split"]
@@ -118,6 +122,7 @@ def report(
         is_plain=not vocabulary.has_objects,
         thing="pair" if vocabulary.has_objects else "class",
         metrics=metrics,
+        uncut=timeline_scores.section(timeline, results.folder) if timeline else None,
         expectation=expectation(metrics),
         composition=composition,
         labelled_clips=len(labels.clips),
@@ -240,7 +245,8 @@ def _environment() -> jinja2.Environment:
         tested_on=tested_on,
         skipped_notice=notices.skipped_notice,
         trained_on_notice=notices.trained_on_notice,
-        timeline_outcome=timeline_scores.outcome,
+        rate=event_table.rate,
+        shell_word=shlex.quote,
     )
     environment.globals["timeline_headings"] = scoring.HEADINGS
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -30,6 +30,14 @@ class Axis:
         return cls(title, 0, high, {tick: f"{tick:g}%" for tick in np.linspace(0, high, 5)})
 
     @classmethod
+    def from_zero(cls, title: str, most: float) -> Self:
+        """Returns an axis from 0 to a round number that holds `most`, with up to six ticks."""
+        hundredths = next(step for step in _round_numbers() if 100 * most <= 5 * step)
+        step = hundredths / 100
+        ticks = [index * step for index in range(max(math.ceil(most / step), 1) + 1)]
+        return cls(title, 0, ticks[-1], {tick: f"{tick:g}" for tick in ticks})
+
+    @classmethod
     def epochs(cls, count: int) -> Self:
         """Returns an axis of so many epochs, with up to six ticks at round numbers."""
         step = next(step for step in _round_numbers() if count <= 6 * step)

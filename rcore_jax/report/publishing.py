@@ -15,6 +15,7 @@ from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.evaluation.verdict import FIXED_LIST
 from rcore_jax.report import latex, pages, tables
+from rcore_jax.timeline.held_out import HeldOut
 
 
 def publish(
@@ -29,7 +30,7 @@ def publish(
     history: Sequence[Mapping[str, Any]] = (),
     mixing: MixingSettings | None = None,
     explanations: Explain | None = None,
-    timeline: Mapping[str, Any] | None = None,
+    timeline: HeldOut | None = None,
 ) -> dict[str, Any]:
     """Writes `results.FILES`, and returns the metrics. A failure leaves the old files.
 
@@ -46,17 +47,19 @@ def publish(
         mixing: CPR's settings, to show a few mixed clips.
         explanations: Called for a handful of clips, to show what drove their predictions. It may
             raise `UserError` for a clip that cannot be read.
-        timeline: The cross-validated scores of the model's timelines, if it has any.
+        timeline: How the model's timelines did on held-out recordings, if it has a frame model.
     """
     metrics = metrics_json.build(assessment, validation, labels, split, origin)
     if timeline:
-        metrics["timeline"] = timeline
+        metrics["timeline"] = timeline.scores
     judge = assessment.for_probabilities(metrics["verdict"]["reason"] == FIXED_LIST)
     reads_unseen = metrics["verdict"]["kind"] == "composes"
     doubts = label_checks.doubts(judge, judge.clips(labels, split), labels, reads_unseen)
     name = name or folder.resolve().name
     result = results.Results(folder, metrics)
-    page = pages.report(result, assessment, labels, doubts, name, history, mixing, explanations)
+    page = pages.report(
+        result, assessment, labels, doubts, name, history, mixing, explanations, timeline
+    )
     with files.staged(folder) as scratch:
         write_results(scratch / "predictions.csv", predictions.rows(assessment, labels, split))
         write_results(scratch / "labels_to_check.csv", label_checks.rows(doubts))

@@ -20,7 +20,7 @@ def summary(metrics: Mapping[str, Any]) -> str:
 
     in_use = [f"The model that you will use, {tested_on(metrics)}"]
     if "timeline" in metrics:
-        in_use += _indented([timeline_scores.outcome(metrics["timeline"])])
+        in_use += _timeline_lines(metrics["timeline"])
     expected = expectation(metrics)
     if expected:
         in_use += _indented([expected.title, " ".join(expected.figures)])
@@ -37,6 +37,19 @@ def summary(metrics: Mapping[str, Any]) -> str:
         composition += _indented([" ".join(judged.next_steps)])
         blocks.append("\n".join(composition))
     return "\n\n".join(blocks)
+
+
+def _timeline_lines(scores: Mapping[str, Any]) -> list[str]:
+    """Returns what the model finds in uncut recordings, and then a blank line."""
+    lines = _indented([f"{timeline_scores.title(scores)}."])
+    lines += [2 * _INDENT + line for line in timeline_scores.table_lines(scores)]
+    lines += _indented([" ".join(timeline_scores.sentences(scores))])
+    if "actions" in scores:
+        lines += _indented(
+            ["The report shows how --sensitivity trades misses against false alarms."]
+        )
+    lines.append("")
+    return lines
 
 
 def _indented(paragraphs: Iterable[str]) -> list[str]:

@@ -79,11 +79,12 @@ def rate(per_hour: float) -> str:
 
 def confusions(action: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> str:
     """Lists what was there in place of an action, as in `lying (3), idle (2), wrong edges (1)`."""
+    named = others if len(others) <= _NAMED_CONFUSIONS + 1 else others[:_NAMED_CONFUSIONS]
     parts = []
-    for other in others[:_NAMED_CONFUSIONS]:
+    for other in named:
         name = "wrong edges" if name_of(other) == name_of(action) else name_of(other)
         parts.append(f"{name} ({other['count']})")
-    rest = sum(other["count"] for other in others[_NAMED_CONFUSIONS:])
+    rest = sum(other["count"] for other in others[len(named) :])
     if rest:
         parts.append(f"others ({rest})")
     return ", ".join(parts)

@@ -75,7 +75,10 @@ def figures(trials: Sequence[Trial]) -> dict[str, Any]:
             "confused_with": _commonest_instead(own, Outcome.MISSED),
             "false_alarms_during": _commonest_instead(own, Outcome.FALSE_ALARM),
         }
-        actions.append({"verb": verb, "object": object_} | _rates(own, hours) | confusions)
+        labelled = [event for event in own if event.outcome in (Outcome.FOUND, Outcome.MISSED)]
+        seconds = sum(event.action.seconds for event in labelled)
+        about = {"verb": verb, "object": object_, "labelled_seconds": seconds}
+        actions.append(about | _rates(own, hours) | confusions)
     return {"recordings": len(hours), "overall": _rates(scored, hours), "actions": actions}
 
 

@@ -1,11 +1,11 @@
 """A run's table of held-out timelines: each labelled and each found action, with its outcome."""
 
 import csv
+import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from input_pipeline.errors import UserError
 from input_pipeline.labels import tables
 from input_pipeline.video import recording
 from rcore_jax.runs.folder import HELD_OUT_TIMELINES, RunFolder
@@ -24,11 +24,14 @@ _COLUMNS = (
     "instead_object",
 )
 
+log = logging.getLogger(__name__)
+
 
 class HeldOut(NamedTuple):
-    """The `events` of the run in the folder `model`, with times on a player's clock."""
+    """How the run in the folder `model` did: its `scores`, and its `events` on a player's clock."""
 
     model: Path
+    scores: dict[str, Any]
     events: list[Event]
 
 
@@ -46,16 +49,24 @@ def write(events: Iterable[Event], run: RunFolder) -> None:
 
 
 def read(run: RunFolder) -> HeldOut | None:
-    """Returns what `write` stored, or None if the run has no such table."""
+    """Returns how the run's timelines did, or None if they were never scored."""
+    scores = run.manifest.timeline
+    if scores is None:
+        return None
+    return HeldOut(run.draft_of or run.path, scores, events_of(run))
+
+
+def events_of(run: RunFolder) -> list[Event]:
+    """Returns what `write` stored, or nothing if the run has no such table that can be read."""
     path = run.path / HELD_OUT_TIMELINES
     if not path.exists():
-        return None
+        return []
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            events = [_event(row) for row in csv.DictReader(file, restval="")]
+            return [_event(row) for row in csv.DictReader(file, restval="")]
     except (KeyError, ValueError, csv.Error):
-        raise UserError(f"{path} has been edited. Delete it, or train the model again.") from None
-    return HeldOut(run.draft_of or run.path, events)
+        log.warning("%s has been edited, so the report cannot play the timelines' mistakes.", path)
+        return []
 
 
 def _event(row: dict[str, str]) -> Event:

@@ -24,6 +24,7 @@ from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
 from rcore_jax.runs import stored_results, trained_clips
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline import held_out
 from rcore_jax.training.learner import FinalModel, Learner, Learnt
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class CrossValidation:
             "test",
             origin,
             explanations=self._explain,
-            timeline=model.manifest.timeline,
+            timeline=held_out.read(model),
         )
 
     def _explain(self, clip: Clip, row: int) -> Explanation:

@@ -27,6 +27,7 @@ from rcore_jax.models.recogniser import Weights
 from rcore_jax.report import publishing
 from rcore_jax.runs import stored_results, trained_clips, training_labels
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline import held_out
 from rcore_jax.weights.frozen import FrozenWeights
 
 _FREE_IN_EVALUATION = {"data.jpeg_quality", "cpr.mixing.mask_resolution"}
@@ -162,7 +163,7 @@ class SplitResults:
             mixing=model.config.cpr.mixing if mixes_pixels else None,
             # Only the leader comes here, and it cannot run weights that other hosts share.
             explanations=self._explain if jax.process_count() == 1 else None,
-            timeline=model.manifest.timeline,
+            timeline=held_out.read(model),
         )
 
     def _explain(self, clip: Clip, row: int) -> Explanation:

@@ -1,6 +1,7 @@
 """From labelled recordings to a scored timeline, a correction, and the next model."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import rcore_jax
 from input_pipeline.labels import read_labels, tables
 from input_pipeline.video.recording import Recording
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline import held_out
 from tests import commands, numbered_videos
 from tests.report.test_pages import browser as browser
 from tests.timeline.pages import pick, rows_in, saved, saved_rows, typed
@@ -53,7 +55,11 @@ def test_training_reports_the_timeline_on_held_out_recordings(folder):
     scores = commands.metrics(folder / "run")["timeline"]
     assert (scores["videos"], scores["segments"], scores["folds"]) == (4, 24, 4)
     assert scores["f1_50"] > 80 > 60 > scores["blind"]["f1_50"]
-    assert "Timelines of uncut recordings" in (folder / "run/report.html").read_text()
+    found = scores["overall"]["found"]
+    assert f"it found {found} of 24 actions" in (folder / "run/report.html").read_text()
+    outcomes = [event.outcome for event in held_out.read(RunFolder(folder / "run")).events]
+    assert (outcomes.count("found"), outcomes.count("missed")) == (found, 24 - found)
+    assert all(action["curve"] for action in scores["actions"])
 
 
 def test_without_a_frame_model_timelines_go_by_windows(folder, light_fields, tmp_path, capsys):
@@ -84,6 +90,20 @@ def test_the_command_scores_a_new_recording_and_then_decodes_it_no_more(
     printed = capsys.readouterr()
     assert "too kind: the model trained on 4 of the videos" in printed.err
     assert "Without the video" in printed.out
+    assert re.search(r"All actions +2\d of 24 +\d+% \(\d+ to \d+\)", printed.out)
+
+
+def test_a_sensitivity_acts_alike_in_the_command_and_in_the_predictor(folder, capsys):
+    video = folder / "4.webm"
+    flags = "--sensitivity=push=-1000", "--sensitivity=Lift red=-1000"
+    commands.call("timeline", f"--model={folder}/run", "--json", video, *flags)
+    [answer] = json.loads(capsys.readouterr().out)
+    predictor = rcore_jax.Predictor(folder / "run")
+    tuned = predictor.timeline(video, sensitivity={"push": -1000, "lift · red": -1000})
+    assert [vars(segment) for segment in tuned] == answer["segments"]
+    before = {(segment.verb, segment.object) for segment in predictor.timeline(video)}
+    lost = before - {(segment.verb, segment.object) for segment in tuned}
+    assert lost == {("push", "red"), ("push", "blue"), ("lift", "red")}
 
 
 def test_a_correction_in_the_page_is_trained_on_with_the_first_labels(
