@@ -31,14 +31,16 @@ def commonest(evaluation: Evaluation, seen: bool) -> list[dict[str, Any]]:
 def weakest(evaluation: Evaluation) -> dict[str, Any] | None:
     """Returns the seen pair, or the plain class, with the highest error rate.
 
-    Only those with `FEWEST_CLIPS` compete. None unless one does worse than the clips do overall.
+    Only those with `FEWEST_CLIPS` compete. None unless it does worse than the clips do overall,
+    and on more than one clip.
     """
     outcomes, vocabulary = evaluation.outcomes, evaluation.vocabulary
     counts = outcomes.is_seen if vocabulary.has_objects else np.ones_like(outcomes.is_seen)
     clips, errors = outcomes.where(counts).by_pair(vocabulary.seen.size)
     error_rates = np.where(clips >= FEWEST_CLIPS, errors / np.maximum(clips, 1), 0)
     worst = int(np.lexsort((-clips, -error_rates))[0])
-    if error_rates[worst] <= errors.sum() / max(clips.sum(), 1):
+    overall_rate = errors.sum() / max(clips.sum(), 1)
+    if error_rates[worst] <= overall_rate or errors[worst] < 2:
         return None
     return _failure(evaluation, worst, counts)
 

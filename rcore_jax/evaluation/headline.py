@@ -1,4 +1,4 @@
-"""The handful of metrics that a log line or a terminal table shows, and numbers as text."""
+"""The handful of metrics that a log line or a comparison shows, and numbers as text."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -52,10 +52,10 @@ def p_value(value: float | None) -> str:
 
 
 def line(metrics: Mapping[str, Any]) -> str:
-    """Returns those of the headline metrics that an epoch has, on one line."""
+    """Returns the headline metrics on one line, without those that were not measured."""
     figures = []
     for name, path in PATHS.items():
-        section, _, _ = path.partition(".")
-        if section in metrics:
-            figures.append(f"{name} {number(look_up(metrics, path))}")
+        value = look_up(metrics, path)
+        if value is not None:
+            figures.append(f"{name} {number(value)}")
     return "  ".join(figures)

@@ -60,7 +60,7 @@ def _test_of_composition(
     tested_in = bootstrap.recordings_of(main.clips(labels, split))
     is_fixed_list = _is_fixed_list(main, labels, unseen_share)
     learnt = None
-    if main is not assessment.shipped:
+    if assessment.composition is not assessment.shipped:
         learnt = _has_learnt(assessment.shipped, labels, split)
 
     found = metrics.of(assessment, validation, tested_in, is_fixed_list, learnt)

@@ -177,6 +177,8 @@ def test_the_weakest_pair_has_the_highest_error_rate_and_not_the_most_errors():
     )
     weakest = " · ".join(VOCABULARY.names(SEEN[1]))
     assert f"weakest on “{weakest}”: 3 of 10 clips wrong" in expectation(found).notes[0]
+    answers[201:203] = truth[201:203]
+    assert judged(truth, answers)["shipped"]["weakest"] is None, "one mistake is no finding"
     # Of the pairs with enough clips, only the best is left.
     answers[200:210] = truth[200:210] = SEEN[0]
     assert judged(truth, answers)["shipped"]["weakest"] is None

@@ -255,7 +255,7 @@ def test_a_cross_validation_shows_each_pair_both_ways(visit, tmp_path):
     page.click("#unseen-failures summary")
     errors = int(page.get_attribute("#unseen-failures details", "data-errors"))
     assert errors > 12
-    expect(page.locator("#unseen-failures .count")).to_contain_text(f"6 of {errors} mistakes")
+    expect(page.locator("#unseen-failures .count")).to_contain_text(f"4 of {errors} mistakes")
     more = page.locator("#unseen-failures").get_by_text("Show more mistakes")
     while more.is_visible():
         more.click()
@@ -310,7 +310,7 @@ def test_a_comparison(visit, small_run, tmp_path):
         "0.0",
     ]
     for button, file in ("Copy LaTeX", "tables.tex"), ("Copy Markdown", "tables.md"):
-        for each in page.get_by_text(button).element_handles()[1:]:
+        for each in page.get_by_text(button).element_handles()[:-1]:
             each.press("Enter")
             assert "other" in clipboard(page)
             assert clipboard(page) in (tmp_path / "out" / file).read_text()

@@ -7,7 +7,7 @@ const nameOf = (pair) =>
 const cells = new Map(
   data.cells.map(([pair, trained, seen, seenRight, unseen, unseenRight]) =>
     [pair, { trained, seen, seenRight, unseen, unseenRight }]));
-const MISTAKES_AT_ONCE = 6;
+const MISTAKES_AT_ONCE = 4;
 const [LONGEST_LOOP_SECONDS, UNTIMED_LOOP_SECONDS] = [20, 2];
 
 function pace(seconds) {
