@@ -50,7 +50,6 @@ def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
     Args:
         folder: Made if need be. A block inside another for the same folder adds to the outer one.
         obsolete: Glob patterns of files in `folder` that go, even if no new file has their name.
-            A pattern that ends in a slash is for folders.
     """
     key = threading.get_ident(), folder.resolve()
     if key in _open_stages:
@@ -78,8 +77,7 @@ def _move_in(folder: Path, new: Path, old: Path, obsolete: Iterable[str]) -> Non
     # A file never takes the place of a folder, which may be a user's.
     leaving = {target for path, target in arriving.items() if target.is_dir() == path.is_dir()}
     for pattern in obsolete:
-        is_for_folders = pattern.endswith("/")
-        leaving.update(path for path in folder.glob(pattern) if path.is_dir() == is_for_folders)
+        leaving.update(path for path in folder.glob(pattern) if path.is_file())
     # All old files leave before a new one arrives, so that no program ever sees a mixture.
     moves = [(path, old / str(i)) for i, path in enumerate(sorted(leaving)) if path.exists()]
     moves += arriving.items()

@@ -15,6 +15,7 @@ import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from jaxtyping import UInt8
 
+from input_pipeline.clips import TimeZero
 from input_pipeline.errors import UserError
 from input_pipeline.video import streams, timing
 
@@ -44,6 +45,19 @@ class Playback:
         if not path.is_file():
             raise UserError(f"{path}: there is no such video file.")
         return cls(path, timing.length(path), timing.usual_frame_seconds(path), delay(path))
+
+    def first_frame(self, time_zero: TimeZero | None) -> float:
+        """Returns when the first frame is shown, if times count from `time_zero`."""
+        return self.delay if time_zero == "player" else 0.0
+
+    def frames(self) -> Iterator[tuple[UInt8[np.ndarray, "H W 3"], float]]:
+        """Yields every frame, upright and in RGB, with the second at which it begins."""
+        begins = 0.0
+        with streams.opened(self.path) as stream:
+            for frame, until in self._shown_until(stream):
+                image, _ = upright(frame, stream.pixel_aspect)
+                yield image, begins
+                begins = until
 
     def sampled(
         self, step: float, resize: Callable[[np.ndarray, float], np.ndarray]

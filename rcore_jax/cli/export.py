@@ -1,4 +1,4 @@
-"""Write a model for PyTorch and ONNX: weights, vocabulary, a module and a model card."""
+"""Write a model to take away: its classifier of clips, any timeline model, and a model card."""
 
 import argparse
 
@@ -14,15 +14,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--onnx", action="store_true", help="also write model.onnx (needs the onnx extra)"
     )
+    parser.add_argument(
+        "--no_timeline",
+        action="store_true",
+        help="leave out the model of uncut recordings (which needs the onnx extra)",
+    )
     options.add_new_share(parser)
+    options.add_sensitivity(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rcore_jax.exchange.exporting import export
 
-    differences = export(
-        arguments.model, arguments.out, arguments.best_pt, arguments.onnx, arguments.new_share
+    exported = export(
+        arguments.model,
+        arguments.out,
+        best_pt=arguments.best_pt,
+        onnx=arguments.onnx,
+        new_share=arguments.new_share,
+        timeline=not arguments.no_timeline,
+        sensitivity=arguments.sensitivity,
     )
-    for form, difference in differences.items():
+    for form, difference in exported.differences.items():
         print(f"On a probe, {form}'s scores are within {difference:.1e} of JAX's.")
     print(f"Exported. See {arguments.out / 'README.md'}")
+    if exported.timeline_absence:
+        print(exported.timeline_absence)
+    else:
+        print("To find actions in long videos or from a camera, use its folder rcore_timeline.")

@@ -7,6 +7,8 @@ from typing import Any
 import jinja2
 
 from rcore_jax import losses
+from rcore_jax.exchange import timeline_card
+from rcore_jax.exchange.timeline_export import TimelineExport
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.report.expectation import expectation
 from rcore_jax.report.notices import skipped_notice, trained_on_notice
@@ -15,7 +17,9 @@ from rcore_jax.runs import stored_results
 from rcore_jax.runs.folder import RunFolder
 
 
-def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) -> str:
+def render(
+    run: RunFolder, description: dict[str, Any], onnx_files: set[str], timeline: TimelineExport
+) -> str:
     """Returns the card's Markdown, given the export's `model.json` and its ONNX files' names."""
     metrics = stored_results.metrics(run)
     architecture = run.architecture
@@ -25,6 +29,8 @@ def render(run: RunFolder, description: dict[str, Any], onnx_files: set[str]) ->
     template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
         description,
+        detector=timeline_card.render(run, timeline) if timeline.model else None,
+        timeline_absence=timeline.absence,
         config=run.config,
         epoch=run.best_epoch(),
         trained_with=_trained_with(run),

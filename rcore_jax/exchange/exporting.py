@@ -5,13 +5,15 @@ import importlib.util
 import json
 import logging
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from input_pipeline import files
 from input_pipeline.errors import UserError
 from rcore_jax.core.prior import PairPrior
-from rcore_jax.exchange import bundle, card, layout, onnx_graph, parity
+from rcore_jax.exchange import bundle, card, layout, onnx_graph, parity, timeline_export
+from rcore_jax.exchange.timeline_export import TimelineExport
 from rcore_jax.layers import lora
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser
@@ -30,6 +32,7 @@ _FILES = (
     onnx_graph.DATA_FILE,
     onnx_graph.FILE,
     "README.md",
+    timeline_export.FOLDER,
 )
 # What each file of weights says of itself, so that it can be used without its folder.
 _HEADER = (
@@ -47,25 +50,40 @@ _ONNX_HEADER = (*_HEADER, "unseen_bias", "temperature")
 log = logging.getLogger(__name__)
 
 
+class Exported(NamedTuple):
+    """What an export has to tell its user.
+
+    Attributes:
+        differences: How far the outputs of each form that could be run are from JAX's, on a probe.
+        timeline_absence: Why it has no timeline model. It is empty if there is one.
+    """
+
+    differences: dict[str, float]
+    timeline_absence: str
+
+
 def export(
     folder: Path,
     out: Path,
     best_pt: bool = False,
     onnx: bool = False,
     new_share: float | None = None,
-) -> dict[str, float]:
+    timeline: bool = True,
+    sensitivity: Mapping[str, float] | None = None,
+) -> Exported:
     """Writes the model in `folder` to `out`, whose earlier export stays if this one fails.
 
     `best_pt` and `onnx` add those files. `new_share` is the share of clips expected to show unseen
-    pairs, if not the model's own. Returns how far the outputs of each form that could be run
-    (PyTorch, ONNX) are from JAX's, on a seeded clip.
+    pairs, if not the model's own. With `timeline`, any frame model is included, at `sensitivity`.
     """
     if onnx:
         onnx_graph.require_packages()
     run = RunFolder(folder)
     prior = run.prior.at(new_share)
     trainable = run.best_weights().trainable
+    its_timeline = TimelineExport.of(run, timeline, new_share, sensitivity or {})
     _refuse_to_overwrite(out, best_pt, onnx)
+    its_timeline.refuse_to_overwrite(out)
     if best_pt:
         import_torch("Writing best.pt")
     source = bundle.source(_plugin_twins(run))
@@ -88,14 +106,18 @@ def export(
         else:
             log.warning("PyTorch is not installed, so the module was not compared with JAX.")
         onnx_files = {path.name for path in stage.iterdir()}
-        files.write_text(stage / "README.md", card.render(run, description, onnx_files))
+        if its_timeline.model:
+            log.info("Tracing the timeline model for ONNX.")
+            differences["the timeline model"] = its_timeline.write(stage)
+        text = card.render(run, description, onnx_files, its_timeline)
+        files.write_text(stage / "README.md", text)
         files.write_json(stage / "model.json", description)
         header = {"format": "pt"} | _header(description, _HEADER)
         write_safetensors(stage / "model.safetensors", state, header)
         files.write_text(stage / "rcore_torch.py", source)
         if best_pt:
             _write_best_pt(state, stage / "best.pt")
-    return differences
+    return Exported(differences, its_timeline.absence)
 
 
 def _header(description: dict[str, Any], names: tuple[str, ...]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The PyTorch twin traced into an ONNX file, with its label embeddings as constants."""
+"""PyTorch twins traced into ONNX files. The classifier's label embeddings become constants."""
 
 import contextlib
 import importlib.util
@@ -19,22 +19,28 @@ if TYPE_CHECKING:
     import torch
 
 FILE = "model.onnx"
-DATA_FILE = "model.onnx.data"
+DATA_FILE = f"{FILE}.data"
 OPSET = 20
 # Protobuf cannot read a message of 2 GiB. The rest is room for the nodes.
 MOST_BYTES_INSIDE = 2_000_000_000
 _PACKAGES = "torch", "onnx", "onnxscript", "onnxruntime"
+INSTALLING = 'In rcore-jax\'s folder, run: pip install ".[onnx]"'
 _REMEDY = "Export without --onnx for the PyTorch module alone."
+
+
+def missing_packages() -> str | None:
+    """Says which packages an ONNX export lacks, as the end of a sentence. None if it has all."""
+    missing = [name for name in _PACKAGES if not importlib.util.find_spec(name)]
+    if not missing:
+        return None
+    return f"needs the `onnx` extra, of which {', '.join(missing)} cannot be found"
 
 
 def require_packages() -> None:
     """Raises unless all that an ONNX export needs is installed."""
-    missing = [name for name in _PACKAGES if not importlib.util.find_spec(name)]
+    missing = missing_packages()
     if missing:
-        raise UserError(
-            f"--onnx needs the `onnx` extra, of which {', '.join(missing)} cannot be found. "
-            'In rcore-jax\'s folder, run: pip install ".[onnx]"'
-        )
+        raise UserError(f"--onnx {missing}. {INSTALLING}")
 
 
 def write(
@@ -43,7 +49,7 @@ def write(
     """Writes `FILE`, and `DATA_FILE` if it must. Returns its largest difference from JAX."""
     with _quiet():
         model = _trace(twin, probe.clips.shape[1:], probe.outputs)
-        _save(model, metadata, folder)
+        _save(model, metadata, folder / FILE)
     try:
         outputs = run(session(folder), probe.clips)
     except Exception as error:  # ONNX Runtime's errors have no narrower base.
@@ -51,6 +57,18 @@ def write(
             f"ONNX Runtime cannot run the traced model, so nothing was exported. {error}\n{_REMEDY}"
         ) from None
     return probe.check(outputs, "The ONNX file", _REMEDY)
+
+
+def write_module(
+    module: "torch.nn.Module",
+    input_name: str,
+    input_shape: Sequence[int],
+    outputs: list[str],
+    path: Path,
+) -> None:
+    """Writes a module of our own, which takes a batch of uint8 arrays of this shape."""
+    with _quiet():
+        _save(_graph_of(module, input_name, input_shape, outputs), {}, path)
 
 
 def session(folder: Path, threads: int = 0) -> "onnxruntime.InferenceSession":
@@ -85,22 +103,8 @@ def _trace(
             scores = self.model(frames, labels)
             return tuple(scores[name] for name in outputs)
 
-    # PyTorch takes an axis of length 1 for a constant.
-    example = (torch.zeros(2, *clip_shape, dtype=torch.uint8),)
     try:
-        # Left to trace by itself, the ONNX exporter would fix a batch that it cannot free.
-        program = torch.export.export(
-            Graph().eval(), example, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
-        )
-        return torch.onnx.export(
-            program,
-            input_names=["frames"],
-            output_names=outputs,
-            opset_version=OPSET,
-            dynamic_shapes=[{0: "batch"}],
-            optimize=False,
-            verbose=False,
-        ).model
+        return _graph_of(Graph(), "frames", clip_shape, outputs)
     except (RuntimeError, ValueError) as error:
         reason = "\n".join(str(error.__cause__ or error).strip().splitlines()[:3])
         raise UserError(
@@ -110,16 +114,38 @@ def _trace(
         ) from None
 
 
-def _save(model: "onnx_ir.Model", metadata: Mapping[str, str], folder: Path) -> None:
-    """Simplifies the graph and writes it. Weights that are too large for it go into `DATA_FILE`."""
+def _graph_of(
+    module: "torch.nn.Module", input_name: str, input_shape: Sequence[int], outputs: list[str]
+) -> "onnx_ir.Model":
+    """Traces a module on a batch, of any size, of uint8 arrays of this shape."""
+    import torch
+
+    # PyTorch takes an axis of length 1 for a constant.
+    example = (torch.zeros(2, *input_shape, dtype=torch.uint8),)
+    # Left to trace by itself, the ONNX exporter would fix a batch that it cannot free.
+    program = torch.export.export(
+        module.eval(), example, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}]
+    )
+    return torch.onnx.export(
+        program,
+        input_names=[input_name],
+        output_names=outputs,
+        opset_version=OPSET,
+        dynamic_shapes=[{0: "batch"}],
+        optimize=False,
+        verbose=False,
+    ).model
+
+
+def _save(model: "onnx_ir.Model", metadata: Mapping[str, str], path: Path) -> None:
+    """Simplifies the graph and writes it. Weights that are too large for it go into `PATH.data`."""
     import onnx_ir
 
     _simplify(model)
     model.metadata_props.update(metadata)
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values())
-    onnx_ir.save(
-        model, folder / FILE, external_data=DATA_FILE if size > MOST_BYTES_INSIDE else None
-    )
+    data_file = f"{path.name}.data" if size > MOST_BYTES_INSIDE else None
+    onnx_ir.save(model, path, external_data=data_file)
 
 
 def _simplify(model: "onnx_ir.Model") -> None:

@@ -68,20 +68,27 @@ class Probe:
             else:
                 ours = self.scores[name]
             theirs = np.asarray(outputs.get(name, ()))
-            if theirs.shape != ours.shape:
-                raise UserError(
-                    f"{form} gives no `{name}` of the shape {list(ours.shape)}, so nothing was "
-                    f"exported. {remedy}"
-                )
-            unequal = ours != theirs
-            difference = float(np.abs(ours[unequal] - theirs[unequal]).max(initial=0))
-            if not np.allclose(theirs, ours, _TOLERANCE, _TOLERANCE):
-                raise UserError(
-                    f"{form}'s scores differ from JAX's by up to {difference:.2g} in `{name}`, so "
-                    f"nothing was exported. {remedy}"
-                )
-            largest = max(largest, difference)
+            largest = max(largest, checked_difference(ours, theirs, name, form, remedy))
         return largest
+
+
+def checked_difference(
+    ours: np.ndarray, theirs: np.ndarray, name: str, form: str, remedy: str
+) -> float:
+    """Does `Probe.check` for the one output `name`, which JAX computes as `ours`."""
+    if theirs.shape != ours.shape:
+        raise UserError(
+            f"{form} gives no `{name}` of the shape {list(ours.shape)}, so nothing was exported. "
+            f"{remedy}"
+        )
+    unequal = ours != theirs
+    difference = float(np.abs(ours[unequal] - theirs[unequal]).max(initial=0))
+    if not np.allclose(theirs, ours, _TOLERANCE, _TOLERANCE):
+        raise UserError(
+            f"{form}'s scores differ from JAX's by up to {difference:.2g} in `{name}`, so nothing "
+            f"was exported. {remedy}"
+        )
+    return difference
 
 
 def load_twin(source: str, description: dict[str, Any], state: Tensors) -> "torch.nn.Module":

@@ -104,7 +104,7 @@ class Timeline:
         notes: Iterable[str],
     ) -> Self:
         """Turns detections into segments with names, and times that count from `time_zero`."""
-        first_frame = recording.delay if time_zero == "player" else 0.0
+        first_frame = recording.first_frame(time_zero)
         # Rounded down to milliseconds, so that a label never ends after its video.
         length = math.floor(1000 * recording.seconds + 1e-3) / 1000
         segments = []

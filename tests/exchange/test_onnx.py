@@ -21,6 +21,7 @@ from benchmarks import onnx_speed
 from input_pipeline import datasets
 from input_pipeline.video import transforms
 from rcore_jax.exchange import card, onnx_graph
+from rcore_jax.exchange.timeline_export import TimelineExport
 from rcore_jax.experiments import building, plugins
 from rcore_jax.experiments.config_files import load_config
 from rcore_jax.models.recogniser import Recogniser
@@ -235,12 +236,12 @@ def test_a_file_that_fails_the_probe_leaves_the_earlier_export(exported, tmp_pat
     run, earlier = exported(ATOMIC)
     out = shutil.copytree(earlier, tmp_path / "out")
 
-    def save_a_wrong_one(model, metadata, folder):
+    def save_a_wrong_one(model, metadata, path):
         graph = onnx.load(earlier / "model.onnx")
         for tensor in graph.graph.initializer:
             if "classifiers.pair.weight" in tensor.name:
                 tensor.raw_data = (-onnx.numpy_helper.to_array(tensor)).tobytes()
-        onnx.save(graph, folder / "model.onnx")
+        onnx.save(graph, path)
 
     monkeypatch.setattr(onnx_graph, "_trace", lambda *_: None)
     monkeypatch.setattr(onnx_graph, "_save", save_a_wrong_one)
@@ -267,7 +268,8 @@ def test_the_card_says_how_a_fitted_model_was_made_and_tested(exported, monkeypa
     manifest = RunFolder(run).manifest.updated(cross_validated=True)
     monkeypatch.setattr(RunFolder, "manifest", manifest)
     description = json.loads((out / "model.json").read_text())
-    assert "learnt from all the clips" in card.render(RunFolder(run), description, set())
+    text = card.render(RunFolder(run), description, set(), TimelineExport(None))
+    assert "learnt from all the clips" in text
 
 
 def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):

@@ -44,10 +44,10 @@ def test_after_a_kill_at_any_rename_the_old_files_come_back(tmp_path, monkeypatc
 
 
 def test_a_folder_is_replaced_whole_and_only_where_one_is_meant(tmp_path):
-    for name in "renewed", "dropped", "c":
+    for name in "renewed", "c":
         (tmp_path / name).mkdir()
         (tmp_path / name / "old").touch()
-    with files.staged(tmp_path, obsolete=["c*", "dropped/"]) as stage:
+    with files.staged(tmp_path, obsolete=["c*"]) as stage:
         (stage / "renewed").mkdir()
         (stage / "renewed/new").touch()
     left = {path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")}

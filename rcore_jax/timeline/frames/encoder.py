@@ -97,6 +97,11 @@ class Appearance:
     compute: Compute
 
     def __call__(self, weights: Weights, pictures: UInt8[Array, "N R R 3"]) -> Float[Array, "N E"]:
+        return self.in_float32(weights, pictures).astype(jnp.float16)
+
+    def in_float32(
+        self, weights: Weights, pictures: UInt8[Array, "N R R 3"]
+    ) -> Float[Array, "N E"]:
         params = traverse_util.unflatten_dict(weights, sep=".")["video"]
         tower = self.spec.module(self.compute).bind({"params": params})
         # The tower takes clips, so the pictures go in as the frames of one.
@@ -106,4 +111,4 @@ class Appearance:
         fine = patches.reshape(count, self.spec.grid, self.spec.grid, width)
         coarse_shape = count, APPEARANCE_GRID, APPEARANCE_GRID, width
         coarse = jax.image.resize(fine, coarse_shape, "linear")
-        return jnp.hstack([class_tokens[0], coarse.reshape(count, -1)]).astype(jnp.float16)
+        return jnp.hstack([class_tokens[0], coarse.reshape(count, -1)])

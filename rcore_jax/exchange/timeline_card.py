@@ -1,0 +1,66 @@
+"""The opening of a model card whose export holds a timeline model."""
+
+import importlib.resources
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+
+from rcore_jax.exchange.timeline_export import TimelineExport
+from rcore_jax.report import timeline_scores
+from rcore_jax.report.typesetting import Heading, Table
+from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline import event_table
+from rcore_jax.timeline.frames import live, online
+from rcore_jax.timeline.frames.detector import Detector
+
+_TUNED_HEADINGS = "Action", "Sensitivity", "Found", "False alarms an hour"
+
+
+def render(run: RunFolder, timeline: TimelineExport) -> str:
+    """Returns Markdown on how well the model finds actions, and on how to run it."""
+    assert timeline.model
+    detector = timeline.model.detector
+    scores = run.manifest.timeline
+    has_actions = bool(scores and scores.get("actions"))
+    text = (importlib.resources.files(__package__) / "timeline_card.md").read_text("utf-8")
+    template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        scores=scores,
+        title=scores and timeline_scores.title(scores),
+        sentences=scores and timeline_scores.sentences(scores),
+        actions=_actions(scores) if scores and has_actions else None,
+        is_tuned=any(timeline.sensitivity.values()),
+        tuned=_tuned(scores, detector) if scores and has_actions else None,
+        has_another_prior=detector.new_share != run.prior.expected_share,
+        time_zero=timeline.model.time_zero,
+        delay=online.DEFAULT_DELAY,
+        longest_gap=live.LONGEST_GAP,
+    )
+
+
+def _actions(scores: Mapping[str, Any]) -> Table:
+    headings, *rows = event_table.rows(scores)
+    return Table("Each action", [Heading("", name) for name in headings], list(map(list, rows)))
+
+
+def _tuned(scores: Mapping[str, Any], detector: Detector) -> Table | None:
+    """Tabulates the point of its curve for each action that has a sensitivity, if any has one."""
+    assert detector.sensitivities is not None
+    names = detector.names
+    rows = []
+    for action in scores["actions"]:
+        pair = names.verbs.index(action["verb"]), names.objects.index(action["object"])
+        sensitivity = detector.sensitivities[pair]
+        if not sensitivity:
+            continue
+        found = per_hour = "not measured"
+        for point in action.get("curve", ()):
+            if point["sensitivity"] == sensitivity:
+                found = f"{point['found']} of {action['labelled']}"
+                per_hour = event_table.rate(3600 * point["false_alarms"] / scores["seconds"])
+        rows.append([event_table.name_of(action), f"{sensitivity:g}", found, per_hour])
+    if not rows:
+        return None
+    headings = [Heading("", name) for name in _TUNED_HEADINGS]
+    return Table("At the sensitivities of this export", headings, rows)
