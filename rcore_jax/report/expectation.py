@@ -107,7 +107,9 @@ def _figures(metrics: Metrics) -> list[str]:
         sentences.append(f"{majority}.")
     else:
         by_object = percent(shipped["usual_verb"])
-        sentences.append(f"{majority}, and naming the object’s usual verb gets {by_object}.")
+        sentences.append(
+            f"{majority}, and spotting the object and naming its usual verb gets {by_object}."
+        )
 
     if _trained_on_tested_recordings(metrics) and metrics["provenance"]["split"] != "train":
         sentences.append("Expect less on a new recording.")

@@ -13,7 +13,7 @@ from input_pipeline.labels import Labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import pair_name
 from input_pipeline.settings import MixingSettings
-from rcore_jax.evaluation import headline, scarce_pairs, support
+from rcore_jax.evaluation import failures, headline, scarce_pairs, support
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.comparison import System, are_judged
 from rcore_jax.evaluation.explanations import Explain
@@ -40,7 +40,7 @@ from rcore_jax.timeline import event_table, scoring
 from rcore_jax.timeline.held_out import HeldOut
 
 _DOUBTS = 8
-_CONFUSED_CLASSES, _CONFUSED_VERBS = 24, 12
+_CONFUSED_CLASSES, _CONFUSED_VERBS = 16, 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +128,7 @@ def report(
         labelled_clips=len(labels.clips),
         pair_of=functools.partial(_pair_index, vocabulary),
         confusions=confusions,
+        fewest_clips=failures.FEWEST_CLIPS,
         scarce_count=len(scarce_pairs.all_scarce(vocabulary)),
         enough_clips=scarce_pairs.ENOUGH_CLIPS,
         doubts=doubts,
@@ -194,9 +195,9 @@ def _gallery(
     split = metrics["provenance"]["split"]
 
     def groups(
-        part: gallery.Part, failures: list[dict[str, Any]], is_seen: bool
+        part: gallery.Part, entries: list[dict[str, Any]], is_seen: bool
     ) -> list[gallery.Group]:
-        pairs = [_pair_index(shipped.vocabulary, failure) for failure in failures]
+        pairs = [_pair_index(shipped.vocabulary, entry) for entry in entries]
         return [gallery.Group(part, pair, is_seen) for pair in pairs]
 
     answers = gallery.answers_of("model", shipped, shipped.clips(labels, split))

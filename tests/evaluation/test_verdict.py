@@ -212,7 +212,7 @@ def test_a_fixed_list_is_judged_against_its_objects_and_is_told_to_film_no_new_p
     assert words.verdict(found) is None
     expected = expectation(found)
     assert expected.title == "Expect 90% right on a new recording."
-    assert expected.figures[1].endswith("naming the object’s usual verb gets 50%.")
+    assert expected.figures[1].endswith("naming its usual verb gets 50%.")
     weakest, beats_the_object, no_verdict = expected.notes
     assert weakest.endswith("“tie · rope”: 10 of 24 clips wrong, most often as “pull · rope”.")
     assert beats_the_object == "It does more than spot the object."

@@ -233,7 +233,7 @@ def test_it_trains_resumes_and_exports(config, fields, once, small_set, tmp_path
         assert top["verb"]["1"] == metrics["open_world"]["seen"]["verb"]
         assert top["joint"]["1"] <= min(top[part]["1"] for part in ("object", "target", "tool"))
         assert top["joint"]["1"] == pytest.approx(all_right_on_seen_pairs(run, tmp_path / "out"))
-        assert "Each component in its own top k" in (run / "report.html").read_text()
+        assert "Each component on its own" in (run / "report.html").read_text()
     if "internvideo2" in config:
         trainable = json.loads((tmp_path / "out/model.json").read_text())["trainable"]
         assert "video_encoder.blocks.0.attn.qkv.weight" in trainable
