@@ -40,7 +40,9 @@ class _HeldOut(NamedTuple):
     baseline: BlindBaseline
 
 
-def _changes(decoder: OnlineDecoder, features: FrameFeatures) -> Iterator[tuple[Change, float]]:
+def changes_in_time(
+    decoder: OnlineDecoder, features: FrameFeatures
+) -> Iterator[tuple[Change, float]]:
     """Feeds a recording to the decoder, and yields each change with the second when it came."""
     for step, motion in enumerate(features.motion):
         appearance = None
@@ -64,7 +66,7 @@ def _told(held_out: _HeldOut, delay: float | None) -> dict[Action, float]:
     if delay is None:
         return {named(found): features.seconds for found in detector.detections(features)}
     told = {}
-    for change, seconds in _changes(OnlineDecoder(detector, delay), features):
+    for change, seconds in changes_in_time(OnlineDecoder(detector, delay), features):
         if change.kind == "start":
             started = seconds
         else:

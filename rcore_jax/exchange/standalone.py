@@ -2,9 +2,13 @@
 
 import ast
 import importlib.resources
+import importlib.util
 import re
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 
 _OUR_PACKAGES = "input_pipeline", "rcore_jax"
 
@@ -20,6 +24,24 @@ def sources(package: str) -> dict[str, str]:
             waiting += _imported_files(path.read_text("utf-8"))
         assert paths[path.name] == path, f"{path} and {paths[path.name]} need different names."
     return {name: _rewritten(path.read_text("utf-8")) for name, path in sorted(paths.items())}
+
+
+def imported(folder: Path) -> ModuleType:
+    """Imports a copied package as its user will, and leaves no trace of it."""
+    name = f"_copy_of_{folder.name}"
+    spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
+    assert spec is not None
+    assert spec.loader is not None
+    package = importlib.util.module_from_spec(spec)
+    sys.modules[name] = package
+    try:
+        spec.loader.exec_module(package)
+    finally:
+        for module in list(sys.modules):
+            if module.partition(".")[0] == name:
+                del sys.modules[module]
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+    return package
 
 
 def _path_of(module: str) -> Path:

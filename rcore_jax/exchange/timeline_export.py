@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -15,6 +15,8 @@ from rcore_jax.layers.compute import Compute
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline.frames.encoder import Appearance
 from rcore_jax.timeline.frames.model import FrameModel
+from rcore_jax.towers.vit import VitSpec
+from rcore_jax.weights.keys import Tensors
 
 FOLDER = "rcore_timeline"
 _PACKAGE = f"rcore_jax.exchange.{FOLDER}"
@@ -87,12 +89,14 @@ class TimelineExport:
         assert self.model
         folder = out / FOLDER
         folder.mkdir()
-        sources = standalone.sources(_PACKAGE)
-        for name, text in sources.items():
+        for name, text in standalone.sources(_PACKAGE).items():
             files.write_text(folder / name, text)
         detector = self.model.detector
-        np.savez(folder / runtime.HMM_FILE, allow_pickle=False, **detector.hmm.to_arrays())
-        difference = _write_image_model(self.model, folder / runtime.IMAGE_MODEL_FILE)
+        arrays: dict[str, Any] = detector.hmm.to_arrays()
+        np.savez(folder / runtime.HMM_FILE, **arrays)
+        encoder = self.model.encoder
+        spec, weights = encoder.backbone.at_resolution(encoder.resolution)
+        _write_image_model(spec, weights, folder / runtime.IMAGE_MODEL_FILE)
         written = {path.name for path in folder.iterdir()} | {runtime.SETTINGS_FILE}
         settings = {
             "sensitivity": dict(self.sensitivity),
@@ -102,21 +106,25 @@ class TimelineExport:
             "files": sorted(written),
         }
         files.write_json(folder / runtime.SETTINGS_FILE, settings)
-        return difference
+        return _checked_difference(spec, weights, folder)
 
 
-def _write_image_model(model: FrameModel, path: Path) -> float:
-    """Writes it for ONNX Runtime. Returns its largest difference from JAX on seeded pictures."""
-    from rcore_jax.exchange.rcore_timeline.model import OnnxImageModel
+def _write_image_model(spec: VitSpec, weights: Tensors, path: Path) -> None:
     from rcore_jax.exchange.timeline_twin import AppearanceTwin
 
-    side = model.encoder.resolution
-    spec, weights = model.encoder.backbone.at_resolution(side)
-    pictures = np.random.default_rng(0).integers(0, 256, (3, side, side, 3), np.uint8)
-    expected = jax.jit(Appearance(spec, Compute()).in_float32)(weights, pictures)
-
     twin = AppearanceTwin(spec, weights).requires_grad_(False)
-    onnx_graph.write_module(twin, "pictures", pictures.shape[1:], ["appearance"], path)
-    exported = OnnxImageModel(path, threads=0).in_float32(pictures)
+    picture_shape = spec.resolution, spec.resolution, 3
+    onnx_graph.write_module(twin, "pictures", picture_shape, ["appearance"], path)
+
+
+def _checked_difference(spec: VitSpec, weights: Tensors, folder: Path) -> float:
+    """Loads the written folder by its own code, and compares it with JAX on seeded pictures.
+
+    Only the image model can differ, since all that follows it is the same code as the run's.
+    """
+    shape = 3, spec.resolution, spec.resolution, 3
+    pictures = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    expected = np.asarray(jax.jit(Appearance(spec, Compute()).in_float32)(weights, pictures))
+    exported = standalone.imported(folder).load().image_model.in_float32(pictures)
     form = "The timeline model"
-    return parity.checked_difference(np.asarray(expected), exported, "appearance", form, _REMEDY)
+    return parity.checked_difference(expected, exported, "appearance", form, _REMEDY)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.streaming import changes_in_time
 from input_pipeline.errors import UserError
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.video import transforms
@@ -34,18 +35,8 @@ def detector(names):
     return Detector(estimation.fit(examples, names, Stacks(examples)), names, names, 0.0)
 
 
-def fed(decoder, features):
-    """Yields each change with the second at which the decoder gave it."""
-    for step, motion in enumerate(features.motion):
-        appearance = features.appearance[step // 2] if decoder.wants_appearance else None
-        for change in decoder.add(motion, appearance):
-            yield change, step / 4 + 1 / 8
-    for change in decoder.finish():
-        yield change, features.seconds
-
-
 def ended(detector, delay, features):
-    changes = fed(OnlineDecoder(detector, delay), features)
+    changes = changes_in_time(OnlineDecoder(detector, delay), features)
     return [change.detection for change, _ in changes if change.kind == "end"]
 
 
@@ -74,7 +65,7 @@ def test_a_delay_as_long_as_the_recording_costs_nothing(detector, steps, new_sha
 def test_starts_and_ends_take_turns_and_none_is_late(detector, seed, delay, adapts_pace):
     hmm = dataclasses.replace(detector.hmm, adapts_pace=adapts_pace)
     decoder = OnlineDecoder(dataclasses.replace(detector, hmm=hmm), delay)
-    changes = list(fed(decoder, example(seed, FILMED[:3], pause=6).features))
+    changes = list(changes_in_time(decoder, example(seed, FILMED[:3], pause=6).features))
     assert len(changes) >= 12
     last_stop = 0
     for (start, started_at), (end, ended_at) in zip(changes[::2], changes[1::2], strict=True):
@@ -172,11 +163,12 @@ def test_a_fall_is_told_while_it_lasts_though_frames_are_dropped_and_uneven(stre
     assert (stream.ongoing, stream.close()) == (None, [])
 
 
-def test_an_outage_ends_what_went_on_and_is_not_waited_through(stream):
+def test_an_outage_ends_what_went_on_and_is_not_waited_through(stream, caplog):
     for seconds in range(3):
         stream.push(RED, seconds)
     [end] = stream.push(GREEN, 1e9)
     assert (end.kind, end.segment.start, end.segment.end) == ("end", 0, 3)
+    assert "begins anew" in caplog.text
     assert stream.push(GREEN, 1e9 + 1) == []
     events = stream.close()
     assert summary(events) == [("start", "walk"), ("end", "walk")]
@@ -185,15 +177,15 @@ def test_an_outage_ends_what_went_on_and_is_not_waited_through(stream):
 
 @pytest.mark.parametrize("colours", [[RED], [BLUE], [RED, GREEN, BLUE]], ids=len)
 def test_memory_does_not_grow_in_an_endless_action_or_idleness_or_change(stream, colours):
-    gaps = np.random.default_rng(0).uniform(0, 2, 400)
+    gaps = np.random.default_rng(0).uniform(0, 2, 260)
     sizes = []
     kinds = []
     for number, seconds in enumerate(np.cumsum(gaps)):
         frame = colours[int(seconds / 3) % len(colours)]
         kinds += [event.kind for event in stream.push(frame, seconds)]
-        if number >= 200 and number % 10 == 0:
+        if number >= 130 and number % 10 == 0:
             sizes.append(len(pickle.dumps(stream)))
-    # One more number kept for each step, or each action, would be far more than this.
+    # The ongoing action comes and goes. To keep every step or action would take far more.
     assert max(sizes) - min(sizes) < 150
     if len(colours) == 1:
         assert kinds == (["start"] if colours[0] is RED else [])

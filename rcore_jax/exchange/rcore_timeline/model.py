@@ -34,8 +34,8 @@ class OnnxImageModel:
     def __init__(self, path: Path, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        # Threads that spin while they wait would take the cores from the video's decoder.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Between two calls, threads that spin would take the cores from the video's decoder.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         [pictures] = self._session.get_inputs()
         _, self.resolution, _, _ = pictures.shape

@@ -1,6 +1,7 @@
 """Finds actions in frames as they arrive, as from a camera."""
 
 import dataclasses
+import logging
 import math
 import numbers
 from typing import Literal
@@ -19,10 +20,12 @@ from rcore_jax.timeline.segments import Detection, Segment, named_segment
 # In seconds. A longer wait for a frame is an outage, or a jump of the clock.
 LONGEST_GAP = 10.0
 
+log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class StreamEvent:
-    """An action has started or ended. Each `start` is followed by its `end`, and by nothing else.
+    """An action has started or ended. The next event after a `start` is always its `end`.
 
     At a start, the segment's `end` and `probability` are those of the action's first moments.
     """
@@ -43,6 +46,14 @@ class Stream:
         self._image_model = image_model
         self._delay = delay
         self._begin_anew()
+
+    def _begin_anew(self) -> None:
+        self._decoder = OnlineDecoder(self._detector, self._delay)
+        self._flow = OpticalFlow()
+        self._frame: UInt8[np.ndarray, "H W 3"] | None = None
+        self._first_seconds = 0.0
+        self._last_seconds = 0.0
+        self._frame_seconds = 0.0
 
     @property
     def delay(self) -> float:
@@ -75,7 +86,10 @@ class Stream:
                 "clock that never goes back, such as time.monotonic(), or close() the stream first."
             )
 
-        events = self.close() if gap > LONGEST_GAP else []
+        events = []
+        if gap > LONGEST_GAP:
+            log.warning("No frame came for %.1f s, so the stream begins anew.", gap)
+            events += self.close()
         if self._frame is None:
             self._first_seconds = seconds
         else:
@@ -95,14 +109,6 @@ class Stream:
         events = self._events(changes, end)
         self._begin_anew()
         return events
-
-    def _begin_anew(self) -> None:
-        self._decoder = OnlineDecoder(self._detector, self._delay)
-        self._flow = OpticalFlow()
-        self._frame: UInt8[np.ndarray, "H W 3"] | None = None
-        self._first_seconds = 0.0
-        self._last_seconds = 0.0
-        self._frame_seconds = 0.0
 
     def _show_frame_until(self, seconds: float) -> list[Change]:
         """Gives the decoder the last frame for each new step whose middle is before `seconds`."""
