@@ -301,6 +301,19 @@ def test_the_second_part_follows_from_the_predictions_and_from_its_own_figures(r
     assert open_world["Unseen"][1] == rounded(100 * verbs_right / len(groups["unseen"]), 1)
 
 
+@pytest.mark.parametrize(("unseen_pairs", "is_shown"), [(3, False), (10, True)])
+def test_a_correlation_is_shown_only_over_enough_pairs(tmp_path, unseen_pairs, is_shown):
+    pairs = [verb + object_ for verb in "abcde" for object_ in "vwxyz"]
+    counts = {pair: 10 + index for index, pair in enumerate(pairs)}
+    held_out = (pairs[::6] + pairs[1::6] + ["ev"])[:unseen_pairs]
+    report = on_a_split(counts, held_out)(tmp_path)
+    reach = report.metrics["reachability"]
+    assert reach["support_pairs"] == unseen_pairs
+    assert (
+        f"correlation is {reach['support_spearman']:.2f}" in report.text("composition")
+    ) == is_shown
+
+
 def test_asking_for_a_prior_leaves_the_test_of_composition_as_it_was(reports):
     usual, asked = reports["pairs on a split"], reports["pairs at a prior that was asked for"]
     # The probabilities are then those of the model in use, and move to the first part.
