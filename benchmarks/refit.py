@@ -3,9 +3,10 @@
     python -m benchmarks.refit LABELS [--by=recording]        # these recordings
     python -m benchmarks.refit --hours 1 10 [--files 1 60] [--actions 6 60] [--corrections=100]
 
-It times the five folds and the final fit. Without LABELS the features are random, of the real ones'
-sizes, with actions of 2 to 6 s between pauses. `--corrections` adds an hour of which only so many
-scattered actions are known. Each case runs in a process of its own, whose peak includes features.
+It times the five folds, the actions' curves and the final fit. Without LABELS the features are
+random, of the real ones' sizes, with actions of 2 to 6 s between pauses. `--corrections` adds an
+hour of which only so many scattered actions are known. Each case runs in a process of its own,
+whose peak includes features.
 """
 
 import dataclasses
@@ -76,6 +77,7 @@ def _timed(examples: list[Example], names: Vocabulary) -> Row:
         "CPU s": time.process_time() - started,
         "peak MB": timing.peak_resident_bytes() / 1e6,
         "F1@25": scores["f1_25"] if scores else None,
+        "curves": sum("curve" in action for action in scores["actions"]) if scores else None,
     }
 
 

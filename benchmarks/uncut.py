@@ -39,23 +39,24 @@ from rcore_jax.timeline.frames.folds import folds
 from rcore_jax.timeline.labelled_spans import labelled_spans
 from rcore_jax.towers.backbone import HasImageBackbone
 
-_Change = Callable[[Sequence[Example], int], list[Example]]
+Change = Callable[[Sequence[Example], int], list[Example]]
 
 
-def _unchanged(examples: Sequence[Example], seed: int) -> list[Example]:
+def unchanged(examples: Sequence[Example], seed: int) -> list[Example]:
     return list(examples)
 
 
 class _System(NamedTuple):
     """A row of the results: what it does to the training labels, and to all features."""
 
-    labels: _Change = _unchanged
-    features: _Change = _unchanged
+    labels: Change = unchanged
+    features: Change = unchanged
     gaps_are_idle: bool = False
     is_ablation: bool = False
 
 
-def _without(examples: Sequence[Example], seed: int, part: str) -> list[Example]:
+def without(examples: Sequence[Example], seed: int, part: str) -> list[Example]:
+    """Blanks one `part` of the features: the appearance or the motion."""
     blanked = []
     for example in examples:
         zeros = np.zeros_like(getattr(example.features, part))
@@ -63,7 +64,9 @@ def _without(examples: Sequence[Example], seed: int, part: str) -> list[Example]
     return blanked
 
 
-def _shuffled(examples: Sequence[Example], seed: int, first: _Change = _unchanged) -> list[Example]:
+def with_shuffled_labels(
+    examples: Sequence[Example], seed: int, first: Change = unchanged
+) -> list[Example]:
     """Each action that `first` leaves keeps its times, and gets the pair of another."""
     examples = first(examples, seed)
     pairs = [action.pair for example in examples for action in example.span.actions]
@@ -111,9 +114,9 @@ def _systems(share: float | None, has_ablations: bool) -> list[dict[str, _System
         systems = {"the timeline": _System()}
         if has_ablations:
             for part in "appearance", "motion":
-                blank = functools.partial(_without, part=part)
+                blank = functools.partial(without, part=part)
                 systems[f"without the {part}"] = _System(features=blank, is_ablation=True)
-            systems["on shuffled labels"] = _System(_shuffled, is_ablation=True)
+            systems["on shuffled labels"] = _System(with_shuffled_labels, is_ablation=True)
         return [systems]
 
     groups = []
@@ -123,7 +126,7 @@ def _systems(share: float | None, has_ablations: bool) -> list[dict[str, _System
         systems = {how: _System(some), "told what is unknown": _System(told, gaps_are_idle=True)}
         if has_ablations:
             systems["all gaps taken as idle"] = _System(some, gaps_are_idle=True, is_ablation=True)
-            shuffled = functools.partial(_shuffled, first=some)
+            shuffled = functools.partial(with_shuffled_labels, first=some)
             systems["on shuffled labels"] = _System(shuffled, is_ablation=True)
         groups.append(systems)
     return groups
@@ -181,12 +184,16 @@ def main() -> None:
 
 
 def _row(system: str, runs: Sequence[dict[str, Any]]) -> Row:
-    def figure(values: list[float]) -> str:
-        spread = f" ± {statistics.stdev(values):.1f}" if values[1:] else ""
-        return f"{statistics.mean(values):.1f}{spread}"
+    row = {"system": system}
+    for key, name in scoring.HEADINGS.items():
+        row[name] = with_spread([run[key] for run in runs])
+    return row
 
-    figures = {name: figure([run[key] for run in runs]) for key, name in scoring.HEADINGS.items()}
-    return {"system": system} | figures
+
+def with_spread(values: Sequence[float]) -> str:
+    """Returns the mean and, of several values, their standard deviation."""
+    spread = f" ± {statistics.stdev(values):.1f}" if values[1:] else ""
+    return f"{statistics.mean(values):.1f}{spread}"
 
 
 if __name__ == "__main__":

@@ -88,7 +88,10 @@ def sentences(scores: Mapping[str, Any]) -> list[str]:
     if scores["is_one_recording"]:
         said.append("Expect less on another recording.")
     if "actions" not in scores:
-        said.append("Train it again to see each action's misses and false alarms.")
+        said.append(
+            "Train it again for each action's misses and false alarms, and for a blind guess that "
+            "tries always answering idle too."
+        )
     return said
 
 
@@ -100,6 +103,7 @@ def table_lines(scores: Mapping[str, Any]) -> list[str]:
     by_mistakes = sorted(actions, key=lambda each: -each["missed"] - each["false_alarms"])
     shown = [action for action in actions if action in by_mistakes[:_ACTIONS_IN_TERMINAL]]
     lines = event_table.lines(event_table.rows({**scores, "actions": shown}))
+    lines.append(event_table.legend(scores))
     if len(shown) < len(actions):
         lines.append(f"These {len(shown)} of the {len(actions)} actions have most mistakes.")
     return lines

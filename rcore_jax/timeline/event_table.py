@@ -68,6 +68,13 @@ def lines(table: Sequence[Row]) -> list[str]:
     return laid_out
 
 
+def legend(scores: Mapping[str, Any]) -> str:
+    """Says what the brackets of `rows` hold, or why there are none."""
+    if scores["recordings"] == 1:
+        return "There are no intervals, since one recording cannot tell how much others differ."
+    return "Recall and false alarms an hour have their 95% intervals in brackets."
+
+
 def name_of(entry: Mapping[str, Any]) -> str:
     return pair_name(entry["verb"], entry["object"])
 

@@ -50,6 +50,7 @@ def figures(trials: Iterable[Trial]) -> dict[str, float]:
 def lines(scores: dict[str, Any]) -> Iterator[str]:
     """Yields for the terminal a table of the actions, and one of `figures` beside a baseline's."""
     yield from event_table.lines(event_table.rows(scores))
+    yield event_table.legend(scores)
     yield ""
     yield " " * 18 + "".join(f"{heading:>8}" for heading in HEADINGS.values())
     rows = {"The timeline": scores, "Without the video": scores["blind"]}

@@ -16,6 +16,7 @@ from rcore_jax.timeline.frames.fitting import Method
 from rcore_jax.timeline.matching import Trial
 from rcore_jax.timeline.segments import Action
 from rcore_jax.timeline.windows.model import WindowModel
+from rcore_jax.training import uncut
 from tests.timeline.test_frame_model import example
 from tests.timeline.test_frame_model import names as names
 
@@ -101,7 +102,7 @@ def test_a_curve_is_what_the_decoder_gives_at_each_sensitivity(names, pause, mon
     assert seconds == sorted(seconds)
     assert curve[0].found < max(point.found for point in curve) == 3
 
-    kept = curves.before_flood(curve, ("a", "y"), searches)
+    kept = curves.before_flood(curve, ("a", "y"), [new.span])
     assert kept == curve[: len(kept)]
     assert kept[-1].seconds < 0.4 * new.span.seconds < curve[-1].seconds
 
@@ -116,6 +117,9 @@ def test_short_of_time_the_worst_action_gets_a_curve_unless_others_are_named(nam
     [untuned] = [point for point in row["curve"] if point["sensitivity"] == 0]
     assert (untuned["found"], untuned["false_alarms"]) == (row["found"], row["false_alarms"])
 
-    named = [("a", "x"), ("c", "y")]
+    named = uncut._tuned_pairs("C, a x", names)
+    assert named == [("a", "x"), ("c", "x"), ("c", "y")]
+    with pytest.raises(UserError, match=r"timeline\.curves: The model has no action 'd'"):
+        uncut._tuned_pairs("a,d", names)
     rows = training.fit_and_test(examples, method, 2, tuned=named).scores["actions"]
     assert [(row["verb"], row["object"]) for row in rows if "curve" in row] == named

@@ -11,4 +11,5 @@ NumPy, OpenCV, PyAV and jaxtyping. They start from a `detector` and an image mod
 is `encoder`, which alone computes with JAX, and `model` puts the two together.
 
 `fitting` takes the last line's steps and chooses their settings, and `training` cross-validates it.
+`curves` decodes the held-out recordings at each sensitivity.
 """

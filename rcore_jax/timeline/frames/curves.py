@@ -4,6 +4,7 @@ Every point of a curve is a whole search of all that footage, with one action's 
 So it is just what a user gets who gives that sensitivity.
 """
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from rcore_jax.timeline.events import Pair
 from rcore_jax.timeline.frames import viterbi
 from rcore_jax.timeline.frames.decoding import Trellis
 from rcore_jax.timeline.frames.examples import Example
+from rcore_jax.timeline.labelled_spans import LabelledSpan
 from rcore_jax.timeline.matching import Matching, Trial
 from rcore_jax.timeline.segments import Action
 
@@ -38,6 +40,19 @@ class Point(NamedTuple):
     found: int
     false_alarms: int
     seconds: float
+
+    @classmethod
+    def of(cls, sensitivity: float, trials: Iterable[Trial]) -> "Point":
+        """Scores trials that hold only one action's labels and segments."""
+        found = 0
+        predicted = 0
+        seconds = 0.0
+        for trial in trials:
+            matching = Matching.of(trial)
+            found += int(matching.is_found(events.OVERLAP).sum())
+            predicted += len(matching.predicted)
+            seconds += float(np.diff(matching.predicted.edges).sum())
+        return cls(sensitivity, found, predicted - found, round(seconds, 2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,30 +117,18 @@ class Search:
 def traced(searches: Sequence[Search], pairs: Sequence[Pair]) -> dict[Pair, list[Point]]:
     """Returns for each pair a point for each of `SENSITIVITIES`, summed over the searches."""
     settings = list(itertools.product(pairs, SENSITIVITIES))
-    found = np.zeros(len(settings), int)
-    predicted = np.zeros(len(settings), int)
-    seconds = np.zeros(len(settings))
+    trials = collections.defaultdict(list)
     for search in searches:
-        for index, trial in enumerate(search.tuned_trials(settings)):
-            matching = Matching.of(trial)
-            found[index] += matching.is_found(events.OVERLAP).sum()
-            predicted[index] += len(matching.predicted)
-            seconds[index] += np.diff(matching.predicted.edges).sum()
-
-    curves: dict[Pair, list[Point]] = {pair: [] for pair in pairs}
-    for index, (pair, sensitivity) in enumerate(settings):
-        false_alarms = int(predicted[index] - found[index])
-        point = Point(sensitivity, int(found[index]), false_alarms, round(float(seconds[index]), 2))
-        curves[pair].append(point)
-    return curves
+        for setting, trial in zip(settings, search.tuned_trials(settings), strict=True):
+            trials[setting].append(trial)
+    return {pair: [Point.of(each, trials[pair, each]) for each in SENSITIVITIES] for pair in pairs}
 
 
-def before_flood(curve: Iterable[Point], pair: Pair, searches: Sequence[Search]) -> list[Point]:
+def before_flood(curve: Iterable[Point], pair: Pair, spans: Sequence[LabelledSpan]) -> list[Point]:
     """Ends a curve where a raised sensitivity names the action for much too much of the time.
 
     Long segments overlap labels by luck, and count as few false alarms however useless they are.
     """
-    spans = [search.example.span for search in searches]
     labelled = sum(each.seconds for span in spans for each in span.actions if each.pair == pair)
     other_footage = sum(span.known_seconds for span in spans) - labelled
     most_seconds = labelled + _FLOOD * other_footage

@@ -104,11 +104,13 @@ def fit_and_test(
     searches: list[Search] = []
     baselines = []
     with tqdm(desc="timeline", total=len(splits) + 1, unit="fit", disable=None, leave=False) as bar:
+        # The largest fit comes first, before the searches take their memory.
+        hmm, left_out_seconds = method.fit(examples)
+        bar.update()
         for fitted_on, held_out in splits:
             searches += method.searches(method.fit(fitted_on).hmm, held_out)
             baselines += [BlindBaseline.fit(_spans(fitted_on))] * len(held_out)
             bar.update()
-        hmm, left_out_seconds = method.fit(examples)
     if left_out_seconds >= 1:
         log.warning("%s", scoring.left_out(left_out_seconds))
 
@@ -127,11 +129,14 @@ def _add_curves(
     actions: list[dict[str, Any]], searches: Sequence[Search], tuned: Sequence[Pair]
 ) -> None:
     """Gives a `curve` to those `actions` that are `tuned` or, if none is, that can be afforded."""
-    traced = curves.traced(searches, tuned or curves.affordable(actions, searches))
+    pairs = tuned or curves.affordable(actions, searches)
+    log.info("Trying the sensitivities of %d of the %d actions", len(pairs), len(actions))
+    traced = curves.traced(searches, pairs)
+    spans = _spans(search.example for search in searches)
     for action in actions:
         pair = action["verb"], action["object"]
         if pair in traced and action["labelled"]:
-            points = curves.before_flood(traced[pair], pair, searches)
+            points = curves.before_flood(traced[pair], pair, spans)
             action["curve"] = [point._asdict() for point in points]
 
 
