@@ -1,5 +1,6 @@
 """Compiled programs are kept on disk, so that a restart does not wait for the compiler."""
 
+import contextlib
 import warnings
 
 import jax
@@ -16,3 +17,13 @@ def enable(settings: DataSettings) -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         # A read-only cache is still good to read, but JAX would warn for every program.
         warnings.filterwarnings("ignore", "Error .* compilation cache.*(PermissionError|Read-only)")
+
+
+def enable_for_prediction() -> None:
+    """Does as `enable`, in the user's default cache, whichever cache the model's run names.
+
+    That run may have come from another machine, or from a stranger, and cached programs are run.
+    """
+    # A service's account may have no home folder.
+    with contextlib.suppress(RuntimeError):
+        enable(DataSettings())

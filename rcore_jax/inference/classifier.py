@@ -22,7 +22,7 @@ from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.names import is_idle_verb
 from input_pipeline.video import transforms
 from rcore_jax.core.scores import LabelEmbeddings
-from rcore_jax.devices import Devices, replicas
+from rcore_jax.devices import Devices, compilation_cache, replicas
 from rcore_jax.devices.replicas import Replicas
 from rcore_jax.inference import idle, new_names, training_statistics
 from rcore_jax.inference.training_statistics import TrainingStatistics
@@ -79,6 +79,7 @@ class ClipClassifier:
     """Scores the pairs of `vocabulary`, which has the run's names or those of the `options`."""
 
     def __init__(self, run: RunFolder, options: InferenceOptions) -> None:
+        compilation_cache.enable_for_prediction()
         config = run.config
         self.run = run
         self.options = options

@@ -16,7 +16,6 @@ from input_pipeline.cache.records import Records
 from input_pipeline.clips import SPLITS, Clip
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
-from input_pipeline.loading import loader
 from input_pipeline.loading.feature_set import FeatureRecords, Features, FeatureSet
 from input_pipeline.loading.training_set import TrainingSet
 from input_pipeline.settings import DataSettings
@@ -72,6 +71,9 @@ class Frames:
 
     def loader_workers(self, clips_per_step: int, processes: int) -> int | None:
         """Returns `data.workers` for each of a host's `processes`, given its clips per step."""
+        # Grain is slow to import, and a prediction does not need it.
+        from input_pipeline.loading import loader
+
         return loader.workers_that_fit(self.data, clips_per_step, processes)
 
     @property

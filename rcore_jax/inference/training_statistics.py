@@ -18,12 +18,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PyTree
 from tqdm import tqdm
 
+from input_pipeline import cache
 from input_pipeline.clips import Clip, Source
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels, coverage
 from input_pipeline.labels.coverage import State
 from input_pipeline.labels.painting import Interval
 from input_pipeline.names import is_idle_verb
+from input_pipeline.settings import DataSettings
 from input_pipeline.video import recording
 from rcore_jax.devices import Devices, replicas
 from rcore_jax.devices.replicas import Replicas
@@ -139,7 +141,7 @@ def measure(
     if not actions:
         return None
     try:
-        durations = _durations(actions)
+        durations = _durations(actions, reader.data)
         gaps = []
         if durations:
             seconds = _rounded(durations.typical)
@@ -245,13 +247,22 @@ def _rounded(typical_seconds: float) -> float:
     return float(2 ** (round(2 * np.log2(typical_seconds)) / 2))
 
 
-def _durations(clips: Sequence[Clip]) -> Durations | None:
+def _durations(clips: Sequence[Clip], data: DataSettings) -> Durations | None:
     """Returns None unless some clip is a video file of a known length."""
-    spans = [recording.seconds_of(clip.source) for clip in clips if clip.source.path.is_file()]
+    store = cache.Store.of(data, "durations", {})
+    spans = [_span(clip.source, store) for clip in clips if clip.source.path.is_file()]
     lengths = [end - start for start, end in spans if start < end < np.inf]
     if not lengths:
         return None
     return Durations(*np.quantile(lengths, _DURATION_QUANTILES).tolist())
+
+
+def _span(source: Source, store: cache.Store) -> list[float]:
+    """Returns a clip's start and end in seconds. The cache spares a refit from opening it."""
+    entry = store.remembered(
+        source, lambda: {"span": np.array(recording.seconds_of(source), float)}
+    )
+    return entry["span"].tolist()
 
 
 def _sample(clips: list[Clip], most: int) -> list[Clip]:

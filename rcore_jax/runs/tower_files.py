@@ -19,6 +19,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import pydantic
 
 from input_pipeline import cache, files
@@ -26,7 +27,7 @@ from input_pipeline.cache.cache_contents import TOWER_FILE, TOWERS
 from input_pipeline.errors import UserError, first_line
 from input_pipeline.settings import DataSettings, Settings
 from rcore_jax.runs import migrations
-from rcore_jax.weights.files import read_safetensors, write_safetensors
+from rcore_jax.weights.files import map_safetensors, read_safetensors, write_safetensors
 from rcore_jax.weights.frozen import FrozenWeights, TowerIdentity
 from rcore_jax.weights.keys import Tensors
 
@@ -75,7 +76,7 @@ def read(run: Path, prefix: str = "") -> Tensors:
     weights = Tensors()
     for tower in listing(run):
         path = run / tower.file
-        weights |= read_safetensors(path, prefix)
+        weights |= map_safetensors(path, prefix)
         # A write through another run's link would have changed the time. Copying changes it too,
         # but a copy is no longer shared.
         state = path.stat()
@@ -133,7 +134,7 @@ class SharedTowers:
             if not self._has_whole(tower):
                 path = draft / tower.file_name
                 if not self._link(tower, path):
-                    write_safetensors(path, frozen.of_tower(scope))
+                    _write_tower(path, frozen.of_tower(scope))
             self._share(path)
             entry = ListedTower(
                 scope=scope,
@@ -218,10 +219,15 @@ class SharedTowers:
         return None
 
 
+def _write_tower(path: Path, weights: Tensors) -> None:
+    """Writes weights in float32, which is how they are hashed and used."""
+    write_safetensors(path, {name: np.asarray(each, np.float32) for name, each in weights.items()})
+
+
 def _whole_weights(path: Path, scope: str, file_name: str) -> Tensors | None:
     """Returns the weights in a file, or None unless they are those that `file_name` stands for."""
     try:
-        weights = read_safetensors(path)
+        weights = map_safetensors(path)
     except (OSError, UserError):
         return None
     return weights if TowerIdentity.of(scope, weights).file_name == file_name else None

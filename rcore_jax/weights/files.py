@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import math
 import pickle
 import re
 from collections.abc import Iterator
@@ -52,6 +53,31 @@ def read_safetensors(path: Path, prefix: str = "") -> Tensors:
         return {
             name: file.get_tensor(name) for name in file.offset_keys() if name.startswith(prefix)
         }
+
+
+def map_safetensors(path: Path, prefix: str = "") -> Tensors:
+    """Does as `read_safetensors` for a file of float32, but leaves the tensors in the file.
+
+    They are read as they are used, so gigabytes need not be copied first. A change to one of the
+    arrays does not reach the file.
+    """
+    # Opening it checks that the tensors follow one another without gaps, up to the file's end.
+    with reading(path), safetensors.safe_open(path, "numpy") as file:
+        parts = {name: file.get_slice(name) for name in file.offset_keys()}
+        if any(part.get_dtype() != "F32" for part in parts.values()):
+            raise ValueError("not all of it is float32")
+        shapes = {name: part.get_shape() for name, part in parts.items()}
+        content = np.asarray(np.memmap(path, np.uint8, mode="c"))
+    count = sum(map(math.prod, shapes.values()))
+    values = content[len(content) - 4 * count :].view("<f4")
+    tensors = {}
+    start = 0
+    for name, shape in shapes.items():
+        stop = start + math.prod(shape)
+        if name.startswith(prefix):
+            tensors[name] = values[start:stop].reshape(shape)
+        start = stop
+    return tensors
 
 
 def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> None:

@@ -10,6 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 import rcore_jax
 from input_pipeline.errors import UserError
@@ -19,6 +22,7 @@ from rcore_jax.runs import pretrained_towers, tower_files
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.weights import frozen as frozen_module
 from rcore_jax.weights import hub
+from rcore_jax.weights.files import map_safetensors
 from rcore_jax.weights.frozen import FrozenWeights
 from tests import commands
 
@@ -114,6 +118,28 @@ def test_a_damaged_file_is_refused_does_not_spread_and_is_mended(store, keep_tim
     assert file_of(second, "looks").samefile(file_of(third, "looks"))
 
 
+@settings(max_examples=20)
+@given(st.lists(hnp.arrays(np.float32, hnp.array_shapes(min_dims=0, min_side=0)), max_size=5))
+def test_a_mapped_file_gives_what_was_written_and_stays_as_it_is(tmp_path_factory, arrays):
+    path = tmp_path_factory.getbasetemp() / f"mapped-{os.getpid()}.safetensors"
+    tensors = {f"{9 - number}": array for number, array in enumerate(arrays)}
+    safetensors.numpy.save_file(tensors, path)
+    for _ in range(2):
+        mapped = map_safetensors(path)
+        assert mapped.keys() == tensors.keys()
+        for name, array in mapped.items():
+            np.testing.assert_array_equal(array, tensors[name], strict=True)
+            array[...] = 7
+
+
+def test_a_file_that_was_cut_short_is_refused(store):
+    path = file_of(store("run"), "looks")
+    path.chmod(0o644)
+    os.truncate(path, path.stat().st_size - 4)
+    with pytest.raises(UserError, match="damaged or incomplete"):
+        tower_files.read(path.parent)
+
+
 def test_a_file_that_was_only_touched_is_still_used(store):
     run = store("run")
     os.utime(file_of(run, "looks"), (0, 0))
@@ -200,7 +226,7 @@ def test_a_run_says_what_its_towers_are(light_run, light_fields):
 
 def test_a_refit_reads_hashes_and_writes_no_tower(light_run, light_fields, tmp_path, monkeypatch):
     run = shutil.copytree(light_run, tmp_path / "run")
-    forbid(monkeypatch, tower_files, "read_safetensors")
+    forbid(monkeypatch, tower_files, "map_safetensors")
     forbid(monkeypatch, tower_files, "write_safetensors")
     forbid(monkeypatch, hub.Pretrained, "_read_folder")
     forbid(monkeypatch, frozen_module, "hash_of")
