@@ -18,9 +18,16 @@ from rcore_jax.runs.folder import RunFolder
 
 
 def render(
-    run: RunFolder, description: dict[str, Any], onnx_files: set[str], timeline: TimelineExport
+    run: RunFolder,
+    description: dict[str, Any],
+    onnx_files: set[str],
+    timeline: TimelineExport,
+    int8_check: str = "",
 ) -> str:
-    """Returns the card's Markdown, given the export's `model.json` and its ONNX files' names."""
+    """Returns the card's Markdown, given the export's `model.json` and its ONNX files' names.
+
+    `int8_check` says how its 8-bit file did, if it has one.
+    """
     metrics = stored_results.metrics(run)
     architecture = run.architecture
     video = architecture.video
@@ -44,6 +51,7 @@ def render(
         extras=architecture.extra_names,
         seen_only=bool(getattr(architecture.labels, "seen_pairs", ())),
         onnx_files=onnx_files,
+        int8_check=int8_check,
         metrics=metrics,
         own_share=run.prior.new_share,
         skipped=metrics and skipped_notice(metrics),

@@ -11,8 +11,18 @@ from typing import Any, NamedTuple
 
 from input_pipeline import files
 from input_pipeline.errors import UserError
+from input_pipeline.labels import Labels
 from rcore_jax.core.prior import PairPrior
-from rcore_jax.exchange import bundle, card, layout, onnx_graph, parity, timeline_export
+from rcore_jax.exchange import (
+    bundle,
+    card,
+    int8_check,
+    layout,
+    onnx_graph,
+    onnx_int8,
+    parity,
+    timeline_export,
+)
 from rcore_jax.exchange.timeline_export import TimelineExport
 from rcore_jax.layers import lora
 from rcore_jax.models.architecture import Architecture
@@ -31,6 +41,8 @@ _FILES = (
     "best.pt",
     onnx_graph.DATA_FILE,
     onnx_graph.FILE,
+    onnx_int8.DATA_FILE,
+    onnx_int8.FILE,
     "README.md",
     timeline_export.FOLDER,
 )
@@ -56,10 +68,12 @@ class Exported(NamedTuple):
     Attributes:
         differences: How far the outputs of each form that could be run are from JAX's, on a probe.
         timeline_absence: Why it has no timeline model. It is empty if there is one.
+        int8_check: How its 8-bit file did on real clips. It is empty if there is no such file.
     """
 
     differences: dict[str, float]
     timeline_absence: str
+    int8_check: str
 
 
 def export(
@@ -70,22 +84,27 @@ def export(
     new_share: float | None = None,
     timeline: bool = True,
     sensitivity: Mapping[str, float] | None = None,
+    int8: bool = False,
+    labels: Labels | None = None,
 ) -> Exported:
     """Writes the model in `folder` to `out`, whose earlier export stays if this one fails.
 
     `best_pt` and `onnx` add those files. `new_share` is the share of clips expected to show unseen
     pairs, if not the model's own. With `timeline`, any frame model is included, at `sensitivity`.
+    `int8` adds both ONNX files, and checks the 8-bit one on `labels`, or else on the run's own.
     """
+    onnx = onnx or int8
     if onnx:
         onnx_graph.require_packages()
     run = RunFolder(folder)
     prior = run.prior.at(new_share)
     trainable = run.best_weights().trainable
     its_timeline = TimelineExport.of(run, timeline, new_share, sensitivity or {})
-    _refuse_to_overwrite(out, best_pt, onnx)
+    _refuse_to_overwrite(out, best_pt, onnx, int8)
     its_timeline.refuse_to_overwrite(out)
     if best_pt:
         import_torch("Writing best.pt")
+    check_clips = int8_check.choose_clips(run, labels) if int8 else None
     source = bundle.source(_plugin_twins(run))
     weights = trainable | run.frozen_weights()
     merged, architecture = layout.with_lora_merged(weights, run.architecture)
@@ -106,10 +125,13 @@ def export(
         else:
             log.warning("PyTorch is not installed, so the module was not compared with JAX.")
         onnx_files = {path.name for path in stage.iterdir()}
+        int8_result = ""
+        if check_clips:
+            int8_result = onnx_int8.write(run, prior, check_clips, stage).describe()
         if its_timeline.model:
             log.info("Tracing the timeline model for ONNX.")
             differences["the timeline model"] = its_timeline.write(stage)
-        text = card.render(run, description, onnx_files, its_timeline)
+        text = card.render(run, description, onnx_files, its_timeline, int8_result)
         files.write_text(stage / "README.md", text)
         files.write_json(stage / "model.json", description)
         header = {"format": "pt"} | _header(description, _HEADER)
@@ -117,7 +139,7 @@ def export(
         files.write_text(stage / "rcore_torch.py", source)
         if best_pt:
             _write_best_pt(state, stage / "best.pt")
-    return Exported(differences, its_timeline.absence)
+    return Exported(differences, its_timeline.absence, int8_result)
 
 
 def _header(description: dict[str, Any], names: tuple[str, ...]) -> dict[str, str]:
@@ -153,7 +175,7 @@ def _plugin_twins(run: RunFolder) -> list[Path]:
     return twins
 
 
-def _refuse_to_overwrite(out: Path, best_pt: bool, onnx: bool) -> None:
+def _refuse_to_overwrite(out: Path, best_pt: bool, onnx: bool, int8: bool) -> None:
     """Raises unless `out` is new, empty, or an earlier export whose every file will be renewed."""
     if out.is_file():
         raise UserError(f"{out} is a file, but an export is a folder. Choose another --out.")
@@ -161,7 +183,12 @@ def _refuse_to_overwrite(out: Path, best_pt: bool, onnx: bool) -> None:
     present = {path.name for path in out.glob("[!.]*")} - {"__pycache__"}
     if present and not _is_an_export(out, present):
         raise UserError(f"{out} holds files that are not an earlier export. Choose another --out.")
-    for file, flag, is_given in ("best.pt", "best_pt", best_pt), (onnx_graph.FILE, "onnx", onnx):
+    optional_files = [
+        ("best.pt", "best_pt", best_pt),
+        (onnx_int8.FILE, "int8", int8),
+        (onnx_graph.FILE, "onnx", onnx),
+    ]
+    for file, flag, is_given in optional_files:
         if file in present and not is_given:
             raise UserError(f"{out / file} would be out of date. Add --{flag}, or remove it.")
 

@@ -71,13 +71,22 @@ def write_module(
         _save(_graph_of(module, input_name, input_shape, outputs), {}, path)
 
 
-def session(folder: Path, threads: int = 0) -> "onnxruntime.InferenceSession":
+def save(model: "onnx_ir.Model", path: Path) -> None:
+    """Writes a graph as it is. Weights that are too large for it go into `PATH.data`."""
+    import onnx_ir
+
+    size = sum(value.const_value.nbytes for value in model.graph.initializers.values())
+    data_file = f"{path.name}.data" if size > MOST_BYTES_INSIDE else None
+    onnx_ir.save(model, path, external_data=data_file)
+
+
+def session(folder: Path, threads: int = 0, file: str = FILE) -> "onnxruntime.InferenceSession":
     """Opens the folder's ONNX file on the CPU. With 0 threads, ONNX Runtime chooses how many."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(folder / FILE, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(folder / file, options, ["CPUExecutionProvider"])
 
 
 def run(session: "onnxruntime.InferenceSession", clips: np.ndarray) -> dict[str, np.ndarray]:
@@ -138,14 +147,10 @@ def _graph_of(
 
 
 def _save(model: "onnx_ir.Model", metadata: Mapping[str, str], path: Path) -> None:
-    """Simplifies the graph and writes it. Weights that are too large for it go into `PATH.data`."""
-    import onnx_ir
-
+    """Simplifies the graph, and writes it with this metadata."""
     _simplify(model)
     model.metadata_props.update(metadata)
-    size = sum(value.const_value.nbytes for value in model.graph.initializers.values())
-    data_file = f"{path.name}.data" if size > MOST_BYTES_INSIDE else None
-    onnx_ir.save(model, path, external_data=data_file)
+    save(model, path)
 
 
 def _simplify(model: "onnx_ir.Model") -> None:
