@@ -170,6 +170,8 @@ def test_the_card_gives_the_figures_at_the_exported_sensitivity(folder, monkeypa
 def test_without_the_extra_it_is_left_out_aloud_and_an_earlier_one_stays(
     folder, tmp_path, monkeypatch, capsys
 ):
+    unwanted = commands.refusal(*export(folder, folder / "out"), "--no_timeline")
+    assert "left out, as --no_timeline asks" in unwanted
     monkeypatch.setitem(sys.modules, "torch", None)
     commands.call(*export(folder, tmp_path))
     for text in capsys.readouterr().out, card_of(tmp_path):
