@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import re
+import shlex
 import shutil
 import statistics
 import tomllib
@@ -114,7 +115,7 @@ def test_every_documented_command_line_parses():
     ]
     assert len(lines) > 10
     for line in lines:
-        assert cli._parse(line.removesuffix("\\").split()).run
+        assert cli._parse(shlex.split(line.removesuffix("\\"))).run
 
 
 def test_help_imports_nothing_heavy():
