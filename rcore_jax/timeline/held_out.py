@@ -42,9 +42,14 @@ def write(events: Iterable[Event], run: RunFolder) -> None:
     for path, group, action, outcome, instead in events:
         if path not in delays:
             delays[path] = recording.delay(path)
-        times = round(action.start + delays[path], 3), round(action.end + delays[path], 3)
-        where = str(path.absolute()), group
-        rows.append(where + times + action.pair + (outcome.value,) + (instead or ("", "")))
+        start = round(action.start + delays[path], 3)
+        end = round(action.end + delays[path], 3)
+        verb, object_ = action.pair
+        instead_verb, instead_object = instead or ("", "")
+        video = str(path.absolute())
+        rows.append(
+            (video, group, start, end, verb, object_, outcome.value, instead_verb, instead_object)
+        )
     tables.write_results(run.path / HELD_OUT_TIMELINES, rows)
 
 

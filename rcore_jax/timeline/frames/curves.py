@@ -1,7 +1,8 @@
 """Each action's misses and false alarms on held-out footage, as its sensitivity changes.
 
 Every point of a curve is a whole search of all that footage, with one action's sensitivity changed.
-So it is just what a user gets who gives that sensitivity.
+So it is just what a user gets who gives that sensitivity, unless the chains are so many that they
+are pruned. That is done once here, with no sensitivity.
 """
 
 import collections
