@@ -22,11 +22,11 @@ def run(arguments: argparse.Namespace) -> None:
     files.recover(folder)
     if not reviews.is_folder(folder):
         raise UserError(f"{folder} is not a review folder. `rcore timeline --out` makes one.")
-    index, table, contents = review_summary.write(folder)
+    page, table, contents = review_summary.write(folder)
     kinds = [span.kind for video in contents.videos for span in video.spans]
     checked = kinds.count("checked")
     actions = counted(checked + kinds.count("guess"), "action")
     print(f"{actions} in {counted(len(contents.videos), 'recording')}, {checked} of them checked.")
-    print(f"See {index} and {table}")
+    print(f"See {page} and {table}")
     if contents.problems:
         raise UserError(f"Not everything was counted:{bulleted(contents.problems)}")

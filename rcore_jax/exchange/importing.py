@@ -99,7 +99,7 @@ def import_checkpoint(
     )
     run = RunFolder(out)
     with writing.locked(run), staged(out) as stage:
-        draft = RunFolder(stage)
+        draft = RunFolder(stage, draft_of=out)
         writing.start(draft, manifest, labels, frozen)
         if model.vocabulary:
             draft.write_vocabulary(model.vocabulary)

@@ -29,9 +29,9 @@ _FIGURES = (
 
 
 class Summary(NamedTuple):
-    """The files that `write` wrote, and what they sum up."""
+    """The index page and the table that `write` wrote, and what they sum up."""
 
-    index: Path
+    page: Path
     table: Path
     contents: ReviewContents
 

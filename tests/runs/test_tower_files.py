@@ -18,6 +18,7 @@ import rcore_jax
 from input_pipeline.errors import UserError
 from input_pipeline.settings import DataSettings
 from rcore_jax.experiments import building
+from rcore_jax.inference import training_statistics
 from rcore_jax.runs import pretrained_towers, tower_files
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.weights import frozen as frozen_module
@@ -230,6 +231,8 @@ def test_a_refit_reads_hashes_and_writes_no_tower(light_run, light_fields, tmp_p
     forbid(monkeypatch, tower_files, "write_safetensors")
     forbid(monkeypatch, hub.Pretrained, "_read_folder")
     forbid(monkeypatch, frozen_module, "hash_of")
+    # Nor are the training clips measured again.
+    monkeypatch.delattr(training_statistics, "recording")
     metrics = rcore_jax.train(rcore_jax.load_config("quick:light", light_fields), run)
     assert metrics["open_world"] == commands.metrics(light_run)["open_world"]
 
