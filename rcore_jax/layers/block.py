@@ -3,6 +3,7 @@
 import functools
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
@@ -16,8 +17,16 @@ from rcore_jax.layers.lora import MATRICES, Lora
 from rcore_jax.layers.residuals import kept
 from rcore_jax.layers.spec import TransformerSpec
 
+
+def _gelu(x: Tokens) -> Tokens:
+    """The exact GELU. JAX's own goes by erfc, which takes a CPU over twice as long as erf."""
+    exact = x.astype(jnp.float32)
+    share_below = (1 + jax.lax.erf(exact * 0.5**0.5)) / 2
+    return (exact * share_below).astype(x.dtype)
+
+
 ACTIVATIONS = {
-    "gelu": lambda x: nn.gelu(x, approximate=False),
+    "gelu": _gelu,
     "gelu_tanh": lambda x: nn.gelu(x, approximate=True),
     "quick_gelu": lambda x: x * nn.sigmoid(1.702 * x),
 }

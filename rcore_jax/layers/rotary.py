@@ -37,8 +37,12 @@ def for_grid(
     cos = np.cos(angle)
     sin = np.sin(angle) * np.resize([-1, 1], head_width)
 
+    is_first_of_pair = np.arange(head_width) % 2 == 0
+
     def turned(x: Heads) -> Heads:
-        partners = jnp.flip(x.reshape(*x.shape[:-1], -1, 2), -1).reshape(x.shape)
+        # Two shifts and a choice are vector instructions on a CPU, while a flip of pairs is not.
+        padded = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(1, 1)])
+        partners = jnp.where(is_first_of_pair, padded[..., 2:], padded[..., :-2])
         return (x * cos.astype(np.float32) + partners * sin.astype(np.float32)).astype(x.dtype)
 
     return lambda q, k, v: attend(turned(q), turned(k), v), padding
