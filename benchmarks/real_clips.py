@@ -30,6 +30,7 @@ from rcore_jax.evaluation import headline, metrics_json
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.evaluation import Evaluation
 from rcore_jax.evaluation.folds import EvaluatedFolds, pool_assessments
+from rcore_jax.experiments import config_files
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.training.crossvalidation import made_folds
 from rcore_jax.training.descent import Descent
@@ -37,6 +38,7 @@ from rcore_jax.training.descent import Descent
 _ABLATIONS = {
     "without the prior on pairs": {"plausibility": False},
     "without names": {"names": False},
+    "without reversed clips": {"backwards": False},
 }
 _FIGURES = (
     {"as shipped": "shipped.accuracy", "commonest pair": "shipped.commonest_pair"}
@@ -64,15 +66,15 @@ def main() -> None:
     tables: dict[str, Any] = {"pairs": [], "new_names": []}
     for path in arguments.labels:
         labels, name = read_labels(path), {"set": path.resolve().parent.name}
-        model = QuickModel(config, labels)
         systems: dict[str, Any] = {"quick": {}} | ({} if arguments.no_ablations else _ABLATIONS)
-        rows = [*_fitted_rows(model, labels, systems, range(arguments.seeds))]
+        rows = [*_fitted_rows(config, labels, systems, range(arguments.seeds))]
         for method in () if arguments.no_trained_heads else ("c2c", "rcore"):
             variant = f"{arguments.config}{',' if ':' in arguments.config else ':'}{method}"
             trained = load_config(variant, arguments.overrides)
             tests = [[*_trained(trained, folds)] for folds in made_folds(labels, 5, 0, False)]
             rows.append(_row(method, [_metrics(labels, *tests)]))
         tables["pairs"] += [name | row for row in rows]
+        model = QuickModel(config, labels)
         tables["new_names"] += [
             name | new_names(model, labels, kind) for kind in ("verb", "object")
         ]
@@ -98,22 +100,23 @@ def new_names(model: QuickModel, labels: Labels, kind: str) -> Row:
 
 
 def _fitted_rows(
-    model: QuickModel, labels: Labels, systems: dict[str, Any], seeds: range
+    config: Config, labels: Labels, systems: dict[str, Any], seeds: range
 ) -> Iterator[Row]:
     def fitted(labels: Labels, seed: int, options: dict[str, Any]) -> dict[str, Any]:
-        crossed, plain = made_folds(labels, 5, seed, is_fit_cheap=True)
-        return _metrics(
-            labels,
-            model.tested(crossed, seed=seed, options=options),
-            model.tested(plain, seed=seed, options=options, as_shipped=True),
+        changes = {f"model.head.options.{name}": value for name, value in options.items()}
+        model = QuickModel(
+            config_files.parse(config.model_dump(), changes | {"seed": seed}), labels
         )
+        crossed, plain = made_folds(labels, 5, seed, is_fit_cheap=True)
+        return _metrics(labels, model.tested(crossed), model.tested(plain, as_shipped=True))
 
     for system, options in systems.items():
         runs = [fitted(labels, seed, options) for seed in seeds]
         yield _row(system, runs)
         if not options:
             yield _row("by the object alone", runs, _OBJECT_ONLY)
-    yield _row("on shuffled labels", [fitted(_shuffled(labels, seed), seed, {}) for seed in seeds])
+    # Every shuffle has other clips to play backwards, so one has to do.
+    yield _row("on shuffled labels", [fitted(_shuffled(labels, 0), 0, {})])
 
 
 def _shuffled(labels: Labels, seed: int) -> Labels:

@@ -25,8 +25,9 @@ from input_pipeline.clips import Clip, Source
 from input_pipeline.labels import Labels
 from rcore_jax.evaluation import bootstrap, metrics, score_files
 from rcore_jax.evaluation.folds import pool
+from rcore_jax.evaluation.opposites import NO_OPPOSITE
 from rcore_jax.probe import regression
-from rcore_jax.probe.problem import Component, Problem
+from rcore_jax.probe.problem import Component, Problem, Reversed
 from rcore_jax.training.crossvalidation import made_folds
 
 KINDS = "composes", "partly", "shortcut", "not_learnt", "too_few_clips"
@@ -55,13 +56,16 @@ def _fitted(verb_signal: float, object_signal: float) -> Callable[..., Scorer]:
         x = verb_signal * moves[verbs] + object_signal * looks[objects] + scenes[recordings] + noise
         lean = regression.EvidenceWeights(unseen_mass=rng.uniform(-1, 3))
         mix = regression.EvidenceWeights(verb=10, object=10) if verb_signal else lean
+        mix = mix._replace(verb_both_ways=0, object_both_ways=0)
         names = np.zeros((objects.max() + 1, 1))
-        every = np.ones(_WIDTH, bool)
+        every = np.ones(_WIDTH)
         problem = Problem(
             x,
             verbs=Component(verbs, every, np.zeros((_WIDTH, verbs.max() + 1))),
             objects=Component(objects, every, np.zeros((_WIDTH, objects.max() + 1))),
             object_names=names,
+            opposites=np.full(verbs.max() + 1, NO_OPPOSITE),
+            reversed=Reversed(x[:0], np.zeros(0, int)),
         )
 
         def score(train: Any, test: Any) -> Any:

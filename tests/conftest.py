@@ -193,6 +193,7 @@ def quick_fields(light_fields, once):
     return light_fields | {
         "model.video.options.action": str(once("vjepa2", model_folders.write_vjepa2)),
         "model.video.options.sentences": str(sentences),
+        "model.video.size": "medium",
         "train.precision": "float32",
     }
 

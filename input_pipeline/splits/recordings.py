@@ -51,6 +51,11 @@ def is_fixed_list(pairs: Iterable[Pair], share: float) -> bool:
     return share < _RARELY_NEW and len(known.that_can_be_held_out()) < enough
 
 
+def are_a_fixed_list(clips: Sequence[Clip]) -> bool:
+    """Says whether these clips' pairs are a fixed list, by their own share of new pairs."""
+    return is_fixed_list(map(pair_of, clips), new_share(clips))
+
+
 def also_trained(tested: Iterable[Clip], trained: Iterable[Clip]) -> int:
     """Counts the tested clips from a recording, or a video, that has training clips too."""
     known = {key for clip in trained for key in (clip.recording, clip.source.path) if key}

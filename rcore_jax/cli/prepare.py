@@ -44,14 +44,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _cache_features(config: "Config", labels: "Labels") -> None:
-    from rcore_jax.inference import features
-    from rcore_jax.training.starting import initial_model
+    from input_pipeline import cache
+    from rcore_jax.training.experiment import learner_for
 
-    model, weights = initial_model(config, labels)
-    records, _ = features.cached(
-        model.architecture, weights, labels.clips, config.data, config.train
-    )
-    print(f"The features of {len(records):,} clips are in {records.folder}")
+    clips = learner_for(config).cache_features(config, labels)
+    print(f"The features of {clips:,} clips are in {cache.root(config.data) / cache.STORES}")
 
 
 def _prepare_frames(config: "Config", labels: "Labels", arguments: argparse.Namespace) -> None:

@@ -49,6 +49,7 @@ class VideoTowerSettings(Settings):
     options: Options = Field(default_factory=dict)
     pretrained: str | None = PAPER_CLIP
     overlay: str | None = None
+    size: Literal["auto", "small", "medium", "large"] = "medium"
     scratch: ScratchSettings = ScratchSettings()
     frozen: bool = True
     frozen_temporal_embedding: bool = False

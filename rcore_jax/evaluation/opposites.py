@@ -32,6 +32,7 @@ _ANTONYMS = (
     "start stop",
     "enter exit",
     "grasp release",
+    "sit stand",
     "in out",
     "into out",
     "on off",

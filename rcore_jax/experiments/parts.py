@@ -12,7 +12,7 @@ from rcore_jax.heads import HEADS, Head
 from rcore_jax.losses import LOSSES, terms_of
 from rcore_jax.towers.video import VIDEO_TOWERS, VideoSpec
 
-_OPTIONAL_IN_TOWERS = "overlay", "lora", "use_lora", "frozen_temporal_embedding"
+_OPTIONAL_IN_TOWERS = "overlay", "size", "lora", "use_lora", "frozen_temporal_embedding"
 
 
 def check(config: Config) -> None:
@@ -100,6 +100,8 @@ def _model_conflicts(model: ModelSettings) -> Iterator[str]:
         yield "model.head.width is not for this kind of head. Set it to None."
     if model.video.overlay and "model.video.overlay" in unread:
         yield "model.video.overlay is not for this kind of video. Set it to None."
+    if model.video.size in ("small", "large") and "model.video.size" in unread:
+        yield "model.video.size is for the video model of `quick`, which this config does not have."
     if model.frozen_towers and model.towers == "independent" and not model.start_from:
         yield (
             "Frozen independent towers come from a trained model. Set model.start_from to a run of "

@@ -16,9 +16,9 @@ from jaxtyping import Array, Float, Int, PyTree, UInt8
 from input_pipeline import cache, video
 from input_pipeline.cache import preparation
 from input_pipeline.cache.fingerprints import digest
-from input_pipeline.clips import Clip
+from input_pipeline.clips import Clip, Source
 from input_pipeline.loading import feature_set
-from input_pipeline.loading.feature_set import FeatureRecords
+from input_pipeline.loading.feature_set import FeatureRecords, FeaturesInMemory
 from input_pipeline.settings import DataSettings
 from rcore_jax.core.config import TrainSettings
 from rcore_jax.core.scores import Features, in_order
@@ -28,7 +28,7 @@ from rcore_jax.experiments import plugins
 from rcore_jax.layers import drop_path
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.models.recogniser import Recogniser, Weights
-from rcore_jax.probe.tower import ChangeSpec
+from rcore_jax.probe.spec import BlocksSpec
 from rcore_jax.runs import migrations
 from rcore_jax.towers.video import is_video
 from rcore_jax.weights.frozen import FrozenWeights, hash_of
@@ -124,6 +124,41 @@ def cached(
     return records, skipped
 
 
+def cached_backwards(
+    architecture: Architecture,
+    weights: Mapping[str, np.ndarray],
+    forwards: Mapping[Source, feature_set.Features],
+    data: DataSettings,
+    train: TrainSettings,
+) -> dict[Source, feature_set.Features]:
+    """Returns the blocks of `quick` for some clips when played backwards, given those `forwards`.
+
+    The blocks of still frames only change their order. A video model has to see the clips again,
+    and what it makes of them is cached.
+    """
+    spec = architecture.video
+    assert isinstance(spec, BlocksSpec)
+    sources = list(forwards)
+    blocks = spec.block_set.reversed(FeaturesInMemory.of(list(forwards.values())).blocks)
+    if spec.blocks_of_video:
+        devices = Devices.first()
+        model = Recogniser(architecture, devices.compute(train))
+        all_stores = _stores(model, weights, data, kind="backwards")
+        clips_per_device = devices.inference_batch_size(train)
+        entries = cache.cached_arrays(
+            data.model_copy(update={"skip_unreadable": False}),
+            {name: all_stores[name] for name in spec.blocks_of_video},
+            sources,
+            load=lambda source: video.read_clip(source, data)[::-1],
+            compute=_Extractor(model, weights, train, clips_per_device),
+            batch_size=replicas.batch_size(clips_per_device),
+        )
+        for name, store in zip(spec.blocks_of_video, entries, strict=True):
+            blocks[name] = np.stack([entry["block"] for entry in store])
+    by_row = FeaturesInMemory(blocks)
+    return {source: by_row.evaluation_view(row) for row, source in enumerate(sources)}
+
+
 def encoder(model: Recogniser, stores: Collection[str] | None = None) -> jax.stages.Wrapped:
     """Returns a jitted function from weights and clips to a batch of entries for each store.
 
@@ -151,7 +186,7 @@ def tower_store(
 ) -> cache.Store:
     """Returns the cache's store for arrays of this `kind` that depend on the whole video towers."""
     spec = model.architecture.video
-    if isinstance(spec, ChangeSpec):
+    if isinstance(spec, BlocksSpec):
         identity = digest([spec.cache_identity(), _part_digests(model, weights)])[:16]
     else:
         identity = weights_digest(spec.cache_identity(), _tower_weights(weights))
@@ -210,21 +245,24 @@ def _assemble(
 
 
 def _stores(
-    model: Recogniser, weights: Mapping[str, np.ndarray], data: DataSettings
+    model: Recogniser,
+    weights: Mapping[str, np.ndarray],
+    data: DataSettings,
+    kind: str = "features",
 ) -> dict[str, cache.Store]:
     """Returns the stores of the model's features: one for each block, by its name, or only one.
 
     A block's key covers the weights of the pretrained models that it reads, and of no others.
     """
     spec = model.architecture.video
-    if not isinstance(spec, ChangeSpec):
-        return {_WHOLE: tower_store("features", model, weights, data, FEATURES_VERSION)}
+    if not isinstance(spec, BlocksSpec):
+        return {_WHOLE: tower_store(kind, model, weights, data, FEATURES_VERSION)}
     digests = _part_digests(model, weights)
     stores = {}
     for block in spec.block_set.computed:
         identity = [spec.block_identity(block)] + [digests[part] for part in block.towers]
         key = {"version": FEATURES_VERSION, "block": block.kind, "weights": digest(identity)[:16]}
-        stores[block.kind] = _store("features", model, data, key)
+        stores[block.kind] = _store(kind, model, data, key)
     return stores
 
 

@@ -12,7 +12,7 @@ from rcore_jax.core.config import HeadSettings
 from rcore_jax.core.needs import Need
 from rcore_jax.heads import HEADS, Head
 from rcore_jax.probe.block_set import BlockSet
-from rcore_jax.probe.tower import ChangeSpec
+from rcore_jax.probe.spec import BlocksSpec
 from rcore_jax.towers.labels import LABEL_TOWERS, LabelSpec
 from rcore_jax.towers.video import VIDEO_TOWERS, VideoSpec
 
@@ -44,7 +44,7 @@ class Architecture(Settings):
     @property
     def blocks(self) -> BlockSet | None:
         """The named blocks that the video tower gives, or None if it gives one array."""
-        return self.video.block_set if isinstance(self.video, ChangeSpec) else None
+        return self.video.block_set if isinstance(self.video, BlocksSpec) else None
 
     @property
     def head_blocks(self) -> BlockSet | None:
@@ -81,7 +81,7 @@ class Architecture(Settings):
     @property
     def tower_scopes(self) -> list[str]:
         """What the weights' names begin with, for each pretrained model within the video tower."""
-        if isinstance(self.video, ChangeSpec):
+        if isinstance(self.video, BlocksSpec):
             return [f"video.{part}" for part in self.video.towers]
         return ["video"]
 

@@ -13,7 +13,7 @@ from rcore_jax.layers.spec import TransformerSpec
 from rcore_jax.models.architecture import Architecture
 from rcore_jax.pretrained import clip, vjepa2
 from rcore_jax.pretrained.siglip import SiglipTextSpec
-from rcore_jax.probe.action_tower import SENTENCE_MODEL
+from rcore_jax.probe.video_model import SENTENCE_MODEL
 from rcore_jax.towers import families
 from rcore_jax.towers.labels import LabelSpec
 from rcore_jax.towers.table import TableSpec

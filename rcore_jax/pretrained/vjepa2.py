@@ -54,7 +54,7 @@ _POOLER_MLP_RATIO = 4
 class Vjepa2Spec(PatchSpec):
     """Its sizes. A checkpoint that was trained to classify has `pooler_layers` and `classes`.
 
-    With `height`, the square frames are first resized to that many rows.
+    The frames are first resized to `resolution` columns, and to `height` rows if that is given.
     """
 
     kind: str = "vjepa2"
@@ -106,9 +106,18 @@ class Vjepa2Spec(PatchSpec):
 
 
 class Pooled(NamedTuple):
-    """A vector for each group of tokens, and its logits for the checkpoint's classes."""
+    """What the model makes of each group of tokens.
+
+    Attributes:
+        vectors: Its pooled feature.
+        means: The mean of its tokens as they leave the encoder.
+        midway_means: The same after half of the encoder's blocks, with each token standardised.
+        logits: Its scores for the checkpoint's classes.
+    """
 
     vectors: Float[Array, "B G D"]
+    means: Float[Array, "B G D"]
+    midway_means: Float[Array, "B G D"]
     logits: Float[Array, "B G C"]
 
 
@@ -167,21 +176,25 @@ class Vjepa2(VideoTower):
         """Pools the tokens once for each row of `groups`, which is 1 for those to take, else 0."""
         spec = self.spec
         tokens = groups.shape[1]
-        x = self._encoder(self._embed(clips), clip_keys)
+        midway, x = self._encoder(self._embed(clips), clip_keys)
+        shares = groups / groups.sum(axis=1, keepdims=True)
+        means = shares @ x[:, :tokens]
+        midway_means = shares @ midway[:, :tokens]
         if spec.pooler_layers is None:
-            vectors = groups / groups.sum(axis=1, keepdims=True) @ x[:, :tokens]
+            vectors = means
         else:
             x = self._pooler_blocks(x, tokens)
             vectors = CrossAttention(spec.pooler, name="pooling")(x[:, :tokens], groups)
         if not spec.classes:
-            return Pooled(vectors, logits=vectors[..., :0])
-        return Pooled(vectors, nn.Dense(len(spec.classes), name="classifier")(vectors))
+            return Pooled(vectors, means, midway_means, logits=vectors[..., :0])
+        logits = nn.Dense(len(spec.classes), name="classifier")(vectors)
+        return Pooled(vectors, means, midway_means, logits)
 
     def _embed(self, clips: UInt8[Array, "B T R R 3"]) -> Float[Array, "B N D"]:
-        """Resizes the frames to the spec's height, and projects each tubelet to a token."""
+        """Resizes the frames to the spec's size, and projects each tubelet to a token."""
         spec = self.spec
-        count, frames, _, width, colours = clips.shape
-        shape = count, frames, spec.height or spec.resolution, width, colours
+        count, frames, _, _, colours = clips.shape
+        shape = count, frames, spec.height or spec.resolution, spec.resolution, colours
         pixels = self.standardise(jax.image.resize(clips.astype(jnp.float32), shape, "linear"))
         tubelets = einops.rearrange(
             pixels,
@@ -197,20 +210,25 @@ class Vjepa2(VideoTower):
 
     def _encoder(
         self, x: Float[Array, "B N D"], clip_keys: drop_path.ClipKeys
-    ) -> Float[Array, "B padded D"]:
-        """Runs the encoder's blocks. Any padding that the attention kernel needs is left on."""
+    ) -> tuple[Float[Array, "B padded D"], Float[Array, "B padded D"]]:
+        """Returns the normalised tokens after half of the encoder's blocks, and after all.
+
+        Any padding that the attention kernel needs is left on.
+        """
         spec, sizes = self.spec, self.spec.transformer
         attend, padding = rotary.for_grid(spec.token_grid, sizes.head_width, self.compute)
         x = jnp.pad(x, ((0, 0), (0, padding), (0, 0)))
         gates = drop_path.gates(len(x), sizes.layers, spec.stochastic_depth, clip_keys)
         for layer in range(sizes.layers):
+            if layer == sizes.layers // 2:
+                midway = jax.nn.standardize(x.astype(jnp.float32), epsilon=sizes.epsilon)
             lora = spec.lora if spec.is_adapted(layer) else None
             block = Block(sizes, self.compute.dtype, lora, parent=None)
             layer_keys = drop_path.fold_in(clip_keys, layer)
             x = run_block(
                 self, f"block_{layer}", block, x, gates[:, layer], layer_keys, attend=attend
             )
-        return layer_norm(sizes.epsilon, name="post_norm")(x.astype(jnp.float32))
+        return midway, layer_norm(sizes.epsilon, name="post_norm")(x.astype(jnp.float32))
 
     def _pooler_blocks(
         self, x: Float[Array, "B padded D"], tokens: int

@@ -1,6 +1,8 @@
 """The blocks of one model, and what is done to the dictionary of their features."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable, Collection, Mapping
 
 import jax.numpy as jnp
@@ -12,6 +14,9 @@ from rcore_jax.probe.tokens import Tokens
 
 # By the block's name. Each is `[B, W]`, or `[B, T, W]` if the block has time.
 BlockFeatures = Mapping[str, AnyArray]
+
+# Clips that differ by less are not scaled up further, since rounding would be scaled up too.
+_LEAST_VARIANCE = 1e-3
 
 # A seeded head's initial weights meet the blocks in this order. Any others follow, by name.
 _FIRST_BLOCKS = (
@@ -83,6 +88,16 @@ class BlockSet:
             scaled.append(block.share**0.5 * vector / length)
         return _side_by_side(scaled)
 
+    def column_scales(self, vectors: Float[np.ndarray, "N E"]) -> Float[np.ndarray, " E"]:
+        """Returns factors that give each block its `variance` among these clips, if it has one."""
+        scales = np.ones(vectors.shape[1])
+        for block in self.blocks:
+            if block.variance is not None:
+                is_own = self.columns(functools.partial(operator.is_, block))
+                found = vectors[:, is_own].var(axis=0, dtype=np.float64).sum()
+                scales[is_own] = np.sqrt(block.variance / max(found, _LEAST_VARIANCE))
+        return scales
+
     def columns(self, is_chosen: Callable[[Block], bool]) -> Bool[np.ndarray, " E"]:
         """Marks the columns of `clip_vectors` that come from the chosen blocks."""
         chosen = [is_chosen(block) for block in self.blocks]
@@ -93,6 +108,17 @@ class BlockSet:
         """Returns one feature for each step, of all blocks side by side, for a head such as C2C."""
         sequences = [block.over_time(features[block.kind], self.steps) for block in self.computed]
         return _side_by_side(sequences)
+
+    def reversed(self, features: BlockFeatures) -> dict[str, np.ndarray]:
+        """Returns the features with their steps in reverse order.
+
+        For a block of still frames, those are the features of the clips when played backwards.
+        """
+        turned = {}
+        for block in self.computed:
+            sequence = block.over_time(features[block.kind], self.steps)
+            turned[block.kind] = np.asarray(block.from_time(sequence[:, ::-1]))
+        return turned
 
     def edit_steps(
         self, features: Mapping[str, Array], edit: Callable[[Array], Array]

@@ -4,7 +4,7 @@ It reads a dictionary of the tower's blocks. A pair's logit is the verb's, plus 
 prior on the pair. docs/quick.md has the method, and `regression` fits it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -18,17 +18,18 @@ from input_pipeline.labels import Labels
 from input_pipeline.labels.vocabulary import Vocabulary
 from input_pipeline.settings import Settings
 from input_pipeline.splits import recordings
-from rcore_jax.core.config import Config
+from rcore_jax.core.config import Config, HeadSettings
 from rcore_jax.core.needs import Need
 from rcore_jax.core.prior import EVEN_SHARE, PairPrior
 from rcore_jax.core.scores import Features, LabelEmbeddings, Scores
 from rcore_jax.heads import EmbedTexts, register_head
-from rcore_jax.heads.closed_form import ClosedFormHead, Fit
-from rcore_jax.probe import regression, ridge, selection, zero_shot
+from rcore_jax.heads.closed_form import Backwards, Blocks, ClosedFormHead, Fit, HeldOutAccuracy
+from rcore_jax.probe import regression, reversal, ridge, selection, zero_shot
+from rcore_jax.probe.block_set import BlockSet
 from rcore_jax.probe.names import as_words
-from rcore_jax.probe.problem import Component, Problem
+from rcore_jax.probe.problem import Component, Problem, Reversed
 from rcore_jax.probe.ridge import Linear
-from rcore_jax.probe.tower import ChangeSpec
+from rcore_jax.probe.spec import BlocksSpec
 from rcore_jax.probe.zero_shot import NameReader
 from rcore_jax.towers.classes import ClassesSpec
 from rcore_jax.weights.keys import Tensors
@@ -41,12 +42,16 @@ class RidgeOptions(Settings):
         names: Whether verbs' and objects' names are read as text.
         plausibility: Whether unseen pairs that are like trained ones are favoured.
         motion: Whether the blocks that only the verbs' regression reads are used.
+        backwards: Whether clips are also played backwards, to teach the opposite verb.
+        opposites: Couples of verbs that undo each other, such as `sitdown:standup,load:empty`.
         new_share: The share of clips that are expected to show unseen pairs. None estimates it.
     """
 
     names: bool = True
     plausibility: bool = True
     motion: bool = True
+    backwards: bool = True
+    opposites: str = ""
     new_share: pydantic.SkipValidation[float | None] = None
 
 
@@ -75,6 +80,12 @@ class RidgeHead(ClosedFormHead):
                 "loss.terms. Give it the old clips with the new: they are cached."
             )
 
+    @classmethod
+    def check_labels(cls, settings: HeadSettings, labels: Labels) -> None:
+        """Refuses `opposites` that are miswritten, or that name a verb which the labels lack."""
+        options = RidgeOptions.model_validate(settings.options)
+        reversal.opposites(labels.vocabulary.verbs, options.opposites, options.names)
+
     @nn.compact
     def __call__(self, features: Features, labels: None) -> Scores:
         """Returns logits for every verb, object and pair, given each block's features by name."""
@@ -93,21 +104,46 @@ class RidgeHead(ClosedFormHead):
 
     @nn.nowrap
     def fit(
-        self, labels: Labels, features: Mapping[str, np.ndarray], embed_texts: EmbedTexts, seed: int
+        self,
+        labels: Labels,
+        features: Blocks,
+        embed_texts: EmbedTexts,
+        seed: int,
+        backwards: Backwards | None = None,
     ) -> Fit:
         """Fits the head to the train split of `labels`, given those clips' `features`, in order."""
-        options = RidgeOptions.model_validate(self.architecture.head.options)
+        options = self._options
         clips = labels.split("train")
-        vectors = np.asarray(self._tower.block_set.clip_vectors(features))
-        problem = _problem(vectors, labels, NameReader(self._tower, embed_texts), options)
+        reader = NameReader(self._tower, embed_texts)
+        problem = _problem(features, backwards, labels, reader, options)
         chosen = selection.choose(problem, clips, seed, options.plausibility)
-        solution = regression.solve(problem, chosen)
         return Fit(
-            weights=_named_weights(solution),
+            weights=_named_weights(regression.solve(problem, chosen)),
             chosen=chosen._asdict(),
-            embeddings=vectors,
+            embeddings=np.asarray(self._tower.block_set.clip_vectors(features)),
             prior=_shipped_prior(options, clips),
+            choices=_on_reversed_clips(problem, chosen),
         )
+
+    @nn.nowrap
+    def held_out_accuracy(
+        self, labels: Labels, features: Blocks, embed_texts: EmbedTexts, seed: int
+    ) -> HeldOutAccuracy:
+        """Cross-validates the head within the train split, with no reversed clips."""
+        options = self._options
+        clips = labels.split("train")
+        problem = _problem(features, None, labels, NameReader(self._tower, embed_texts), options)
+        return selection.accuracy(problem, clips, seed, options.plausibility)
+
+    @nn.nowrap
+    def clips_to_reverse(self, labels: Labels) -> list[Clip]:
+        """Returns some training clips of each pair whose verb has an opposite."""
+        options = self._options
+        verbs = labels.vocabulary.verbs
+        opposites = reversal.opposites(verbs, options.opposites, options.names)
+        if not options.backwards:
+            return []
+        return reversal.clips_to_reverse(labels.split("train"), verbs, opposites)
 
     @nn.nowrap
     def with_names(
@@ -151,47 +187,81 @@ class RidgeHead(ClosedFormHead):
         return weights | _named_weights(regression.Solution(verb, object_, log_prior))
 
     @property
-    def _tower(self) -> ChangeSpec:
+    def _options(self) -> RidgeOptions:
+        return RidgeOptions.model_validate(self.architecture.head.options)
+
+    @property
+    def _tower(self) -> BlocksSpec:
         """The tower's spec, which `needs` has made sure is one that gives named blocks."""
         tower = self.architecture.video
-        assert isinstance(tower, ChangeSpec)
+        assert isinstance(tower, BlocksSpec)
         return tower
 
 
 def _problem(
-    vectors: Float[np.ndarray, "N E"], labels: Labels, reader: NameReader, options: RidgeOptions
+    features: Blocks,
+    backwards: Backwards | None,
+    labels: Labels,
+    reader: NameReader,
+    options: RidgeOptions,
 ) -> Problem:
-    """Gathers what the head is fitted on: the training clips' vectors and labels, and the names.
-
-    It also settles which blocks the verbs' regression reads, and which the objects'.
-    """
+    """Gathers what the head is fitted on: the training clips' vectors and labels, and the names."""
     tower, vocabulary = reader.tower, labels.vocabulary
-    object_columns = tower.block_set.columns(lambda block: "object" in block.read_for)
-    verb_columns = tower.block_set.columns(lambda block: "verb" in block.read_for)
-    if not vocabulary.has_objects:
-        # A plain class may be told by its things as well as by what is done with them.
-        verb_columns |= object_columns
-    x = vectors.astype(np.float64)
-    if not options.motion:
-        x[:, ~object_columns] = 0
+    x = np.asarray(tower.block_set.clip_vectors(features), np.float64)
+    reversed_ = Reversed(x[:0], np.zeros(0, int))
+    if backwards:
+        vectors = np.asarray(tower.block_set.clip_vectors(backwards.features), np.float64)
+        reversed_ = Reversed(vectors, np.array(backwards.rows))
+    verb_scales, object_scales = _scales(tower.block_set, x, labels, options)
 
-    object_names = np.zeros((len(vocabulary.objects), tower.looks.feature_width))
+    object_names = np.zeros((len(vocabulary.objects), tower.text_width))
     verb_directions = None
     if options.names:
         verb_words = [as_words(verb) for verb in vocabulary.verbs]
         verb_directions = tower.verb_directions(verb_words, reader.embed_texts)
-        prompt, descriptions = tower.object_names.prompt, labels.descriptions()
-        object_names = zero_shot.centred(reader.embed(vocabulary.objects, prompt, descriptions))
+        embeddings = reader.embed(vocabulary.objects, tower.object_names, labels.descriptions())
+        object_names = zero_shot.centred(embeddings)
     if verb_directions is None:
         verb_directions = np.zeros((x.shape[1], len(vocabulary.verbs)))
 
     verbs, objects = np.unravel_index(labels.pair_indices("train"), vocabulary.shape)
     return Problem(
         x,
-        verbs=Component(verbs, verb_columns, verb_directions),
-        objects=Component(objects, object_columns, reader.directions(object_names)),
+        verbs=Component(verbs, verb_scales, verb_directions),
+        objects=Component(objects, object_scales, reader.directions(object_names)),
         object_names=object_names,
+        opposites=reversal.opposites(vocabulary.verbs, options.opposites, options.names),
+        reversed=reversed_,
     )
+
+
+def _scales(
+    blocks: BlockSet, x: Float[np.ndarray, "N E"], labels: Labels, options: RidgeOptions
+) -> tuple[Float[np.ndarray, " E"], Float[np.ndarray, " E"]]:
+    """Returns how much the verbs' regression reads of each column of `x`, and the objects'."""
+    for_verbs = blocks.columns(lambda block: "verb" in block.read_for)
+    for_objects = blocks.columns(lambda block: "object" in block.read_for)
+    if not labels.vocabulary.has_objects:
+        # A plain class may be told by its things as well as by what is done with them.
+        for_verbs |= for_objects
+    if not options.motion:
+        for_verbs &= for_objects
+    if recordings.are_a_fixed_list(labels.split("train")):
+        for_lists = blocks.columns(lambda block: "fixed_list" in block.read_for)
+        for_verbs |= for_lists
+        for_objects |= for_lists
+    scales = blocks.column_scales(x)
+    return np.where(for_verbs, scales, 0), np.where(for_objects, scales, 0)
+
+
+def _on_reversed_clips(problem: Problem, chosen: regression.EvidenceWeights) -> tuple[str, ...]:
+    """Says in a sentence what became of the reversed clips, if there were any."""
+    count = len(problem.reversed.rows)
+    if not count:
+        return ()
+    if chosen.verb_both_ways or chosen.object_both_ways:
+        return (f"It also learnt from {count} clips played backwards, as the opposite verb.",)
+    return ("Clips played backwards did not help on held-out clips, so it does not use them.",)
 
 
 def _shipped_prior(options: RidgeOptions, clips: Sequence[Clip]) -> PairPrior:

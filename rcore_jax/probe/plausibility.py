@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
+from rcore_jax.evaluation.opposites import NO_OPPOSITE
 from rcore_jax.probe.problem import Problem
 
 _NEIGHBOUR_TEMPERATURE = 0.15
@@ -19,13 +20,14 @@ class Plausibility:
 
     Attributes:
         seen: Which pairs were trained.
-        log_support: For each unseen pair, in the order of the grid, the log of three measures of
+        log_support: For each unseen pair, in the order of the grid, the log of four measures of
             how far its neighbours were trained: its verb with objects of like names, its verb with
-            objects of like appearance, and its object with verbs that take like objects.
+            objects of like appearance, its object with verbs that take like objects, and its object
+            with the opposite verb.
     """
 
     seen: Bool[np.ndarray, "V O"]
-    log_support: Float[np.ndarray, "3 unseen"]
+    log_support: Float[np.ndarray, "4 unseen"]
 
     @classmethod
     def of(cls, problem: Problem, is_train: Bool[np.ndarray, " N"]) -> Self:
@@ -39,11 +41,13 @@ class Plausibility:
         by_name = seen @ _neighbour_weights(problem.object_names, is_trained_object).T
         by_appearance = seen @ _neighbour_weights(appearances, is_trained_object).T
         by_verb = _neighbour_weights(seen.astype(float), is_trained_verb) @ seen
-        support = np.stack([by_name, by_appearance, by_verb])
+        has_opposite = problem.opposites != NO_OPPOSITE
+        by_opposite = seen[problem.opposites] & has_opposite[:, None]
+        support = np.stack([by_name, by_appearance, by_verb, by_opposite])
         return cls(seen, np.log(_LEAST_SUPPORT + support[:, ~seen]))
 
     def log_prior(
-        self, support_weights: Float[np.ndarray, " 3"], unseen_log_mass: float
+        self, support_weights: Float[np.ndarray, " 4"], unseen_log_mass: float
     ) -> Float[np.ndarray, "V O"]:
         """Returns each pair's log prior, up to a constant.
 

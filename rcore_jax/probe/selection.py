@@ -4,12 +4,10 @@ So it needs no val split. The folds are crossed: some held-out clips are of pair
 trained on, and some are of pairs that it did not.
 """
 
-import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import scipy
@@ -17,101 +15,35 @@ from jaxtyping import Bool, Float, Int
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
+from input_pipeline.splits import recordings
 from input_pipeline.splits.folds import CrossedFolds
-from rcore_jax.probe import ridge
-from rcore_jax.probe.plausibility import Plausibility
-from rcore_jax.probe.problem import Component, Problem
+from rcore_jax.core.prior import EVEN_SHARE, PairPrior
+from rcore_jax.heads.closed_form import HeldOutAccuracy
+from rcore_jax.probe import held_out
+from rcore_jax.probe.held_out import Fold
+from rcore_jax.probe.problem import Problem
 from rcore_jax.probe.regression import EvidenceWeights
 
 # Of a Gaussian prior around each default, which is what keeps a few clips from misleading.
 _PRIOR_STDS = EvidenceWeights(
     verb=3,
     object=3,
+    verb_both_ways=3,
+    object_both_ways=3,
     name=0.5,
     verb_name=0.5,
     by_name=0.3,
     by_looks=0.3,
     by_verb=0.3,
+    by_opposite=0.3,
     unseen_mass=0.3,
 )
-_WEIGHTS_OF_THE_PAIR_PRIOR = "by_name", "by_looks", "by_verb", "unseen_mass"
+_WEIGHTS_OF_THE_PAIR_PRIOR = "by_name", "by_looks", "by_verb", "by_opposite", "unseen_mass"
 # A few weights need no more clips than these, and no further round of folds after so many tests.
 _MOST_CLIPS = 2000
 _ENOUGH_TESTS = 1500
-
-
-class HeldOutScores(NamedTuple):
-    """For the verbs or the objects: held-out clips' true classes, and two scores of every class."""
-
-    labels: Int[np.ndarray, " K"]
-    by_regression: Float[np.ndarray, "K C"]
-    by_name: Float[np.ndarray, "K C"]
-
-    def probabilities(
-        self, regression_weight: float, name_weight: float
-    ) -> Float[np.ndarray, "K C"]:
-        """Returns each clip's softmax over the classes, with the two scores so weighted."""
-        logits = regression_weight * self.by_regression + name_weight * self.by_name
-        return scipy.special.softmax(logits, axis=1)
-
-
-@dataclasses.dataclass(frozen=True)
-class Fold:
-    """What a fit on one fold's training clips says of its K held-out clips, before weighting."""
-
-    verbs: HeldOutScores
-    objects: HeldOutScores
-    plausibility: Plausibility
-
-    def loss_and_gradient(
-        self, weights: EvidenceWeights, clip_weights: Float[np.ndarray, " K"]
-    ) -> tuple[float, EvidenceWeights]:
-        """Returns the held-out clips' weighted cross-entropy over pairs, and its gradient.
-
-        A clip's probability of the pair (v, o) is P(v) P(o) prior(v, o) / Z. For a softmax, the
-        loss's derivative by a logit is its probability, less 1 if it is the truth: call that its
-        error. A verb's logit is in all of that verb's pairs, so its error is the sum of theirs,
-        and likewise an object's. Each logit is linear in the weights, so a weight's derivative is
-        the sum of the errors times the scores that it multiplies.
-
-        This is written out because folds differ in shape, and JAX would compile anew for each.
-        """
-        verbs, objects = self.verbs.labels, self.objects.labels
-        clips = np.arange(len(clip_weights))
-        p_verb = self.verbs.probabilities(weights.verb, weights.verb_name)
-        p_object = self.objects.probabilities(weights.object, weights.name)
-        prior = np.exp(weights.log_prior(self.plausibility))
-
-        # Sums over pairs are matrix products, so no array [K, V, O] is ever made.
-        normaliser = ((p_verb @ prior) * p_object).sum(axis=1)
-        of_the_truth = p_verb[clips, verbs] * p_object[clips, objects] * prior[verbs, objects]
-        loss = clip_weights @ np.log(normaliser / (of_the_truth + 1e-300))
-
-        weighted_p_verb = p_verb * (clip_weights / normaliser)[:, None]
-        verb_errors = weighted_p_verb * (p_object @ prior.T)
-        verb_errors[clips, verbs] -= clip_weights
-        object_errors = (weighted_p_verb @ prior) * p_object
-        object_errors[clips, objects] -= clip_weights
-        pair_errors = prior * (weighted_p_verb.T @ p_object)
-        np.subtract.at(pair_errors, (verbs, objects), clip_weights)
-
-        # An unseen pair's log prior is unseen_mass + log softmax(weights · log_support). Its
-        # derivative by a weight is its own log support, less the mean under that softmax.
-        is_unseen, log_support = ~self.plausibility.seen, self.plausibility.log_support
-        softmax = prior[is_unseen] / np.exp(weights.unseen_mass)
-        centred_support = log_support - (log_support @ softmax)[:, None]
-        by_name, by_looks, by_verb = centred_support @ pair_errors[is_unseen]
-        gradient = EvidenceWeights(
-            verb=np.vdot(verb_errors, self.verbs.by_regression),
-            object=np.vdot(object_errors, self.objects.by_regression),
-            name=np.vdot(object_errors, self.objects.by_name),
-            verb_name=np.vdot(verb_errors, self.verbs.by_name),
-            by_name=by_name,
-            by_looks=by_looks,
-            by_verb=by_verb,
-            unseen_mass=pair_errors[is_unseen].sum(),
-        )
-        return float(loss), gradient
+# Every fold of a cross-validation compares sizes anew, so that has to be quick.
+_ROUNDS_TO_COMPARE = 2
 
 
 def choose(
@@ -128,21 +60,81 @@ def choose(
     Returns:
         The defaults, if the clips are too few to make folds of.
     """
+    defaults = _defaults(problem, use_plausibility)
+    problem, dealt = _dealt_sample(problem, clips, seed)
+    if dealt is None:
+        return defaults
+    rounds = itertools.islice(dealt.rounds(), math.ceil(_ENOUGH_TESTS / len(problem.x)))
+    folds = list(held_out.scored(problem, itertools.chain.from_iterable(rounds)))
+    return _most_probable(folds, defaults, len(problem.x))
+
+
+def accuracy(
+    problem: Problem, clips: Sequence[Clip], seed: int, use_plausibility: bool
+) -> HeldOutAccuracy:
+    """Returns how often the head is right on recordings that are held out, to compare features by.
+
+    Seen and unseen pairs count equally, but a fixed list of actions has only the seen. A clip of a
+    common pair counts for less, so that knowing one common class is not enough. The arguments are
+    those of `choose`.
+    """
+    defaults = _defaults(problem, use_plausibility)
+    problem, dealt = _dealt_sample(problem, clips, seed)
+    if dealt is None:
+        return HeldOutAccuracy(share=0.0, clips=0)
+    is_fixed_list = recordings.are_a_fixed_list(clips)
+    masks = dealt.by_recording()
+    if not is_fixed_list:
+        rounds = itertools.islice(dealt.rounds(), _ROUNDS_TO_COMPARE)
+        masks = list(itertools.chain.from_iterable(rounds))
+    folds = list(held_out.scored(problem, masks))
+    if not folds:
+        return HeldOutAccuracy(share=0.0, clips=0)
+
+    weights = _most_probable(folds, defaults, len(problem.x))
+    pairs, is_seen = _tested_pairs(folds)
+    prior = PairPrior(EVEN_SHARE)
+    if is_fixed_list:
+        prior, is_seen = PairPrior(0.0), np.ones_like(is_seen)
+    is_right = np.concatenate([fold.is_right(weights, prior) for fold in folds])
+    share = np.average(is_right, weights=_balanced_weights(pairs, is_seen))
+    return HeldOutAccuracy(float(share), clips=min(len(pairs), len(problem.x)))
+
+
+def _defaults(problem: Problem, use_plausibility: bool) -> EvidenceWeights:
+    """Returns the default weights, with 0 for each kind of evidence that is off or absent."""
     defaults = EvidenceWeights()
     if not use_plausibility:
-        defaults = defaults._replace(by_name=0, by_looks=0, by_verb=0)
+        defaults = defaults._replace(by_name=0, by_looks=0, by_verb=0, by_opposite=0)
     if not problem.verbs.name_directions.any():
         defaults = defaults._replace(verb_name=0)
+    if not len(problem.reversed.rows):
+        defaults = defaults._replace(verb_both_ways=0, object_both_ways=0)
+    return defaults
 
+
+def _dealt_sample(
+    problem: Problem, clips: Sequence[Clip], seed: int
+) -> tuple[Problem, CrossedFolds | None]:
+    """Returns the problem for at most `_MOST_CLIPS` clips, and their folds if they can have any."""
     sample = np.sort(np.random.default_rng(seed).permutation(len(clips))[:_MOST_CLIPS])
-    folds = list(held_out_folds(problem.only(sample), [clips[row] for row in sample], seed))
+    try:
+        dealt = CrossedFolds.deal([clips[row] for row in sample], seed=seed)
+    except UserError:
+        return problem, None
+    return problem.only(sample), dealt
+
+
+def _most_probable(
+    folds: Sequence[Fold], defaults: EvidenceWeights, clip_count: int
+) -> EvidenceWeights:
+    """Returns the weights that best explain the folds, which test `clip_count` distinct clips."""
     if not folds:
         return defaults
-
     pairs, is_seen = _tested_pairs(folds)
     clip_weights = _balanced_weights(pairs, is_seen)
     # Further rounds test the same clips again, and must not count as that many new ones.
-    clip_weights *= math.sqrt(min(len(sample) / len(pairs), 1))
+    clip_weights *= math.sqrt(min(clip_count / len(pairs), 1))
     fold_ends = np.cumsum([len(fold.verbs.labels) for fold in folds])
     weights_by_fold = np.split(clip_weights, fold_ends[:-1])
 
@@ -150,64 +142,6 @@ def choose(
     bounds = _bounds(defaults, tests_both_kinds=bool(is_seen.any() and not is_seen.all()))
     best = scipy.optimize.minimize(objective, defaults, jac=True, bounds=bounds)
     return EvidenceWeights(*best.x.tolist())
-
-
-def held_out_folds(problem: Problem, clips: Sequence[Clip], seed: int) -> Iterator[Fold]:
-    """Fits on each of the clips' crossed folds, and yields its scores for the held-out clips.
-
-    It yields nothing if the clips cannot be dealt into folds.
-    """
-    try:
-        all_rounds = CrossedFolds.deal(clips, seed=seed).rounds()
-    except UserError:
-        return
-    rounds = itertools.islice(all_rounds, math.ceil(_ENOUGH_TESTS / len(clips)))
-    verbs = _FoldScorer(problem.x, problem.verbs)
-    objects = _FoldScorer(problem.x, problem.objects)
-    for is_train, is_held_out in itertools.chain.from_iterable(rounds):
-        # No weights could get a clip right whose verb or object the fold never trained on.
-        is_test = is_held_out & verbs.is_of_known_class(is_train)
-        is_test &= objects.is_of_known_class(is_train)
-        if is_test.any():
-            clip_weights = problem.clip_weights(is_train)
-            yield Fold(
-                verbs.held_out_scores(is_train, is_test, clip_weights),
-                objects.held_out_scores(is_train, is_test, clip_weights),
-                Plausibility.of(problem, is_train),
-            )
-
-
-class _FoldScorer:
-    """Scores the verbs, or the objects, of many folds. It takes the clips' dot products once."""
-
-    def __init__(self, x: Float[np.ndarray, "N E"], component: Component) -> None:
-        own_columns = x[:, component.columns]
-        self._dots = own_columns @ own_columns.T
-        self._name_scores = x @ component.name_directions
-        self._labels = component.labels
-        self._targets = component.one_hot
-
-    def is_of_known_class(self, is_train: Bool[np.ndarray, " N"]) -> Bool[np.ndarray, " N"]:
-        """Marks the clips whose class is also that of some training clip."""
-        return np.isin(self._labels, self._labels[is_train])
-
-    def held_out_scores(
-        self,
-        is_train: Bool[np.ndarray, " N"],
-        is_test: Bool[np.ndarray, " N"],
-        clip_weights: Float[np.ndarray, " train"],
-    ) -> HeldOutScores:
-        """Scores the test clips as a fit on the training clips alone would."""
-        by_regression = ridge.predict_from_dot_products(
-            self._dots[is_train][:, is_train],
-            self._dots[is_test][:, is_train],
-            self._targets[is_train],
-            clip_weights,
-        )
-        each_class = np.eye(self._targets.shape[1])
-        standardise = ridge.standard_scores(self._name_scores[is_train], each_class)
-        by_name = standardise(self._name_scores[is_test])
-        return HeldOutScores(self._labels[is_test], by_regression, by_name)
 
 
 def _negative_log_posterior(

@@ -14,17 +14,22 @@ class ActionFeatures(NamedTuple):
     Attributes:
         whole: Its pooled feature of the whole clip, as a unit vector.
         by_time: The same for each tubelet, which is a few consecutive frames.
+        tokens: The mean of its encoder's tokens in each tubelet. The pooler was trained to keep
+            what tells its own classes apart, and these hold much that it drops.
+        midway_tokens: The same, halfway through the encoder.
         logits: Its scores for the classes that it was trained on.
     """
 
     whole: Float[Array, "B D"]
     by_time: Float[Array, "B tubelets D"]
+    tokens: Float[Array, "B tubelets D"]
+    midway_tokens: Float[Array, "B tubelets D"]
     logits: Float[Array, "B C"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Tokens:
-    """The towers' outputs for B clips, each seen as T still frames of N patches.
+class Stills:
+    """The image models' outputs for B clips, each seen as T still frames of N patches.
 
     Attributes:
         patches: DINOv2's token for each patch of each frame, as a unit vector.
@@ -32,14 +37,12 @@ class Tokens:
         change_floor: Added to every patch's weight, so that a still clip weights them evenly.
         pool_siglip: Takes a weight for each patch, or None for even weights. Returns SigLIP's
             pooled unit vector for the first and the last frame, with its attention so weighted.
-        action: The video model's outputs, or None in `quick:light`, which has no video model.
     """
 
     patches: Float[Array, "B T N D"]
     visible: Float[Array, "#B #N"]
     change_floor: float
     pool_siglip: Callable[[Float[Array, "B N"] | None], Float[Array, "B 2 E"]]
-    action: ActionFeatures | None = None
 
     @property
     def changed(self) -> Float[Array, "B N"]:
@@ -55,3 +58,10 @@ class Tokens:
         squared_lengths = jnp.square(differences).sum(axis=-1)
         weights = (jnp.square(squared_lengths) + self.change_floor) * self.visible
         return weights / weights.sum(axis=-1, keepdims=True)
+
+
+class Tokens(NamedTuple):
+    """What a block reads. A part is None in a model that lacks its towers, and so its blocks."""
+
+    stills: Stills | None = None
+    action: ActionFeatures | None = None

@@ -17,7 +17,7 @@ from rcore_jax.core.prior import PairPrior
 from rcore_jax.experiments import config_files, plugins
 from rcore_jax.experiments.plugins import Plugin
 from rcore_jax.models.architecture import Architecture
-from rcore_jax.probe.tower import ChangeTower
+from rcore_jax.probe.tower import BlocksTower
 from rcore_jax.runs import migrations
 from rcore_jax.runs.progress import Selection
 from rcore_jax.towers.video import VIDEO_TOWERS
@@ -70,6 +70,7 @@ class Manifest(Settings):
         extended_from: Each number of epochs at which it finished, and was then given more.
         cross_validated: Whether it learnt from all clips, and its results are those of its folds.
         chosen: The hyperparameters that a closed-form fit chose. Other runs have None.
+        choices: What that fit chose that its user should know, such as its size, in sentences.
         descriptions: Identifies the descriptions of the names that a closed-form fit read.
         timeline: The cross-validated scores of its frame model, if it has one.
         usual_timeline: The start, end, verb and object of each action of the timeline that is
@@ -97,6 +98,7 @@ class Manifest(Settings):
     extended_from: tuple[int, ...] = ()
     cross_validated: bool = False
     chosen: dict[str, float] | None = None
+    choices: tuple[str, ...] = ()
     descriptions: str | None = None
     timeline: dict[str, Any] | None = None
     usual_timeline: tuple[tuple[float, float, str, str], ...] = ()
@@ -217,9 +219,9 @@ class Manifest(Settings):
             "labels": model.labels.pretrained or model.video.pretrained,
         }
         tower = VIDEO_TOWERS[model.video.kind]
-        if issubclass(tower, ChangeTower):
-            for part, pretrained in tower.opened(model.video, Pretrained).items():
-                names[f"video.{part}"] = pretrained.name
+        if issubclass(tower, BlocksTower):
+            for part, name in tower.model_names(model.video).items():
+                names[f"video.{part}"] = name
         return {
             scope: Pretrained(name).lasting_name
             for scope, name in names.items()

@@ -19,7 +19,10 @@ def provenance(run: RunFolder, epoch: int | None) -> dict[str, Any]:
     if manifest.imported:
         return {"settings": settings}
     seed = settings.pop("seed")
-    return {"epoch": epoch, "seed": seed, "settings": settings}
+    origin = {"epoch": epoch, "seed": seed, "settings": settings}
+    if manifest.choices:
+        origin["choices"] = list(manifest.choices)
+    return origin
 
 
 def metrics(run: RunFolder) -> dict[str, Any] | None:

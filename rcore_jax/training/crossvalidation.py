@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from input_pipeline.labels import Labels
 from input_pipeline.splits import recordings
 from input_pipeline.splits.folds import CrossedFolds, FoldMasks
 from input_pipeline.splits.given_folds import with_the_clips_of
-from input_pipeline.splits.holding_out import pair_of
 from rcore_jax.evaluation import fold_biases
 from rcore_jax.evaluation.assessment import Assessment, CalibratedFolds
 from rcore_jax.evaluation.evaluation import Evaluation
@@ -26,28 +25,41 @@ from rcore_jax.runs import stored_results, trained_clips
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline import held_out
 from rcore_jax.training.learner import FinalModel, Learner, Learnt
+from rcore_jax.weights.frozen import FrozenWeights
 
 log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class _TestedFold:
-    """One fold's labels, its model without the frozen weights that all share, and how that did."""
+    """One fold's labels, its model, and how that did.
+
+    The frozen weights are the final model's, or else `frozen`, since a fold may have another size.
+    """
 
     labels: Labels
     evaluator: Evaluator
     trainable: Weights
+    frozen: FrozenWeights | None
     assessment: Assessment
+
+    @property
+    def size(self) -> str:
+        """Text that is the same for all folds whose video towers have the same sizes."""
+        return self.evaluator.model.architecture.video.cache_identity()
 
 
 @dataclasses.dataclass(frozen=True)
 class CrossValidation:
-    """A `final` model on all clips, and the folds' `pooled` results, to be written to `out`."""
+    """A `final` model on all clips, and the folds' `pooled` results, to be written to `out`.
+
+    There is one of the `explainers` for each size of model among the folds.
+    """
 
     final: FinalModel
     folds: Sequence[_TestedFold]
     pooled: Assessment
-    explainer: occlusion.Explainer
+    explainers: Mapping[str, occlusion.Explainer]
     out: Path
 
     def publish(self, model: RunFolder, epoch: int | None) -> dict[str, Any]:
@@ -71,7 +83,8 @@ class CrossValidation:
         fold = self.folds[self.pooled.main.fold_numbers[row]]
         called = self.pooled.main.outcomes.predicted[row]
         weights = self.final.weights | fold.trainable
-        return self.explainer(fold.evaluator.model, weights, clip, called)
+        explainer = self.explainers[fold.size]
+        return explainer(fold.evaluator.model, weights, clip, called)
 
 
 def run_folds(
@@ -100,8 +113,10 @@ def run_folds(
     if learner.has_steps and crossed:
         calibrated = _calibrated_in_train(pooled.composition, tested[: len(crossed)], final)
         pooled = dataclasses.replace(pooled, calibrated_in_train=calibrated)
-    explainer = occlusion.Explainer(final.evaluator.reading, final.frozen)
-    return CrossValidation(final, tested, pooled, explainer, run.path)
+    explainers = {
+        fold.size: occlusion.Explainer(fold.evaluator.reading, fold.frozen) for fold in tested
+    }
+    return CrossValidation(final, tested, pooled, explainers, run.path)
 
 
 def made_folds(
@@ -115,12 +130,10 @@ def made_folds(
     dealt = CrossedFolds.deal(labels.clips, count, seed)
     for caution in dealt.cautions:
         log.warning("%s", caution)
-    unseen_share = recordings.new_share(labels.clips)
-    is_fixed_list = recordings.is_fixed_list(map(pair_of, labels.clips), unseen_share)
 
     crossed: list[FoldMasks]
     plain: list[FoldMasks]
-    if is_fixed_list or not dealt.pair_groups:
+    if recordings.are_a_fixed_list(labels.clips) or not dealt.pair_groups:
         crossed, plain = [], dealt.by_recording()
     elif is_fit_cheap:
         crossed, plain = list(itertools.chain.from_iterable(dealt.rounds())), dealt.by_recording()
@@ -151,7 +164,7 @@ def _test_folds(
         # Only a head that is trained by steps is tested again, so only it holds on to its clips.
         records = {"test": evaluator.records["test"]} if learner.has_steps else {}
         evaluator = dataclasses.replace(evaluator, records=records)
-        tested.append(_TestedFold(fold, evaluator, trainable, assessment))
+        tested.append(_TestedFold(fold, evaluator, trainable, learnt.frozen, assessment))
         if learner.has_steps or len(tested) % 5 == 0:
             log.info("Tested %d of %d folds", len(tested), len(folds))
     return tested

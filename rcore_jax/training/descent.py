@@ -18,7 +18,7 @@ from rcore_jax.devices import Devices
 from rcore_jax.evaluation.metrics import brief
 from rcore_jax.experiments import config_files, parts
 from rcore_jax.experiments.methods import NO_CPR
-from rcore_jax.inference import inputs
+from rcore_jax.inference import features, inputs
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.runs import writing
@@ -71,6 +71,15 @@ class Descent:
 
     has_steps = True
     required_splits = SPLITS
+
+    @classmethod
+    def cache_features(cls, config: Config, labels: Labels) -> int:
+        """Caches the frozen towers' features of every clip, and returns how many clips that is."""
+        model, weights = starting.initial_model(config, labels)
+        records, _ = features.cached(
+            model.architecture, weights, labels.clips, config.data, config.train
+        )
+        return len(records)
 
     def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> TrainedModel:
         config = _without_cpr_on_one_object(self.config, labels)

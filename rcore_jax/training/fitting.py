@@ -3,28 +3,31 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import jax
 
 from input_pipeline.cache.fingerprints import digest
-from input_pipeline.clips import SPLITS, Source
+from input_pipeline.clips import SPLITS
 from input_pipeline.errors import UserError
 from input_pipeline.labels import Labels
-from input_pipeline.loading.feature_set import Features, FeaturesInMemory
 from rcore_jax.core.config import Config
 from rcore_jax.devices import Devices
-from rcore_jax.heads.closed_form import ClosedFormHead, Fit
-from rcore_jax.inference import features, inputs
+from rcore_jax.heads import HEADS
+from rcore_jax.heads.closed_form import ClosedFormHead, Fit, HeldOutAccuracy
+from rcore_jax.inference import inputs
 from rcore_jax.inference.evaluator import Evaluator
-from rcore_jax.models.architecture import Architecture
-from rcore_jax.runs import folder, pretrained_towers, writing
+from rcore_jax.models.recogniser import Recogniser
+from rcore_jax.probe.sizes import Size
+from rcore_jax.runs import folder, writing
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.runs.manifest import Manifest
 from rcore_jax.towers import text_embeddings
+from rcore_jax.training import sizing
 from rcore_jax.training.callbacks import Callback
+from rcore_jax.training.encoding import Encoded, Encodings
 from rcore_jax.training.learner import FinalModel, Learnt
 from rcore_jax.training.monitor import Monitor
 from rcore_jax.training.tensorboard import EventWriter
@@ -58,23 +61,12 @@ class FittedModel(FinalModel):
             monitor.end(0, metrics)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Encoded:
-    """What the final fit and all folds share, since the towers are frozen.
-
-    Attributes:
-        architecture: The model's sizes. Each fit puts in its own classes.
-        frozen: The towers' weights, which are read only if some clip has to be encoded.
-        features: Each readable clip's features.
-    """
-
-    architecture: Architecture
-    frozen: FrozenWeights
-    features: Mapping[Source, Features]
-
-
 class Fitting:
-    """The `Learner` of closed-form heads. It loads the towers and features once for all folds."""
+    """The `Learner` of closed-form heads. It loads the towers and features once for all folds.
+
+    Each fold chooses its own size, on its own training clips, among those that the final model
+    tried. So the choice does not flatter the folds' results.
+    """
 
     has_steps = False
     required_splits = ()
@@ -88,7 +80,16 @@ class Fitting:
         self._callbacks = callbacks
         self._stack = stack
         self._embed_texts = text_embeddings.TextReader(config.model, config.data)
-        self._encoded: _Encoded | None = None
+        self._by_size: dict[Size, Encoded] = {}
+
+    @classmethod
+    def cache_features(cls, config: Config, labels: Labels) -> int:
+        """Caches all that a fit on these labels will need, and returns how many clips that is."""
+        if not labels.split("test"):
+            labels = labels.all_in("train")
+        with contextlib.ExitStack() as stack:
+            _, readable = cls(config, (), stack).encode(labels, Path.cwd())
+        return sum(bool(clip.split) for clip in readable.clips)
 
     def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> FittedModel:
         """Locks `run`, encodes the clips of every split, and fits the head on those of train."""
@@ -98,15 +99,21 @@ class Fitting:
         if run.is_finished or run.has_begun:
             _refuse_to_replace_another_model(config, run)
             earlier = run.manifest
-        self._encoded, labels = self._encode(labels, run)
-        fit, learnt = self._fit(labels)
+        choice, labels = self.encode(labels, run.path)
+        encoded = self._by_size[choice.size]
+        fit, learnt = self.fit(encoded, labels)
+        choices = fit.choices
+        if sizing.is_automatic(config):
+            choices = sizing.explained(choice), *choices
         chosen = ", ".join(f"{name} {value:.2f}" for name, value in fit.chosen.items())
         log.info("Fitted on %d clips. Chosen within them: %s", len(fit.embeddings), chosen)
 
         descriptions = labels.descriptions()
-        manifest = Manifest.new(config, learnt.evaluator.model.architecture, labels).updated(
+        architecture = learnt.evaluator.model.architecture
+        manifest = Manifest.new(encoded.config, architecture, labels).updated(
             prior=fit.prior,
             chosen=fit.chosen,
+            choices=choices,
             descriptions=digest(sorted(descriptions.items())) if descriptions else None,
             cross_validated=cross_validated,
         )
@@ -117,7 +124,7 @@ class Fitting:
         return FittedModel(
             evaluator=learnt.evaluator,
             weights=learnt.weights,
-            frozen=self._encoded.frozen,
+            frozen=encoded.frozen,
             fit=fit,
             manifest=manifest,
             events=run.events,
@@ -126,49 +133,80 @@ class Fitting:
 
     def learn_fold(self, labels: Labels, run: RunFolder) -> Learnt:
         """Fits a fold's head, on features that `learn` has loaded. It writes nothing to `run`."""
-        _, learnt = self._fit(labels)
+        _, learnt = self.fit(self.chosen_for(labels), labels)
         return learnt
 
-    def _encode(self, labels: Labels, run: RunFolder) -> tuple[_Encoded, Labels]:
-        """Loads the towers and the clips' features. The labels come back less any skipped clips."""
-        config = self._config
-        architecture, frozen = pretrained_towers.load(config, labels.vocabulary, run.path)
-        clips = [clip for clip in labels.clips if clip.split]
-        records, skipped = features.cached(architecture, frozen, clips, config.data, config.train)
-        readable = labels.without(skipped)
-        needed = ["train", "test"] if labels.split("test") else ["train"]
-        readable.require_splits(*needed)
-        return _Encoded(architecture, frozen, records.by_source()), readable
+    def chosen_for(self, labels: Labels) -> Encoded:
+        """Returns the features of the size that suits this train split, among those encoded."""
+        choice = sizing.choose(
+            list(self._by_size), lambda size: self._accuracy(self._by_size[size], labels)
+        )
+        return self._by_size[choice.size]
 
-    def _fit(self, labels: Labels) -> tuple[Fit, Learnt]:
-        """Fits the head on the features of these labels' train split, which are in memory."""
+    def encode(self, labels: Labels, run: Path) -> tuple[sizing.Choice, Labels]:
+        """Encodes the clips at each size that it tries, and some backwards at the one it chooses.
+
+        The labels come back less any skipped clips. `run` may hold towers from an earlier fit.
+        """
         config = self._config
-        encoded = self._encoded
-        assert encoded, "`learn` comes before any fold."
-        classes = encoded.architecture.head_class.classes(labels.vocabulary, ())
-        architecture = encoded.architecture.model_copy(update={"labels": classes})
-        devices = Devices.all()
-        reading = inputs.of(config.data, config.train)
-        model = reading.recogniser(architecture, devices)
+        head_class = cast(type[ClosedFormHead], HEADS[config.model.head.kind])
+        head_class.check_labels(config.model.head, labels)
+        encodings = Encodings(config, labels, run)
+
+        def accuracy_at(size: Size) -> HeldOutAccuracy:
+            log.info("Trying the size %s", size.name)
+            encoded = encodings.at(size)
+            return self._accuracy(encoded, encodings.labels)
+
+        has_accelerator = jax.default_backend() != "cpu"
+        choice = sizing.choose(sizing.candidates(config, labels, has_accelerator), accuracy_at)
+        chosen = encodings.at(choice.size)
+        labels = encodings.labels
+        if choice.has_room_to_rise:
+            chosen = chosen.with_reversed(self._head(chosen, labels).clips_to_reverse(labels))
+        self._by_size = encodings.by_size | {choice.size: chosen}
+        return choice, labels
+
+    def _accuracy(self, encoded: Encoded, labels: Labels) -> HeldOutAccuracy:
+        """Cross-validates the head on these features, within the labels' train split."""
+        train = encoded.features_of(labels.split("train")).blocks
+        head = self._head(encoded, labels)
+        return head.held_out_accuracy(labels, train, self._embed_texts, self._config.seed)
+
+    def fit(self, encoded: Encoded, labels: Labels) -> tuple[Fit, Learnt]:
+        """Fits the head on the features of these labels' train split."""
+        config = encoded.config
         splits = {}
         for name in SPLITS:
-            rows = [encoded.features[clip.source] for clip in labels.split(name)]
-            if rows:
-                splits[name] = FeaturesInMemory.of(rows)
-        head = cast(ClosedFormHead, model.head)
-        fit = head.fit(labels, splits["train"].blocks, self._embed_texts, config.seed)
+            if labels.split(name):
+                splits[name] = encoded.features_of(labels.split(name))
+        backwards = encoded.reversed_among(labels.split("train"))
+        head = self._head(encoded, labels)
+        fit = head.fit(labels, splits["train"].blocks, self._embed_texts, config.seed, backwards)
+
+        devices = Devices.all()
+        reading = inputs.of(config.data, config.train)
+        model = reading.recogniser(encoded.architecture_for(labels), devices)
         evaluator = Evaluator(model, devices, reading, labels.vocabulary, labels, splits, fit.prior)
-        return fit, Learnt(evaluator, fit.weights)
+        return fit, Learnt(evaluator, fit.weights, encoded.frozen)
+
+    @staticmethod
+    def _head(encoded: Encoded, labels: Labels) -> ClosedFormHead:
+        """Returns the head that reads these features, with the labels' classes."""
+        return cast(ClosedFormHead, Recogniser(encoded.architecture_for(labels)).head)
 
 
 def _refuse_to_replace_another_model(config: Config, run: RunFolder) -> None:
-    """Raises unless the stored fit is of the same table and settings. Its rows may have changed."""
+    """Raises unless the stored fit is of the same table and settings.
+
+    The table's rows may have changed, and so may the size.
+    """
     before = run.config
     # Labels that came from code have no path but that of the run's own copy.
     own_rows = run.path / folder.ROWS
     table_before = Path(before.data.labels or own_rows)
     table_now = Path(config.data.labels).expanduser().resolve() if config.data.labels else own_rows
-    if before.defining_fields() != config.defining_fields() or table_now != table_before:
+    if not sizing.differ_only_in_size(before, config) or table_now != table_before:
         raise UserError(
             f"{run.path} holds a model of other settings or of another table. Choose another "
             "folder, or remove that one."

@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any, Protocol
 
 from input_pipeline.labels import Labels
+from rcore_jax.core.config import Config
 from rcore_jax.inference.evaluator import Evaluator
 from rcore_jax.models.recogniser import Weights
 from rcore_jax.runs.folder import RunFolder
@@ -14,21 +15,23 @@ from rcore_jax.weights.frozen import FrozenWeights
 
 @dataclasses.dataclass(frozen=True)
 class Learnt:
-    """A model's weights on their devices, and what evaluates it on the splits of its labels."""
+    """A model's weights on their devices, and what evaluates it on the splits of its labels.
+
+    A model that was fitted on cached features has its towers apart, as `frozen`, so that they are
+    read only if needed. Others have them in `weights`.
+    """
 
     evaluator: Evaluator
     weights: Weights
+    frozen: FrozenWeights | None
 
 
 @dataclasses.dataclass(frozen=True)
 class FinalModel(Learnt, abc.ABC):
     """The model that a run is to keep, which its folder does not hold yet.
 
-    Only process 0 stores it and announces it. A model that was fitted on cached features has its
-    towers apart, as `frozen`, so that they are read only if needed. Others have them in `weights`.
+    Only process 0 stores it and announces it.
     """
-
-    frozen: FrozenWeights | None
 
     @abc.abstractmethod
     def stored_in(self, run: RunFolder) -> contextlib.AbstractContextManager[RunFolder]:
@@ -62,6 +65,10 @@ class Learner(Protocol):
     @property
     def required_splits(self) -> tuple[str, ...]:
         """The splits that its labels must have."""
+
+    @classmethod
+    def cache_features(cls, config: Config, labels: Labels) -> int:
+        """Caches the frozen towers' features that it will need, and returns of how many clips."""
 
     def learn(self, labels: Labels, run: RunFolder, cross_validated: bool = False) -> FinalModel:
         """Locks `run`, and learns its model from the train split.

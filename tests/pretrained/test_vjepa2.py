@@ -62,7 +62,12 @@ def test_a_seeded_classifier_on_any_grid(sizes, once):
 def test_an_encoder_alone_gives_the_mean_of_each_tubelets_tokens(tmp_path):
     model_folders.write_vjepa2(tmp_path, transformers.VJEPA2Model)
     ours, theirs, pixels = both(tmp_path, transformers.VJEPA2Model, 4, 24, 32)
+    entering = []
+    second_half = theirs.encoder.layer[len(theirs.encoder.layer) // 2]
+    second_half.register_forward_pre_hook(lambda _, x: entering.append(x[0]))
     tokens = theirs(pixels, skip_predictor=True).last_hidden_state
+    midway = torch.nn.functional.layer_norm(entering[0], tokens.shape[-1:], eps=1e-6)
+    np.testing.assert_allclose(ours.midway_means[:, 0], midway.mean(1), 0, 1e-5)
     np.testing.assert_allclose(ours.vectors[:, 1:], tokens.unflatten(1, (2, -1)).mean(2), 0, 1e-5)
 
 

@@ -29,7 +29,7 @@ def test_its_stills_are_those_of_quick_light(quick_run, light_run, clips, quick_
     ours, light = (
         cached(RunFolder(run), clips, quick_fields["data.cache"]) for run in (quick_run, light_run)
     )
-    assert ours.keys() - light.keys() == {"action", "classes"}
+    assert ours.keys() - light.keys() == {"action", "action_tokens", "midway", "classes"}
     for name, expected in light.items():
         np.testing.assert_allclose(ours[name], expected, 0, 1e-5, err_msg=name)
 
@@ -89,8 +89,9 @@ def test_a_verb_points_at_the_class_that_its_name_matches_and_a_code_at_none():
     directions = spec.verb_directions([*map(names.as_words, ["pick_up", "G12", "Drop"])], read)
     expected = np.zeros((174, 3))
     expected[7, 0] = expected[3, 2] = 1
-    np.testing.assert_allclose(directions[-174:], expected, 0, 1e-6)
-    assert not directions[:-174].any()
+    is_logit = spec.block_set.columns(lambda block: block.kind == "classes")
+    np.testing.assert_allclose(directions[is_logit], expected, 0, 1e-6)
+    assert not directions[~is_logit].any()
 
 
 def test_an_explanation_hides_the_video_models_tokens_where_it_hides_the_stills(

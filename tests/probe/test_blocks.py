@@ -94,12 +94,12 @@ class Stillness(Block):
     share: float = 0.5
 
     def features(self, tokens):
-        return tokens.patches.mean(axis=(1, 2))
+        return tokens.stills.patches.mean(axis=(1, 2))
 
 
 class StillnessTwin(ProbeBlock):
     def features(self, tokens):
-        return tokens.patches.mean(dim=(1, 2))
+        return tokens.stills.patches.mean(dim=(1, 2))
 
 
 def test_a_new_block_is_one_function_and_its_twin(
@@ -107,7 +107,7 @@ def test_a_new_block_is_one_function_and_its_twin(
 ):
     built_in = BLOCKS.built_in() | {"stillness": Stillness}
     monkeypatch.setattr(BLOCKS, "built_in", lambda: built_in)
-    monkeypatch.setattr("rcore_jax.probe.tower.BLOCKS", built_in)
+    monkeypatch.setattr("rcore_jax.probe.spec.BLOCKS", built_in)
     monkeypatch.setitem(TWINS, ("block", "stillness"), StillnessTwin)
     commands.call(*commands.training(tmp_path / "run", light_fields, "quick:light"))
     assert set(computed) == {("stillness",)}

@@ -13,13 +13,14 @@ from input_pipeline.clips import Clip, Source
 from input_pipeline.labels import Labels
 from input_pipeline.splits.folds import CrossedFolds
 from rcore_jax import load_config
+from rcore_jax.core.prior import PairPrior
 from rcore_jax.evaluation import score_files
 from rcore_jax.evaluation.assessment import Assessment
 from rcore_jax.evaluation.metrics import of as metrics_of
 from rcore_jax.models.recogniser import Recogniser
 from rcore_jax.planning import outline
-from rcore_jax.probe import regression, ridge, selection
-from rcore_jax.probe.problem import Component, Problem
+from rcore_jax.probe import held_out, regression, ridge
+from rcore_jax.probe.problem import Component, Problem, Reversed
 
 
 @given(st.integers(2, 12), st.integers(1, 12), st.integers(0, 99))
@@ -51,11 +52,14 @@ def problem(pairs, names=None, seed=0):
     rng, (verbs, objects) = np.random.default_rng(seed), np.array(pairs).T
     names = np.zeros((objects.max() + 1, 2)) if names is None else np.array(names, float)
     names = names - names.mean(axis=0)
+    rows = np.flatnonzero(verbs < 2)[::2]
     return Problem(
         rng.normal(size=(len(pairs), 6)),
-        Component(verbs, np.arange(6) != 1, rng.normal(size=(6, verbs.max() + 1))),
-        Component(objects, np.arange(6) < 4, np.eye(6, 2) @ names.T),
+        Component(verbs, np.array([1, 0, 1, 3, 1, 0.5]), rng.normal(size=(6, verbs.max() + 1))),
+        Component(objects, np.array([1, 2, 1, 1, 0, 0]), np.eye(6, 2) @ names.T),
         names,
+        opposites=np.array([1, 0, -1]),
+        reversed=Reversed(rng.normal(size=(len(rows), 6)), rows),
     )
 
 
@@ -66,9 +70,10 @@ def test_the_folds_losses_are_those_of_whole_fits_and_their_gradients_are_right(
     clips = [
         Clip(str(i), str(v), str(o), Source(Path(str(i))), None) for i, (v, o) in enumerate(pairs)
     ]
-    mix = regression.EvidenceWeights(*rng.uniform(0.1, 3, 8))
-    train, test = next(CrossedFolds.deal(clips, seed=seed).rounds())[0]
-    trial, held = next(selection.held_out_folds(whole, clips, seed)), whole.only(test)
+    mix = regression.EvidenceWeights(*rng.uniform(0.1, 3, 11))
+    folds = next(CrossedFolds.deal(clips, seed=seed).rounds())
+    train, test = folds[0]
+    trial, held = next(held_out.scored(whole, folds)), whole.only(test)
     verb, object_, prior = regression.solve(whole.only(train), mix)
     logits = verb(held.x)[..., None] + object_(held.x)[:, None] + prior
     grid, weights = scipy.special.log_softmax(logits, (1, 2)), rng.random(len(logits))
@@ -81,14 +86,25 @@ def test_the_folds_losses_are_those_of_whole_fits_and_their_gradients_are_right(
         mix, lambda at: trial.loss_and_gradient(regression.EvidenceWeights(*at), weights)[0]
     )
     np.testing.assert_allclose(gradient, expected, 0, 1e-5)
+    answers = logits.reshape(len(logits), -1).argmax(axis=1)
+    is_right = answers == 3 * held.verbs.labels + held.objects.labels
+    assert (trial.is_right(mix, PairPrior()) == is_right).all()
     masses = [np.exp(prior[trial.plausibility.seen == side]).sum() for side in (True, False)]
     assert masses == pytest.approx([1, np.exp(mix.unseen_mass)])
 
 
 def test_an_object_is_likelier_to_take_the_verbs_of_one_with_a_like_name():
-    names, mix = [[1, 0.1], [1, -0.1], [-1, 0]], regression.EvidenceWeights(by_looks=0, by_verb=0)
+    names = [[1, 0.1], [1, -0.1], [-1, 0]]
+    mix = regression.EvidenceWeights(by_looks=0, by_verb=0, by_opposite=0)
     *_, prior = regression.solve(problem([(0, 0), (1, 1), (2, 2)], names), mix)
     assert prior[1, 0] > prior[2, 0] + 2
+
+
+def test_an_object_is_likelier_to_take_the_opposite_of_its_verb():
+    mix = regression.EvidenceWeights(by_name=0, by_looks=0, by_verb=0, by_opposite=1)
+    *_, prior = regression.solve(problem([(0, 0), (1, 1), (2, 2)]), mix)
+    assert prior[1, 0] - prior[2, 0] == pytest.approx(np.log(11))
+    assert prior[0, 2] == prior[1, 2] == prior[2, 0]
 
 
 def fit(objects, read, descriptions=None, **options):

@@ -7,7 +7,7 @@ import pytest
 from input_pipeline.labels import read_labels
 from rcore_jax.inference import inputs, occlusion
 from rcore_jax.models.recogniser import Recogniser
-from rcore_jax.probe.tower import StillTokens
+from rcore_jax.probe.change_tower import StillTokens
 from rcore_jax.runs.folder import RunFolder
 
 

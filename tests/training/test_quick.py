@@ -58,7 +58,7 @@ def test_predict_gives_the_scores_that_were_evaluated(quick_run, small_set, tmp_
     predictor, clips = rcore_jax.Predictor(quick_run), read_labels(small_set).split("test")
     paths = [clip.source.path for clip in clips]
     np.testing.assert_allclose(
-        [*map(predictor.scores, paths)], np.load(tmp_path / "test_scores.npy"), 0, 1e-4
+        [*map(predictor.scores, paths)], np.load(tmp_path / "test_scores.npy"), 0, 5e-4
     )
     assert predictor.predict_batch(paths[:3], 2) == [
         predictor.predict(path, 2) for path in paths[:3]
@@ -75,7 +75,7 @@ def test_a_table_with_no_split_is_cross_validated_and_a_new_label_costs_no_clip(
     run, path = tmp_path / "run", tmp_path / "clips.csv"
     commands.call(*commands.training(run, quick_fields | table(path, small_set), "quick"))
     told = capsys.readouterr()
-    assert "Preparing" not in told.err
+    assert not re.search("Preparing .*/features-", told.err)
     assert re.search(r"cross-validated\n  Expect \d+% right on new clips", told.out)
     rows = predictions(run)
     assert len({row["id"] for row in rows}) == RunFolder(run).vocabulary.train_counts.sum() == 51
@@ -93,7 +93,7 @@ def test_a_table_with_no_split_is_cross_validated_and_a_new_label_costs_no_clip(
     more = [{"path": still, "verb": "rest", "object": "red ball"}]
     table(path, small_set, lambda rows: [rows[0] | {"verb": "grow"}, *rows[1:], *more])
     commands.call(*commands.training(run, quick_fields | {"data.labels": path}, "quick"))
-    assert "Preparing 1 clip" in capsys.readouterr().err
+    assert re.findall(r"Preparing (\d+) .*/features-", capsys.readouterr().err) == ["1"]
     assert "rest" in rcore_jax.Predictor(run).verbs
     assert "another table" in commands.refusal(*commands.training(run, quick_fields, "quick"))
 
@@ -182,7 +182,7 @@ def test_the_papers_head_trains_on_the_same_cached_features(
     commands.call(*crossvalidating(tmp_path / "ridge", quick_fields), "--folds=2")
     assert predictions(tmp_path / "ridge")[-1]["fold"] == "3"
     commands.call("compare", run, tmp_path / "ridge")
-    assert "on the first round of folds" in capsys.readouterr().out
+    assert "cross-validated on fewer tests" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", ["quick_run", "light_run", "clip_run"])

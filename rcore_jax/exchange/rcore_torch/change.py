@@ -8,30 +8,23 @@ from torch import Tensor
 
 from .blocks import VideoTower
 from .pixels import from_first_to_last
-from .probe_blocks import ActionFeatures, ProbeTokens, blocks_of
+from .probe_blocks import ActionFeatures, ProbeTokens, Stills, blocks_of
 from .registry import Spec, twin_of
 from .siglip import SiglipEncoder
 from .vit import VideoEncoder
 from .vjepa2 import Vjepa2Encoder
 
-_STILLS = 3
+# A block with time describes a clip's start, its middle and its end.
+_STEPS = 3
 
 
-@twin_of("tower", "change")
-class ChangeEncoder(VideoTower):
-    """DINOv2, as `motion`, finds the patches that changed. SigLIP, as `looks`, looks at them."""
-
-    sees_order = False
+class BlocksEncoder(VideoTower):
+    """Hands the `tokens` of a subclass's pretrained models to the blocks."""
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.motion = VideoEncoder(spec["motion"])
-        self.looks = SiglipEncoder(spec["looks"])
-        self.motion_side = spec["resolution"] // spec["motion"]["patch"]
-        self.looks_side = spec["resolution"] // spec["looks"]["patch"]
         self.probe_blocks = [block for block in blocks_of(spec) if not block.source]
         self.width = sum(block.width for block in self.probe_blocks)
-        self.change_floor = spec["change_floor"]
         self.steps = spec["frames"]
 
     def encode(self, clips: Tensor) -> Tensor:
@@ -44,16 +37,34 @@ class ChangeEncoder(VideoTower):
 
     def block_features(self, clips: Tensor) -> dict[str, Tensor]:
         """Returns each block's features, by its name."""
-        return self._from_stills(clips, None)
-
-    def _from_stills(self, stills: Tensor, action: ActionFeatures | None) -> dict[str, Tensor]:
-        """Runs the image models, and hands their tokens and any `action` to each block."""
-        # The first token is the class token.
-        patches = F.normalize(self.motion.tokens(stills)[:, :, 1:], dim=-1)
-        ends = torch.stack([stills[:, 0], stills[:, -1]], dim=1)
-        pool_siglip = functools.partial(self._pool_siglip, self.looks.tokens(ends))
-        tokens = ProbeTokens(patches, self.change_floor, pool_siglip, action)
+        tokens = self.tokens(clips)
         return {block.kind: block.features(tokens) for block in self.probe_blocks}
+
+    def tokens(self, clips: Tensor) -> ProbeTokens:
+        """Runs the pretrained models, and returns what the blocks read."""
+        raise NotImplementedError
+
+
+@twin_of("tower", "change")
+class ChangeEncoder(BlocksEncoder):
+    """DINOv2, as `motion`, finds the patches that changed. SigLIP, as `looks`, looks at them."""
+
+    sees_order = False
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.motion = VideoEncoder(spec["motion"])
+        self.looks = SiglipEncoder(spec["looks"])
+        self.motion_side = spec["resolution"] // spec["motion"]["patch"]
+        self.looks_side = spec["resolution"] // spec["looks"]["patch"]
+        self.change_floor = spec["change_floor"]
+
+    def tokens(self, clips: Tensor) -> ProbeTokens:
+        # The first token is the class token.
+        patches = F.normalize(self.motion.tokens(clips)[:, :, 1:], dim=-1)
+        ends = torch.stack([clips[:, 0], clips[:, -1]], dim=1)
+        pool_siglip = functools.partial(self._pool_siglip, self.looks.tokens(ends))
+        return ProbeTokens(stills=Stills(patches, self.change_floor, pool_siglip))
 
     def _pool_siglip(self, tokens: Tensor, patch_weights: Tensor | None) -> Tensor:
         """Pools the two ends' tokens to [B, 2, E], with attention weighted by `patch_weights`."""
@@ -71,18 +82,43 @@ class ActionEncoder(ChangeEncoder):
     """The same on a clip's first, middle and last frame, with V-JEPA 2 on the moving clip."""
 
     def __init__(self, spec: Spec) -> None:
-        super().__init__(spec | {"frames": _STILLS})
-        self.action = Vjepa2Encoder(spec["action"])
-        self.still_frames = from_first_to_last(spec["frames"], _STILLS)
+        super().__init__(spec | {"frames": _STEPS})
+        self.action = Vjepa2Encoder(spec["action"], spec["resolution"])
+        self.still_frames = from_first_to_last(spec["frames"], _STEPS)
         self.moving_frames = from_first_to_last(spec["frames"], spec["action"]["frames"])
 
-    def block_features(self, clips: Tensor) -> dict[str, Tensor]:
-        tokens = self.action.tokens(clips[:, self.moving_frames])
-        whole = self.action.pool(tokens)
-        assert self.action.classifier is not None
-        action = ActionFeatures(
-            whole=F.normalize(whole, dim=-1),
-            by_time=F.normalize(self.action.by_time(tokens), dim=-1),
-            logits=self.action.classifier(whole),
-        )
-        return self._from_stills(clips[:, self.still_frames], action)
+    def tokens(self, clips: Tensor) -> ProbeTokens:
+        action = _action_features(self.action, clips[:, self.moving_frames])
+        return super().tokens(clips[:, self.still_frames])._replace(action=action)
+
+
+@twin_of("tower", "video_only")
+class VideoOnlyEncoder(BlocksEncoder):
+    """V-JEPA 2 on the moving clip, with no image model."""
+
+    # The blocks' mean over time hides much of which way things go, so a head must read the order.
+    sees_order = False
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec | {"frames": _STEPS})
+        self.action = Vjepa2Encoder(spec["action"], spec["resolution"])
+        self.moving_frames = from_first_to_last(spec["frames"], spec["action"]["frames"])
+
+    def tokens(self, clips: Tensor) -> ProbeTokens:
+        return ProbeTokens(action=_action_features(self.action, clips[:, self.moving_frames]))
+
+
+def _action_features(model: Vjepa2Encoder, clips: Tensor) -> ActionFeatures:
+    """Runs V-JEPA 2 once, and pools its tokens for the whole clip and for each tubelet."""
+    midway, encoded = model.tokens(clips)
+    tubelets, _, _ = model.grid
+    tokens = model.to_pool(encoded)
+    whole = model.pool(tokens)
+    assert model.classifier is not None
+    return ActionFeatures(
+        whole=F.normalize(whole, dim=-1),
+        by_time=F.normalize(model.by_time(tokens), dim=-1),
+        tokens=encoded.unflatten(1, (tubelets, -1)).mean(dim=2),
+        midway_tokens=midway.unflatten(1, (tubelets, -1)).mean(dim=2),
+        logits=model.classifier(whole),
+    )

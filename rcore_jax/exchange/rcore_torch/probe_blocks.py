@@ -19,29 +19,30 @@ def blocks_of(tower: Spec) -> list["ProbeBlock"]:
 class ActionFeatures(NamedTuple):
     """V-JEPA 2's unit vectors for the `whole` clip [B, D] and `by_time` [B, tubelets, D].
 
-    `logits` [B, C] are its scores for the classes that it was trained on.
+    `tokens` and `midway_tokens` [B, tubelets, D] are each tubelet's mean token after its encoder,
+    and halfway through it. `logits` [B, C] are its scores for the classes that it was trained on.
     """
 
     whole: Tensor
     by_time: Tensor
+    tokens: Tensor
+    midway_tokens: Tensor
     logits: Tensor
 
 
-class ProbeTokens(NamedTuple):
-    """What a block reads.
+class Stills(NamedTuple):
+    """The image models' outputs.
 
     Attributes:
         patches: DINOv2's unit token for each patch of each frame, [B, T, N, D].
         change_floor: Added to every patch's weight, so that a still clip weights them evenly.
         pool_siglip: Takes weights on the patches [B, N], or None for even ones. Returns SigLIP's
             unit vector for the first and the last frame [B, 2, E], with its attention so weighted.
-        action: The video model's outputs, if the tower has one.
     """
 
     patches: Tensor
     change_floor: float
     pool_siglip: Callable[[Tensor | None], Tensor]
-    action: ActionFeatures | None
 
     @property
     def changed(self) -> Tensor:
@@ -52,6 +53,13 @@ class ProbeTokens(NamedTuple):
         """Weights the N patches of [..., N, D] by their lengths' fourth power, to a sum of 1."""
         weights = differences.square().sum(dim=-1).square() + self.change_floor
         return weights / weights.sum(dim=-1, keepdim=True)
+
+
+class ProbeTokens(NamedTuple):
+    """What a block reads. A part is None in a model that lacks its towers, and so its blocks."""
+
+    stills: Stills | None = None
+    action: ActionFeatures | None = None
 
 
 class ProbeBlock:
@@ -89,7 +97,7 @@ class SequenceBlock(ProbeBlock):
 
 
 class EndsBlock(ProbeBlock):
-    """A block whose features, [B, 2, W], are those of a clip's first frame and of its last."""
+    """A block whose features, [B, 2, W], are those of a clip's start and of its end."""
 
     def vector(self, features: Tensor) -> Tensor:
         return features[:, 0] + features[:, 1]
@@ -106,7 +114,9 @@ class FocusBlock(EndsBlock):
     tower = "looks"
 
     def features(self, tokens: ProbeTokens) -> Tensor:
-        return tokens.pool_siglip(tokens.changed)
+        stills = tokens.stills
+        assert stills
+        return stills.pool_siglip(stills.changed)
 
 
 @twin_of("block", "scene")
@@ -116,7 +126,9 @@ class SceneBlock(EndsBlock):
     tower = "looks"
 
     def features(self, tokens: ProbeTokens) -> Tensor:
-        return tokens.pool_siglip(None)
+        stills = tokens.stills
+        assert stills
+        return stills.pool_siglip(None)
 
 
 @twin_of("block", "patches")
@@ -124,7 +136,9 @@ class PatchesBlock(SequenceBlock):
     """What the patches that changed look like in each frame."""
 
     def features(self, tokens: ProbeTokens) -> Tensor:
-        return (tokens.changed[:, None, :, None] * tokens.patches).sum(dim=2)
+        stills = tokens.stills
+        assert stills
+        return (stills.changed[:, None, :, None] * stills.patches).sum(dim=2)
 
     def vector(self, features: Tensor) -> Tensor:
         return features[:, 0] + features[:, -1]
@@ -145,10 +159,12 @@ class SecondDifferenceBlock(SequenceBlock):
     """How the frames in between depart from a straight line from the first frame to the last."""
 
     def features(self, tokens: ProbeTokens) -> Tensor:
-        patches = tokens.patches
+        stills = tokens.stills
+        assert stills
+        patches = stills.patches
         progress = torch.linspace(0, 1, patches.shape[1]).to(patches)[:, None, None]
         residuals = patches - patches[:, :1] * (1 - progress) - patches[:, -1:] * progress
-        return (tokens.weights_by_size(residuals)[..., None] * residuals).sum(dim=2)
+        return (stills.weights_by_size(residuals)[..., None] * residuals).sum(dim=2)
 
     def vector(self, features: Tensor) -> Tensor:
         inner_frames = max(features.shape[1] - 2, 1)
@@ -164,7 +180,9 @@ class FlowBlock(ProbeBlock):
         self.width = 2 * spec["cells"] ** 2
 
     def features(self, tokens: ProbeTokens) -> Tensor:
-        first, last = tokens.patches[:, 0], tokens.patches[:, -1]
+        stills = tokens.stills
+        assert stills
+        first, last = stills.patches[:, 0], stills.patches[:, -1]
         positions = _cell_centres(math.isqrt(first.shape[1])).to(first)
         matches = first @ last.mT / self.spec["temperature"]
         # Half of (where a position's content went) − (where its new content came from).
@@ -172,7 +190,7 @@ class FlowBlock(ProbeBlock):
 
         offsets = _cell_centres(self.spec["cells"]).to(first)[:, None] - positions
         windows = torch.exp(-offsets.square().sum(dim=-1) / (2 * self.spec["sigma"] ** 2))
-        by_cell = windows @ (tokens.changed[..., None] * moves)
+        by_cell = windows @ (stills.changed[..., None] * moves)
         return by_cell.flatten(1)
 
     def over_time(self, features: Tensor, steps: int) -> Tensor:
@@ -203,9 +221,49 @@ class ActionDifferenceBlock(DifferenceBlock):
     source = "action"
 
 
+@twin_of("block", "action_tokens")
+class ActionTokensBlock(EndsBlock):
+    """The mean of the tokens of V-JEPA 2's encoder, in each half of the clip."""
+
+    tower = "action"
+
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        assert tokens.action
+        return tokens.action.tokens.unflatten(1, (2, -1)).mean(dim=2)
+
+
+@twin_of("block", "action_tokens_difference")
+class ActionTokensDifferenceBlock(DifferenceBlock):
+    """How those differ between the two halves."""
+
+    tower = "action"
+    source = "action_tokens"
+
+
+@twin_of("block", "midway")
+class MidwayBlock(EndsBlock):
+    """The mean of V-JEPA 2's tokens halfway through its encoder, in each half of the clip."""
+
+    tower = "action"
+
+    def features(self, tokens: ProbeTokens) -> Tensor:
+        assert tokens.action
+        return tokens.action.midway_tokens.unflatten(1, (2, -1)).mean(dim=2)
+
+
+@twin_of("block", "midway_difference")
+class MidwayDifferenceBlock(DifferenceBlock):
+    """How those differ between the two halves."""
+
+    tower = "action"
+    source = "midway"
+
+
 @twin_of("block", "classes")
 class ClassesBlock(ProbeBlock):
     """V-JEPA 2's logits for its own classes, less their mean and at unit length."""
+
+    tower = "action"
 
     def __init__(self, spec: Spec, tower: Spec) -> None:
         super().__init__(spec, tower)

@@ -21,14 +21,18 @@ from .registry import Spec, twin_of
 class Vjepa2Encoder(VideoTower):
     """V-JEPA 2 (Assran et al., 2025). Its pooler's blocks follow the encoder's in one stack."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, given_side: int | None = None) -> None:
+        """`given_side` is that of the frames that it is given, if it has to shrink them."""
         super().__init__(spec)
         sizes, patch, side = spec["transformer"], spec["patch"], spec["resolution"]
         self.width, self.layers = sizes["width"], sizes["layers"]
         height = spec["height"] or side
         self.grid = spec["frames"] // spec["tubelet"], height // patch, side // patch
         self.has_frame_features = self.grid[0] > 1
-        self.register_buffer("to_height", bilinear_weights(side, height).float(), persistent=False)
+        to_height = bilinear_weights(given_side or side, height).float()
+        to_width = bilinear_weights(given_side or side, side).float()
+        self.register_buffer("to_height", to_height, persistent=False)
+        self.register_buffer("to_width", to_width, persistent=False)
         tubelet = spec["tubelet"], patch, patch
         self.patches = nn.Conv3d(3, self.width, tubelet, tubelet)
         blocks = [Block(sizes) for _ in range(self.layers)]
@@ -43,17 +47,28 @@ class Vjepa2Encoder(VideoTower):
 
     def encode(self, clips: Tensor) -> Tensor:
         """From [B, T, R, R, 3] to a vector for each tubelet's frames, [B, tubelets, D]."""
-        return self.by_time(self.tokens(clips))
+        _, encoded = self.tokens(clips)
+        return self.by_time(self.to_pool(encoded))
 
-    def tokens(self, clips: Tensor) -> Tensor:
-        """Returns the tokens to pool, [B, N, D], in the order of time, rows and columns."""
-        pixels = self.to_height @ self.standardise(clips).permute(0, 4, 1, 2, 3)
-        x = self.patches(pixels).flatten(2).mT
-        for number, block in enumerate(self.transformer.resblocks, 1):
+    def tokens(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the normalised tokens after half of the encoder's blocks, and after all.
+
+        Each is [B, N, D], in the order of time, rows and columns.
+        """
+        pixels = self.standardise(clips).permute(0, 4, 1, 2, 3)
+        resized = self.to_height @ pixels @ self.to_width.T
+        x = self.patches(resized).flatten(2).mT
+        for number, block in enumerate(self.transformer.resblocks[: self.layers]):
+            if number == self.layers // 2:
+                midway = F.layer_norm(x, [self.width], eps=self.ln_post.eps)
             x = block(x)
-            if number == self.layers:
-                x = self.ln_post(x)
-        return x
+        return midway, self.ln_post(x)
+
+    def to_pool(self, tokens: Tensor) -> Tensor:
+        """Runs the pooler's blocks, if there are any, on the encoder's tokens."""
+        for block in self.transformer.resblocks[self.layers :]:
+            tokens = block(tokens)
+        return tokens
 
     def by_time(self, tokens: Tensor) -> Tensor:
         """Pools each tubelet's tokens alone, from [B, N, D] to [B, tubelets, D]."""

@@ -16,7 +16,7 @@ from input_pipeline.registry import Registry
 from input_pipeline.settings import Settings
 from rcore_jax.probe.tokens import Tokens
 
-Components = tuple[Literal["verb", "object"], ...]
+Components = tuple[Literal["verb", "object", "fixed_list"], ...]
 # Cached features are NumPy's, and a head is fitted on them without compiling anything.
 AnyArray = Array | np.ndarray
 BlockClass = TypeVar("BlockClass", bound=type["Block"])
@@ -32,6 +32,8 @@ class Block(Settings):
         share: The squared length of its vector, and so its weight in the ridge regression's kernel.
         floor: A vector much shorter than this is taken for noise, and is not scaled up.
         read_for: Which of the two regressions read it: the verbs', the objects', both or neither.
+            With `fixed_list`, both do if the labels are plain classes or a fixed list of actions.
+        variance: If set, the regressions scale it to this total variance among the training clips.
         name_weight: Its weight in the vector that is compared with the names' text embeddings.
         towers: The towers that it depends on. A model has every block whose towers it has.
         source: Another block, if this one only pools that one's features and has none of its own.
@@ -45,6 +47,7 @@ class Block(Settings):
     share: float
     floor: float = 1e-6
     read_for: Components = ("verb", "object")
+    variance: float | None = None
     name_weight: float = 0.0
 
     def width(self, tower_widths: Mapping[str, int]) -> int:
@@ -75,7 +78,8 @@ class Block(Settings):
 
     def cache_identity(self) -> str:
         """Returns the fields that decide `features`, as text for the cache's key."""
-        return self.model_dump_json(exclude={"share", "floor", "read_for", "name_weight"})
+        of_the_head = {"share", "floor", "read_for", "variance", "name_weight"}
+        return self.model_dump_json(exclude=of_the_head)
 
 
 class SequenceBlock(Block):
@@ -91,7 +95,7 @@ class SequenceBlock(Block):
 
 
 class EndsBlock(Block):
-    """A block whose features, `[B, 2, W]`, are those of a clip's first frame and of its last."""
+    """A block whose features, `[B, 2, W]`, are those of a clip's start and of its end."""
 
     def vector(self, features: Float[AnyArray, "B 2 W"]) -> Float[AnyArray, "B W"]:
         """Adds the two ends, which gives what is in the clip whichever way it is played."""

@@ -35,7 +35,9 @@ class Flow(Block):
 
     def features(self, tokens: Tokens) -> Float[Array, "B W"]:
         """Returns how far the changed patches near each cell moved down, and how far right."""
-        first, last = tokens.patches[:, 0], tokens.patches[:, -1]
+        stills = tokens.stills
+        assert stills
+        first, last = stills.patches[:, 0], stills.patches[:, -1]
         positions = _cell_centres(math.isqrt(first.shape[1]))
         matches = first @ last.mT / self.temperature
         # Half of (where a position's content went) − (where its new content came from).
@@ -44,7 +46,7 @@ class Flow(Block):
 
         offsets = _cell_centres(self.cells)[:, None] - positions
         windows = np.exp(-np.square(offsets).sum(axis=-1) / (2 * self.sigma**2))
-        by_cell = windows @ (tokens.changed[..., None] * moves)
+        by_cell = windows @ (stills.changed[..., None] * moves)
         return by_cell.reshape(len(by_cell), -1)
 
     def over_time(self, features: Float[AnyArray, "B W"], steps: int) -> Float[AnyArray, "B T W"]:

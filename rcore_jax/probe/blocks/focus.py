@@ -16,4 +16,6 @@ class Focus(EndsBlock):
 
     def features(self, tokens: Tokens) -> Float[Array, "B 2 W"]:
         """Returns SigLIP's feature of the changed patches, in the first frame and in the last."""
-        return tokens.pool_siglip(tokens.changed)
+        stills = tokens.stills
+        assert stills
+        return stills.pool_siglip(stills.changed)

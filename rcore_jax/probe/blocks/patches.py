@@ -14,7 +14,9 @@ class Patches(SequenceBlock):
 
     def features(self, tokens: Tokens) -> Float[Array, "B T W"]:
         """Returns each frame's mean patch token, weighted by how much the patch changed."""
-        return jnp.einsum("bn,btnd->btd", tokens.changed, tokens.patches)
+        stills = tokens.stills
+        assert stills
+        return jnp.einsum("bn,btnd->btd", stills.changed, stills.patches)
 
     def vector(self, features: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B W"]:
         """Adds the two ends, which gives what was handled whichever way the clip is played."""

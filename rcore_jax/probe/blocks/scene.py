@@ -16,4 +16,6 @@ class Scene(EndsBlock):
 
     def features(self, tokens: Tokens) -> Float[Array, "B 2 W"]:
         """Returns SigLIP's feature of the first frame and of the last, with no patch favoured."""
-        return tokens.pool_siglip(None)
+        stills = tokens.stills
+        assert stills
+        return stills.pool_siglip(None)

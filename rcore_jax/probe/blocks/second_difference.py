@@ -20,10 +20,12 @@ class SecondDifference(SequenceBlock):
 
     def features(self, tokens: Tokens) -> Float[Array, "B T W"]:
         """Returns each frame's mean residual from that line, weighted to the largest residuals."""
-        frames = tokens.patches.swapaxes(0, 1)
+        stills = tokens.stills
+        assert stills
+        frames = stills.patches.swapaxes(0, 1)
         progress = np.linspace(0, 1, len(frames), dtype=np.float32).reshape(-1, 1, 1, 1)
         residuals = frames - frames[0] * (1 - progress) - frames[-1] * progress
-        return jnp.einsum("tbn,tbnd->btd", tokens.weights_by_size(residuals), residuals)
+        return jnp.einsum("tbn,tbnd->btd", stills.weights_by_size(residuals), residuals)
 
     def vector(self, features: Float[AnyArray, "B T W"]) -> Float[AnyArray, "B W"]:
         """Returns the mean over the inner frames. The residuals of the two ends are zero."""

@@ -58,12 +58,10 @@ def train(
     of `fit_and_test`.
     """
     clips = labels.split("train")
-    actions = [clip for clip in clips if not is_idle_verb(clip.verb)]
-    segments = [clip for clip in actions if not clip.source.is_whole]
-    if not segments or 2 * len(segments) < len(actions):
-        return None
-    if not _are_mostly_neighbours(actions, segments):
-        log.info("Few of the segments share a video, so timelines will go by windows")
+    _, segments = _actions_and_segments(labels)
+    if not are_uncut(labels):
+        if segments:
+            log.info("Few of the clips share a video, so timelines will go by windows")
         return None
 
     idle = [clip for clip in clips if is_idle_verb(clip.verb)]
@@ -144,13 +142,22 @@ def _spans(examples: Iterable[Example]) -> list[LabelledSpan]:
     return [example.span for example in examples]
 
 
-def _are_mostly_neighbours(actions: Sequence[Clip], segments: Sequence[Clip]) -> bool:
-    """Says whether at least half of the labelled actions share their video with another."""
+def are_uncut(labels: Labels) -> bool:
+    """Says whether at least half of the training actions share their video with another."""
+    actions, segments = _actions_and_segments(labels)
+    if not segments or 2 * len(segments) < len(actions):
+        return False
     per_video = collections.Counter(clip.source.path for clip in segments)
     neighbours = sum(count for path, count in per_video.items() if count > 1 and path.is_file())
     # Segments that were checked here and there in a timeline take nothing from the first labels.
     labelled = [clip for clip in actions if clip.checked is None]
     return 2 * neighbours >= max(len(labelled), 1)
+
+
+def _actions_and_segments(labels: Labels) -> tuple[list[Clip], list[Clip]]:
+    """Returns the training clips that are not idle, and those of them that are part of a video."""
+    actions = [clip for clip in labels.split("train") if not is_idle_verb(clip.verb)]
+    return actions, [clip for clip in actions if not clip.source.is_whole]
 
 
 def _groups(
