@@ -8,7 +8,6 @@ import collections
 import dataclasses
 import html
 import json
-import logging
 import re
 import urllib.parse
 from collections.abc import Iterable, Sequence
@@ -16,15 +15,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from input_pipeline.clips import Clip
-from input_pipeline.errors import UserError, first_line
+from input_pipeline.errors import UserError
 from input_pipeline.labels import merging, page_saves, painting, reading, review_edits, reviews
 from input_pipeline.labels.painting import Interval
 from input_pipeline.names import class_key, is_action_verb, pair_name
 
 _PAGE_DATA = re.compile(r'<script type="application/json" id="data">(.*?)</script>')
 _PAGE_VIDEO = re.compile(r'<video id="video" src="(.*?)"')
-
-log = logging.getLogger(__name__)
 
 
 class Span(NamedTuple):
@@ -122,22 +119,20 @@ def _page(folder: Path, stem: str) -> Page | None:
     """Reads the data that `timeline_page` put into a page. None if they are not there."""
     try:
         text = (folder / f"{stem}.html").read_text(encoding="utf-8")
-    except (FileNotFoundError, UnicodeDecodeError):
+        (script,) = _PAGE_DATA.findall(text)
+        (address,) = _PAGE_VIDEO.findall(text)
+        data = json.loads(script)
+    except (FileNotFoundError, ValueError):
         return None
-    script = _PAGE_DATA.search(text)
-    address = _PAGE_VIDEO.search(text)
-    if not script or not address:
-        return None
-    data = json.loads(script[1])
+    action_verbs = set(filter(is_action_verb, {found["verb"] for found in data["found"]}))
     guesses = []
     for found in data["found"]:
-        if is_action_verb(found["verb"]):
-            guesses.append(
-                Span(found["start"], found["end"], "guess", found["verb"], found["object"])
-            )
+        if found["verb"] in action_verbs:
+            guess = Span(found["start"], found["end"], "guess", found["verb"], found["object"])
+            guesses.append(guess)
     return Page(
         stem=stem,
-        video=urllib.parse.unquote(html.unescape(address[1])),
+        video=urllib.parse.unquote(html.unescape(address)),
         first_path=data["path"],
         seconds=data["seconds"],
         guesses=guesses,
@@ -157,8 +152,7 @@ def _corrections(folder: Path, pages: Sequence[Page]) -> tuple[dict[str, _Source
         try:
             rows = reading.read_corrected_file(file, has_objects)
         except (OSError, UserError) as error:
-            log.warning("%s", error)
-            problems.append(f"The corrections in {file.name} are not counted: {first_line(error)}")
+            problems.append(f"The corrections in {file.name} are not counted: {error}")
             continue
         rows_by_path = collections.defaultdict(list)
         for row in rows:
@@ -239,19 +233,18 @@ def _left_of(guesses: Iterable[Span], covering: Iterable[Span]) -> list[Span]:
 
 def _with_one_spelling(videos: Sequence[ReviewedVideo]) -> list[ReviewedVideo]:
     """Gives names such as `Sit down` and `sit down` one spelling, the model's if it has one."""
-    spellings: dict[str, tuple[str, str]] = {}
-    models = [guess for video in videos for guess in video.page.guesses]
-    for span in models + [span for video in videos for span in video.spans]:
-        spellings.setdefault(_name_key(span), (span.verb, span.object))
+    guessed = [(guess.verb, guess.object) for video in videos for guess in video.page.guesses]
+    shown = [(span.verb, span.object) for video in videos for span in video.spans]
+    first_spellings: dict[str, tuple[str, str]] = {}
+    spelling_of = {}
+    for name in dict.fromkeys(guessed + shown):
+        spelling_of[name] = first_spellings.setdefault(class_key(pair_name(*name)), name)
+
     respelt = []
     for video in videos:
         spans = []
         for span in video.spans:
-            verb, object_ = spellings[_name_key(span)]
-            spans.append(span._replace(verb=verb, object=object_))
+            verb, object_ = spelling_of[span.verb, span.object]
+            spans.append(Span(span.start, span.end, span.kind, verb, object_))
         respelt.append(video._replace(spans=spans))
     return respelt
-
-
-def _name_key(span: Span) -> str:
-    return class_key(pair_name(span.verb, span.object))
