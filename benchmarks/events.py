@@ -13,7 +13,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +62,11 @@ class _Curve(NamedTuple):
 
     def labelled(self, pair: Pair) -> int:
         return sum(action.pair == pair for span in self.spans for action in span.actions)
+
+
+_Detector = Callable[[_Fold, Pair], list[Point]]
+# Each way of choosing a setting, by its name.
+_Ways = Mapping[str, Callable[[Sequence[_Curve]], Point]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,7 +168,7 @@ def _trial(example: Example, pair: Pair, alarms: Sequence[tuple[float, float]]) 
 
 
 def _cross_validated(
-    detector: Callable[[_Fold, Pair], list[Point]],
+    detector: _Detector,
     examples: Sequence[Example],
     pair: Pair,
     fold_count: int,
@@ -212,7 +217,7 @@ def main() -> None:
     timeline = functools.partial(_frame_model, names=names)
     of_motion = functools.partial(uncut.without, part="appearance")
     shuffled = uncut.with_shuffled_labels
-    detectors = [
+    detectors: list[tuple[str, _Detector, _Ways]] = [
         ("the timeline", timeline, ways_of_the_timeline),
         ("without the appearance", functools.partial(timeline, features=of_motion), ways_of_models),
         ("on shuffled labels", functools.partial(timeline, labels=shuffled), ways_of_models),

@@ -2,8 +2,11 @@
 
 import functools
 
+import numpy as np
+
 from input_pipeline.errors import UserError
 from input_pipeline.labels.vocabulary import Vocabulary
+from input_pipeline.names import pair_name
 from rcore_jax.runs.folder import RunFolder
 from rcore_jax.timeline import held_out, sensitivity
 from rcore_jax.timeline.events import Pair
@@ -51,10 +54,13 @@ def _tuned_pairs(listed: str | None, names: Vocabulary) -> list[Pair]:
     """Returns the trained pairs that the field `timeline.curves` lists, with commas between."""
     if listed is None:
         return []
-    pairs: set[int] = set()
-    for name in [listed] if listed in names.verbs else listed.split(","):
+    trained = [names.names(pair) for pair in np.flatnonzero(names.seen).tolist()]
+    # A name may have a comma of its own.
+    is_one_name = listed in names.verbs or listed in [pair_name(*pair) for pair in trained]
+    wanted: set[Pair] = set()
+    for name in [listed] if is_one_name else listed.split(","):
         try:
-            pairs.update(sensitivity.pairs_called(name, names))
+            wanted.update(map(names.names, sensitivity.pairs_called(name, names)))
         except UserError as error:
             raise UserError(f"timeline.curves: {error}") from None
-    return [names.names(pair) for pair in sorted(pairs) if names.seen.flat[pair]]
+    return [pair for pair in trained if pair in wanted]

@@ -121,5 +121,7 @@ def test_short_of_time_the_worst_action_gets_a_curve_unless_others_are_named(nam
     assert named == [("a", "x"), ("c", "x"), ("c", "y")]
     with pytest.raises(UserError, match=r"timeline\.curves: The model has no action 'd'"):
         uncut._tuned_pairs("a,d", names)
+    with_comma = Vocabulary(("a, b",), ("x", "y"), np.ones((1, 2), int))
+    assert uncut._tuned_pairs("a, b · y", with_comma) == [("a, b", "y")]
     rows = training.fit_and_test(examples, method, 2, tuned=named).scores["actions"]
     assert [(row["verb"], row["object"]) for row in rows if "curve" in row] == named
