@@ -45,7 +45,15 @@ class BlocksSpec(VideoSpec):
     verb_names: NameReading = NameReading(
         prompt="a photo of someone about to {} something.", new_name_scale=1.0
     )
-    object_names: NameReading = NameReading(prompt="a photo of a {}.", new_name_scale=1.5)
+    object_names: NameReading = NameReading(
+        prompt="a photo of a {}.",
+        more_prompts=(
+            "a close-up photo of a {}.",
+            "a hand holding a {}.",
+            "a photo of a small {} on a table.",
+        ),
+        new_name_scale=1.5,
+    )
 
     @field_validator("blocks", mode="before")
     @classmethod

@@ -40,7 +40,7 @@ from tests import commands, model_folders
 
 ROOT = Path(__file__).parents[2]
 VOCABULARY = Vocabulary(("open",), ("door",), np.ones((1, 1), int))
-QUICK_VARIANTS = "ridge", "rcore", "c2c", "aim", "best", "shared", "atomic", "light"
+QUICK_VARIANTS = "ridge", "rcore", "c2c", "aim", "best", "shared", "atomic", "light", "large"
 # What a variant needs besides, as its refusal says.
 NEEDS = {"c2c_indep": {"model.start_from": "a run"}}
 
@@ -160,6 +160,8 @@ def test_every_registered_part_is_among_those_that_are_trained_below(
     used = [parts_of(load_config(name, fields | more(once))) for name, more in SYSTEMS.items()]
     used.append(parts_of(load_config("quick", quick_fields)))
     used.append(parts_of(load_config("quick:light", light_fields)))
+    # tests/training/test_sizing.py trains and exports this one.
+    used.append(parts_of(load_config("quick", quick_fields | {"model.video.kind": "video_only"})))
     for registry in used[0]:
         assert set().union(*(parts[registry] for parts in used)) == registry.built_in().keys()
 

@@ -170,4 +170,4 @@ def test_part_numbers_are_not_read_unless_they_are_described():
     np.testing.assert_equal(fit(codes, read)[0], fit(codes, None, names=False)[0])
     assert not asked
     fit(("A-17", "hex_bolt", "nut"), read, {"A-17": "M8 washer"})
-    assert asked == [f"a photo of a {name}." for name in ("M8 washer", "hex bolt", "nut")]
+    assert asked[::4] == [f"a photo of a {name}." for name in ("M8 washer", "hex bolt", "nut")]
