@@ -26,6 +26,22 @@ class Setting:
     time_share: float
     command: str
 
+    @classmethod
+    def of(cls, point: _Point, action: Mapping[str, Any], seconds: float, model: Path) -> Self:
+        """Takes a point of the action's `curve`. The other arguments are those of `Tuning.of`."""
+        sensitivity = point["sensitivity"]
+        words = ["rcore", "timeline", f"--model={model}"]
+        if sensitivity:
+            words.append(f"--sensitivity={event_table.name_of(action)}={sensitivity:g}")
+        return cls(
+            sensitivity=sensitivity,
+            found=point["found"],
+            recall=100 * point["found"] / action["labelled"],
+            per_hour=3600 * point["false_alarms"] / seconds,
+            time_share=100 * point["seconds"] / seconds,
+            command=f"{shlex.join(words)} VIDEO",
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Tuning:
@@ -37,21 +53,8 @@ class Tuning:
     @classmethod
     def of(cls, action: Mapping[str, Any], seconds: float, model: Path) -> Self:
         """Takes an action with a `curve`, the `seconds` that were scored, and the run's folder."""
-        name = event_table.name_of(action)
-        settings = []
-        for point in worth_a_choice(action["curve"]):
-            words = ["rcore", "timeline", f"--model={model}"]
-            if point["sensitivity"]:
-                words.append(f"--sensitivity={name}={point['sensitivity']:g}")
-            setting = Setting(
-                sensitivity=point["sensitivity"],
-                found=point["found"],
-                recall=100 * point["found"] / action["labelled"],
-                per_hour=3600 * point["false_alarms"] / seconds,
-                time_share=100 * point["seconds"] / seconds,
-                command=f"{shlex.join(words)} VIDEO",
-            )
-            settings.append(setting)
+        points = worth_a_choice(action["curve"])
+        settings = [Setting.of(point, action, seconds, model) for point in points]
         return cls(_plot(settings), settings)
 
 

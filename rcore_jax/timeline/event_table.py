@@ -7,6 +7,8 @@ from input_pipeline.names import pair_name
 
 # Only the commonest confusions are named, and the rest are counted.
 _NAMED_CONFUSIONS = 3
+# An interval of false alarms an hour that starts below this is shown to start at 0.
+_LEAST_RATE = 0.01
 
 
 class Row(NamedTuple):
@@ -43,6 +45,8 @@ def _row(name: str, action: Mapping[str, Any], confused_with: str) -> Row:
     per_hour = rate(action["false_alarms_per_hour"])
     if action["false_alarms_per_hour_interval"]:
         low, high = action["false_alarms_per_hour_interval"]
+        if low < _LEAST_RATE:
+            low = 0
         per_hour += f" ({rate(low)} to {rate(high)})"
     return Row(
         action=name,
@@ -72,6 +76,8 @@ def legend(scores: Mapping[str, Any]) -> str:
     """Says what the brackets of `rows` hold, or why there are none."""
     if scores["recordings"] == 1:
         return "There are no intervals, since one recording cannot tell how much others differ."
+    if scores.get("is_one_recording"):
+        return "The brackets hold 95% intervals, which are for this recording and no other."
     return "Recall and false alarms an hour have their 95% intervals in brackets."
 
 

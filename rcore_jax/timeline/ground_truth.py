@@ -16,6 +16,7 @@ from input_pipeline.names import folded, pair_name
 from input_pipeline.splits.recordings import recording_groups
 from rcore_jax.inference import training_statistics
 from rcore_jax.runs.folder import RunFolder
+from rcore_jax.timeline import scoring
 from rcore_jax.timeline.baselines import BlindBaseline, scores_beside_blind
 from rcore_jax.timeline.labelled_spans import LabelledSpan, labelled_spans
 from rcore_jax.timeline.matching import Trial
@@ -67,8 +68,7 @@ class GroundTruth:
         trained = [each.clip for each in run.trained_clips() or ()]
         trained_on = _videos_shared_with(trained, rows) & spans.keys()
         if trained_on:
-            count = len(trained_on)
-            log.warning("The scores are too kind: the model trained on %d of the videos.", count)
+            log.warning("%s", scoring.too_kind(len(trained_on)))
         return cls(spans, _baseline_of(run, actions), trained_on)
 
     def actions(self, path: Path) -> list[Action]:

@@ -48,7 +48,10 @@ def figures(trials: Iterable[Trial]) -> dict[str, float]:
 
 
 def lines(scores: dict[str, Any]) -> Iterator[str]:
-    """Yields for the terminal a table of the actions, and one of `figures` beside a baseline's."""
+    """Yields for the terminal a table of the actions, and one of `figures` beside a baseline's.
+
+    `scores` are those of `GroundTruth.scores`.
+    """
     yield from event_table.lines(event_table.rows(scores))
     yield event_table.legend(scores)
     yield ""
@@ -57,6 +60,13 @@ def lines(scores: dict[str, Any]) -> Iterator[str]:
     for name, row in rows.items():
         yield f"{name:18}" + "".join(f"{row[key]:8.1f}" for key in HEADINGS)
     yield extent(scores)
+    if scores["trained_on"]:
+        yield too_kind(scores["trained_on"])
+
+
+def too_kind(trained_videos: int) -> str:
+    """Warns that the model trained on so many of the scored videos."""
+    return f"The scores are too kind: the model trained on {trained_videos} of the videos."
 
 
 def extent(scores: Mapping[str, Any]) -> str:

@@ -136,7 +136,8 @@ def test_the_card_leads_with_the_detector_and_its_examples_run(folder, predictor
     scores = commands.metrics(folder / "run")["timeline"]
     detector, classifier = text.split("# The classifier of clips")
     assert f"in common, is {scores['f1_50']:.0f}, and" in detector
-    assert "sensitivity for some actions, which these figures do not include" in detector
+    assert detector.index("has a sensitivity") < detector.index("In new recordings")
+    assert "**In new recordings" not in detector
     assert "It is not for uncut video" in classifier
 
     _, _, of_video, of_camera = printed(folder)
@@ -152,18 +153,23 @@ def test_the_card_gives_the_figures_at_the_exported_sensitivity(folder, monkeypa
     counts = {"labelled": 4, "found": 1, "missed": 3, "false_alarms": 0, "confused_with": []}
     rates = {"recall": 25, "recall_interval": None, "false_alarms_per_hour": 0}
     overall = counts | rates | {"false_alarms_per_hour_interval": None}
-    curve = [{"sensitivity": value, "found": value + 1, "false_alarms": 6} for value in (0, 2)]
+    curve = [
+        {"sensitivity": value, "found": value + 1, "false_alarms": 6, "seconds": 450}
+        for value in (0, 2)
+    ]
     actions = [
         overall | {"verb": verb, "object": "red", "curve": curve}
         for verb in ("lift", "pull", "push")
     ]
     scores = run.manifest.timeline | {"actions": actions, "overall": overall, "seconds": 1800}
+    scores["recordings"] = 1
     monkeypatch.setattr(RunFolder, "manifest", run.manifest.updated(timeline=scores))
-    untuned, tuned = timeline_card.render(RunFolder(run.path), timeline).split("### At the")
+    tuned, untuned = timeline_card.render(RunFolder(run.path), timeline).split("## Before it was")
+    assert "There are no intervals" in untuned
     assert "| pull · red | 1 of 4 | 25% | 0 | 0 |" in untuned
     assert re.findall(r"^\| (.* · .*) \|$", tuned, re.MULTILINE) == [
-        "lift · red | 2.5 | not measured | not measured",
-        "push · red | 2 | 3 of 4 | 12",
+        "lift · red | 2.5 | not measured |  | ",
+        "push · red | 2 | 3 of 4 | 12 | 25%",
     ]
 
 

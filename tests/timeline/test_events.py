@@ -68,6 +68,14 @@ def test_unknown_footage_has_no_false_alarms_and_no_hours():
     assert events.figures(trials)["overall"]["false_alarms_per_hour"] == pytest.approx(900)
 
 
+def test_a_lower_end_near_zero_is_shown_as_zero():
+    figures = events.figures([trial("a...", "a.a.", 0), trial("a...", "a...", 1)])
+    low, _ = figures["overall"]["false_alarms_per_hour_interval"]
+    assert 0 < low < 1e-4
+    [_, row] = event_table.rows(figures)
+    assert row.per_hour.startswith("450 (0 to ")
+
+
 def test_one_recording_gives_no_interval_and_no_mistake_gives_no_certainty():
     alone = events.figures([trial("aa.aa.", "aa.aa.")] * 3)["overall"]
     assert alone["recall_interval"] is alone["false_alarms_per_hour_interval"] is None

@@ -89,6 +89,7 @@ def test_the_command_scores_a_new_recording_and_then_decodes_it_no_more(
     commands.call(*words[:2], f"--labels={folder}/first.csv")
     printed = capsys.readouterr()
     assert "too kind: the model trained on 4 of the videos" in printed.err
+    assert printed.out.endswith("too kind: the model trained on 4 of the videos.\n")
     assert "Without the video" in printed.out
     assert re.search(r"All actions +2\d of 24 +\d+% \(\d+ to \d+\)", printed.out)
 
@@ -97,7 +98,9 @@ def test_a_sensitivity_acts_alike_in_the_command_and_in_the_predictor(folder, ca
     video = folder / "4.webm"
     flags = "--sensitivity=push=-1000", "--sensitivity=Lift red=-1000"
     commands.call("timeline", f"--model={folder}/run", "--json", video, *flags)
-    [answer] = json.loads(capsys.readouterr().out)
+    printed = capsys.readouterr()
+    assert "A sensitivity was given" in printed.err
+    [answer] = json.loads(printed.out)
     predictor = rcore_jax.Predictor(folder / "run")
     tuned = predictor.timeline(video, sensitivity={"push": -1000, "lift · red": -1000})
     assert [vars(segment) for segment in tuned] == answer["segments"]

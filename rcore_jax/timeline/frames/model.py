@@ -63,6 +63,9 @@ class FrameModel:
         notes = ["Every frame is labelled by what was learnt from the uncut training recordings."]
         if keep_idle:
             notes.append("Idle stretches are labelled too, as asked.")
+        sensitivities = self.detector.sensitivities
+        if sensitivities is not None and sensitivities.any():
+            notes.append("A sensitivity was given, which changes the actions' counts and lengths.")
         names = self.detector.names
         return Timeline.of(recording, detections, STEP_SECONDS, names, self.time_zero, notes)
 
