@@ -256,7 +256,8 @@ def _log_deletions(path: Path, edited: list[Clip], rows: list[Clip]) -> None:
     """Tells the user how much became idle because rows were deleted or shortened."""
     count = len(edited) - len(rows)
     if count:
-        log.info("%s: what was deleted or cut off counts as idle, in %d places.", path.name, count)
+        places = "1 place" if count == 1 else f"{count} places"
+        log.info("%s: what was deleted or cut off counts as idle, in %s.", path.name, places)
     emptied = {row.source.path for row in edited} - {row.source.path for row in rows}
     if emptied:
         log.warning(

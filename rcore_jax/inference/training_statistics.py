@@ -148,6 +148,8 @@ def measure(
             if not _gaps_hide_actions(run):
                 gaps = _sample(list(gap_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
             idle_rows += _sample(list(marked_idle_clips(labels, seconds)), _MOST_IDLE_EXAMPLES)
+        if gaps:
+            log.info("Learning what idle clips look like, from %d gaps between labels", len(gaps))
         descriptors = describe_clips(run, actions + idle_rows + gaps, weights, reader, frozen)
     except UserError as error:
         log.warning("Cannot learn what idle footage looks like: %s", error)
