@@ -32,14 +32,12 @@ class QuickModel:
         self._read = text_embeddings.TextReader(config.model, config.data)
 
     def logits(
-        self,
-        train: Sequence[Clip],
-        test: Sequence[Clip],
-        vocabulary: Vocabulary,
-        as_shipped: bool = False,
+        self, labels: Labels, test: Sequence[Clip], vocabulary: Vocabulary, as_shipped: bool = False
     ) -> Float[np.ndarray, "N V O"]:
-        """Names of `vocabulary` that `train` lacks are scored as `predict` scores new names."""
-        labels = Labels(Path("The training clips"), tuple(train)).all_in("train")
+        """Fits on the train split of `labels`, and scores the `test` clips.
+
+        Names of `vocabulary` that the labels lack are scored as `predict` scores new names.
+        """
         encoded = self._fitting.chosen_for(labels)
         fit, learnt = self._fitting.fit(encoded, labels)
         head: Any = learnt.evaluator.model.head
@@ -58,7 +56,7 @@ class QuickModel:
         results = []
         for fold in folds:
             test = fold.split("test")
-            logits = self.logits(fold.split("train"), test, fold.vocabulary, as_shipped)
+            logits = self.logits(fold, test, fold.vocabulary, as_shipped)
             results.append((score_files.evaluate(logits, fold, "test"), test))
         return results
 

@@ -91,7 +91,8 @@ def new_names(model: QuickModel, labels: Labels, kind: str) -> Row:
             [c for c, flag in zip(labels.clips, is_new, strict=True) if flag == side]
             for side in (0, 1)
         )
-        logits = model.logits(train, test, labels.vocabulary).max(axis=2 if kind == "verb" else 1)
+        known = Labels(labels.path, tuple(train)).all_in("train")
+        logits = model.logits(known, test, labels.vocabulary).max(axis=2 if kind == "verb" else 1)
         hits += [
             names[best] == getattr(clip, kind)
             for best, clip in zip(logits.argmax(axis=1), test, strict=True)

@@ -53,7 +53,9 @@ def is_fixed_list(pairs: Iterable[Pair], share: float) -> bool:
 
 def are_a_fixed_list(clips: Sequence[Clip]) -> bool:
     """Says whether these clips' pairs are a fixed list, by their own share of new pairs."""
-    return is_fixed_list(map(pair_of, clips), new_share(clips))
+    pairs = [pair_of(clip) for clip in clips]
+    # The share is slow to find, and matters only for pairs that would be a list if it were 0.
+    return is_fixed_list(pairs, share=0) and is_fixed_list(pairs, new_share(clips))
 
 
 def also_trained(tested: Iterable[Clip], trained: Iterable[Clip]) -> int:

@@ -122,7 +122,7 @@ class RidgeHead(ClosedFormHead):
             chosen=chosen._asdict(),
             embeddings=np.asarray(self._tower.block_set.clip_vectors(features)),
             prior=_shipped_prior(options, clips),
-            choices=_on_reversed_clips(problem, chosen),
+            choices=_sentences_on_reversal(problem, chosen),
         )
 
     @nn.nowrap
@@ -133,7 +133,8 @@ class RidgeHead(ClosedFormHead):
         options = self._options
         clips = labels.split("train")
         problem = _problem(features, None, labels, NameReader(self._tower, embed_texts), options)
-        return selection.accuracy(problem, clips, seed, options.plausibility)
+        is_fixed_list = recordings.are_a_fixed_list(labels.clips)
+        return selection.accuracy(problem, clips, seed, options.plausibility, is_fixed_list)
 
     @nn.nowrap
     def clips_to_reverse(self, labels: Labels) -> list[Clip]:
@@ -246,7 +247,8 @@ def _scales(
         for_verbs |= for_objects
     if not options.motion:
         for_verbs &= for_objects
-    if recordings.are_a_fixed_list(labels.split("train")):
+    # By all clips, since a grid may look like a list once a fold has held out some of its pairs.
+    if recordings.are_a_fixed_list(labels.clips):
         for_lists = blocks.columns(lambda block: "fixed_list" in block.read_for)
         for_verbs |= for_lists
         for_objects |= for_lists
@@ -254,8 +256,8 @@ def _scales(
     return np.where(for_verbs, scales, 0), np.where(for_objects, scales, 0)
 
 
-def _on_reversed_clips(problem: Problem, chosen: regression.EvidenceWeights) -> tuple[str, ...]:
-    """Says in a sentence what became of the reversed clips, if there were any."""
+def _sentences_on_reversal(problem: Problem, chosen: regression.EvidenceWeights) -> tuple[str, ...]:
+    """Returns text for the report on what became of the reversed clips, if there were any."""
     count = len(problem.reversed.rows)
     if not count:
         return ()

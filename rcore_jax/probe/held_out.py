@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from jaxtyping import Bool, Float, Int
 
 from input_pipeline.splits.folds import FoldMasks
@@ -14,6 +13,9 @@ from rcore_jax.probe import ridge
 from rcore_jax.probe.plausibility import Plausibility
 from rcore_jax.probe.problem import Component, Problem
 from rcore_jax.probe.regression import EvidenceWeights
+
+# Lets a matrix of dot products be factored even if two clips are the same.
+_JITTER = 1e-9
 
 
 class HeldOutScores(NamedTuple):
@@ -27,7 +29,10 @@ class HeldOutScores(NamedTuple):
 
     def probabilities(self, weights: Float[np.ndarray, " 3"]) -> Float[np.ndarray, "K C"]:
         """Returns each clip's softmax over the classes, with the evidence so weighted."""
-        return scipy.special.softmax(self.evidence @ weights, axis=1)
+        # On arrays this small, SciPy's softmax spends most of its time checking them.
+        logits = self.evidence @ weights
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def gradient(self, errors: Float[np.ndarray, "K C"]) -> Float[np.ndarray, " 3"]:
         """Returns a loss's derivatives by the weights, given its derivatives by the logits."""
@@ -118,6 +123,7 @@ def scored(problem: Problem, folds: Iterable[FoldMasks]) -> Iterator[Fold]:
     doubled = problem.both_ways()
     verbs = _FoldScorer(doubled.x, doubled.verbs)
     objects = _FoldScorer(doubled.x, doubled.objects)
+    looks = objects.short_vectors(len(problem.x))
     for is_train, is_held_out in folds:
         # No weights could get a clip right whose verb or object the fold never trained on.
         is_test = is_held_out & _is_of_known_class(problem.verbs, is_train)
@@ -128,7 +134,7 @@ def scored(problem: Problem, folds: Iterable[FoldMasks]) -> Iterator[Fold]:
             yield Fold(
                 verbs.held_out_scores(train, test, row_weights),
                 objects.held_out_scores(train, test, row_weights),
-                Plausibility.of(problem, is_train),
+                Plausibility.of(problem, is_train, looks),
             )
 
 
@@ -148,6 +154,10 @@ class _FoldScorer:
         self._name_scores = x @ component.name_directions
         self._labels = component.labels
         self._targets = component.one_hot
+
+    def short_vectors(self, rows: int) -> Float[np.ndarray, "N N"]:
+        """Returns vectors with the dot products of the first N `rows`, and far fewer columns."""
+        return np.linalg.cholesky(self._dots[:rows, :rows] + _JITTER * np.eye(rows))
 
     def held_out_scores(
         self,

@@ -30,12 +30,18 @@ class Plausibility:
     log_support: Float[np.ndarray, "4 unseen"]
 
     @classmethod
-    def of(cls, problem: Problem, is_train: Bool[np.ndarray, " N"]) -> Self:
-        """Measures the support for each unseen pair, from the marked clips alone."""
+    def of(
+        cls, problem: Problem, is_train: Bool[np.ndarray, " N"], looks: Float[np.ndarray, "N D"]
+    ) -> Self:
+        """Measures the support for each unseen pair, from the marked clips alone.
+
+        `looks` are what the objects' regression reads of each clip, or any vectors that have the
+        same dot products.
+        """
         seen = problem.pair_counts(is_train) > 0
         is_trained_verb = seen.sum(axis=1) > 0
         is_trained_object = seen.sum(axis=0) > 0
-        appearances = _mean_object_vectors(problem, is_train)
+        appearances = _object_means(problem, is_train, looks)
         appearances -= appearances[is_trained_object].mean(axis=0)
 
         by_name = seen @ _neighbour_weights(problem.object_names, is_trained_object).T
@@ -60,14 +66,13 @@ class Plausibility:
         return log_prior
 
 
-def _mean_object_vectors(
-    problem: Problem, is_train: Bool[np.ndarray, " N"]
-) -> Float[np.ndarray, "O _"]:
-    """Returns each object's mean marked clip, in the columns that tell objects. Zeros if none."""
+def _object_means(
+    problem: Problem, is_train: Bool[np.ndarray, " N"], looks: Float[np.ndarray, "N D"]
+) -> Float[np.ndarray, "O D"]:
+    """Returns the mean `looks` of each object's marked clips, or zeros if it has none."""
     is_member = problem.objects.one_hot.T * is_train
     clips_per_object = is_member.sum(axis=1, keepdims=True)
-    means = is_member / np.maximum(clips_per_object, 1) @ problem.x
-    return means[:, problem.objects.columns]
+    return is_member / np.maximum(clips_per_object, 1) @ looks
 
 
 def _neighbour_weights(

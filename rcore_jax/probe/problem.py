@@ -33,7 +33,7 @@ class Component:
 
     def inputs(self, x: Float[np.ndarray, "N E"]) -> Float[np.ndarray, "N columns"]:
         """Returns what its regression reads of these clips' vectors."""
-        return x[:, self.columns] * self.scales[self.columns]
+        return x.compress(self.columns, axis=1) * self.scales[self.columns]
 
     @property
     def classes(self) -> int:

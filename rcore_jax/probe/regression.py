@@ -76,7 +76,8 @@ def solve(problem: Problem, weights: EvidenceWeights) -> Solution:
     verb = _classifier(problem, operator.attrgetter("verbs"), weights.of_verbs)
     object_ = _classifier(problem, operator.attrgetter("objects"), weights.of_objects)
     every_clip = np.ones(len(problem.x), bool)
-    return Solution(verb, object_, weights.log_prior(Plausibility.of(problem, every_clip)))
+    plausibility = Plausibility.of(problem, every_clip, problem.objects.inputs(problem.x))
+    return Solution(verb, object_, weights.log_prior(plausibility))
 
 
 def _classifier(

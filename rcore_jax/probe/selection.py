@@ -4,18 +4,19 @@ So it needs no val split. The folds are crossed: some held-out clips are of pair
 trained on, and some are of pairs that it did not.
 """
 
+import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy
+import threadpoolctl
 from jaxtyping import Bool, Float, Int
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
-from input_pipeline.splits import recordings
 from input_pipeline.splits.folds import CrossedFolds
 from rcore_jax.core.prior import EVEN_SHARE, PairPrior
 from rcore_jax.heads.closed_form import HeldOutAccuracy
@@ -44,8 +45,22 @@ _MOST_CLIPS = 2000
 _ENOUGH_TESTS = 1500
 # Every fold of a cross-validation compares sizes anew, so that has to be quick.
 _ROUNDS_TO_COMPARE = 2
+# The search stops when a step lowers the loss by less than this share of it.
+_TOLERANCE = 1e-6
 
 
+@contextlib.contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """Keeps NumPy's and SciPy's matrix products to one thread.
+
+    The folds' matrices are small, so threads gain nothing. On a busy machine they wait for each
+    other, until a fit takes ten times as long.
+    """
+    with threadpoolctl.threadpool_limits(limits=1, user_api="blas"):
+        yield
+
+
+@_on_one_thread()
 def choose(
     problem: Problem, clips: Sequence[Clip], seed: int, use_plausibility: bool = True
 ) -> EvidenceWeights:
@@ -69,20 +84,20 @@ def choose(
     return _most_probable(folds, defaults, len(problem.x))
 
 
+@_on_one_thread()
 def accuracy(
-    problem: Problem, clips: Sequence[Clip], seed: int, use_plausibility: bool
+    problem: Problem, clips: Sequence[Clip], seed: int, use_plausibility: bool, is_fixed_list: bool
 ) -> HeldOutAccuracy:
     """Returns how often the head is right on recordings that are held out, to compare features by.
 
     Seen and unseen pairs count equally, but a fixed list of actions has only the seen. A clip of a
-    common pair counts for less, so that knowing one common class is not enough. The arguments are
-    those of `choose`.
+    common pair counts for less, so that knowing one common class is not enough. The other
+    arguments are those of `choose`.
     """
     defaults = _defaults(problem, use_plausibility)
     problem, dealt = _dealt_sample(problem, clips, seed)
     if dealt is None:
         return HeldOutAccuracy(share=0.0, clips=0)
-    is_fixed_list = recordings.are_a_fixed_list(clips)
     masks = dealt.by_recording()
     if not is_fixed_list:
         rounds = itertools.islice(dealt.rounds(), _ROUNDS_TO_COMPARE)
@@ -119,10 +134,16 @@ def _dealt_sample(
     """Returns the problem for at most `_MOST_CLIPS` clips, and their folds if they can have any."""
     sample = np.sort(np.random.default_rng(seed).permutation(len(clips))[:_MOST_CLIPS])
     try:
-        dealt = CrossedFolds.deal([clips[row] for row in sample], seed=seed)
+        dealt = _deal(tuple(clips[row] for row in sample), seed)
     except UserError:
         return problem, None
     return problem.only(sample), dealt
+
+
+@functools.lru_cache(maxsize=1)
+def _deal(clips: tuple[Clip, ...], seed: int) -> CrossedFolds:
+    """Deals the clips to folds. The same ones come again for each size, and then for the fit."""
+    return CrossedFolds.deal(clips, seed=seed)
 
 
 def _most_probable(
@@ -140,7 +161,7 @@ def _most_probable(
 
     objective = functools.partial(_negative_log_posterior, folds, weights_by_fold, defaults)
     bounds = _bounds(defaults, tests_both_kinds=bool(is_seen.any() and not is_seen.all()))
-    best = scipy.optimize.minimize(objective, defaults, jac=True, bounds=bounds)
+    best = scipy.optimize.minimize(objective, defaults, jac=True, bounds=bounds, tol=_TOLERANCE)
     return EvidenceWeights(*best.x.tolist())
 
 

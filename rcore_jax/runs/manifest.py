@@ -71,6 +71,7 @@ class Manifest(Settings):
         cross_validated: Whether it learnt from all clips, and its results are those of its folds.
         chosen: The hyperparameters that a closed-form fit chose. Other runs have None.
         choices: What that fit chose that its user should know, such as its size, in sentences.
+        asked_size: The dotted fields that decide its size, as they were before it chose one.
         descriptions: Identifies the descriptions of the names that a closed-form fit read.
         timeline: The cross-validated scores of its frame model, if it has one.
         usual_timeline: The start, end, verb and object of each action of the timeline that is
@@ -99,6 +100,7 @@ class Manifest(Settings):
     cross_validated: bool = False
     chosen: dict[str, float] | None = None
     choices: tuple[str, ...] = ()
+    asked_size: dict[str, JsonValue] = Field(default_factory=dict)
     descriptions: str | None = None
     timeline: dict[str, Any] | None = None
     usual_timeline: tuple[tuple[float, float, str, str], ...] = ()
@@ -176,7 +178,8 @@ class Manifest(Settings):
         """
         if self.imported:
             return {"imported": self.imported, "data.frames": self.config.data.frames}
-        settings = self.config.defining_fields()
+        # Seeds of one command are one system, whichever sizes they chose.
+        settings = self.config.defining_fields() | self.asked_size
         settings["train.select"] = self.select
         settings["labels_digest"] = self.labels_digest
         for name, plugin in self.plugins.items():

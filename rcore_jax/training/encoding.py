@@ -83,13 +83,14 @@ class Encodings:
         self.by_size: dict[Size, Encoded] = {}
         self._config = config
         self._run = run
+        self._latest: Size | None = None
         self._keeps_image_models = sizing.needs_image_models(config, labels)
 
     def at(self, size: Size) -> Encoded:
         """Returns the clips' features at this size, from the cache as far as it has them."""
+        self._drop_weights_of_others(size)
         if size in self.by_size:
             return self.by_size[size]
-        self._drop_weights()
         config = sizing.config_at(self._config, size, self._keeps_image_models)
         architecture, frozen = pretrained_towers.load(config, self.labels.vocabulary, self._run)
         clips = [clip for clip in self.labels.clips if clip.split]
@@ -100,8 +101,12 @@ class Encodings:
         self.by_size[size] = Encoded(config, architecture, frozen, records.by_source())
         return self.by_size[size]
 
-    def _drop_weights(self) -> None:
-        """Frees the gigabytes of the sizes so far. They are read again if they are needed."""
-        for size, encoded in self.by_size.items():
-            _, unread = pretrained_towers.load(encoded.config, self.labels.vocabulary, self._run)
-            self.by_size[size] = dataclasses.replace(encoded, frozen=unread)
+    def _drop_weights_of_others(self, size: Size) -> None:
+        """Frees the gigabytes that other sizes' towers take. They are read again if need be."""
+        if size == self._latest:
+            return
+        if self._latest:
+            latest = self.by_size[self._latest]
+            _, unread = pretrained_towers.load(latest.config, self.labels.vocabulary, self._run)
+            self.by_size[self._latest] = dataclasses.replace(latest, frozen=unread)
+        self._latest = size

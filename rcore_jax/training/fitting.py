@@ -65,7 +65,8 @@ class Fitting:
     """The `Learner` of closed-form heads. It loads the towers and features once for all folds.
 
     Each fold chooses its own size, on its own training clips, among those that the final model
-    tried. So the choice does not flatter the folds' results.
+    tried. So no fold is given the size that happens to suit its test clips. Reversed clips are
+    encoded only at the final model's size, and a fold of another size does without them.
     """
 
     has_steps = False
@@ -80,6 +81,7 @@ class Fitting:
         self._callbacks = callbacks
         self._stack = stack
         self._embed_texts = text_embeddings.TextReader(config.model, config.data)
+        # What `encode` has made, for the folds to choose from.
         self._by_size: dict[Size, Encoded] = {}
 
     @classmethod
@@ -104,9 +106,8 @@ class Fitting:
         fit, learnt = self.fit(encoded, labels)
         choices = fit.choices
         if sizing.is_automatic(config):
-            choices = sizing.explained(choice), *choices
-        chosen = ", ".join(f"{name} {value:.2f}" for name, value in fit.chosen.items())
-        log.info("Fitted on %d clips. Chosen within them: %s", len(fit.embeddings), chosen)
+            choices = sizing.as_text(choice), *choices
+        log.info("Fitted on %d clips", len(fit.embeddings))
 
         descriptions = labels.descriptions()
         architecture = learnt.evaluator.model.architecture
@@ -114,6 +115,7 @@ class Fitting:
             prior=fit.prior,
             chosen=fit.chosen,
             choices=choices,
+            asked_size=sizing.size_fields(config),
             descriptions=digest(sorted(descriptions.items())) if descriptions else None,
             cross_validated=cross_validated,
         )

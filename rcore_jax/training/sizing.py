@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from pydantic import JsonValue
+
 from input_pipeline.labels import Labels
 from rcore_jax.core.config import Config
 from rcore_jax.experiments import config_files, parts
@@ -76,6 +78,16 @@ def config_at(config: Config, size: Size, needs_image_models: bool) -> Config:
     return config_files.parse(config.model_dump(), changes)
 
 
+def size_fields(config: Config) -> dict[str, JsonValue]:
+    """Returns the config's values of the fields that `config_at` may change."""
+    video = config.model.video
+    return {
+        "model.video.size": video.size,
+        "model.video.kind": video.kind,
+        "data.frames": config.data.frames,
+    }
+
+
 def needs_image_models(config: Config, labels: Labels) -> bool:
     """Says whether the labels have objects to tell by their looks, or teach a frame model."""
     has_frame_model = config.timeline.frame_model and training.are_uncut(labels)
@@ -88,16 +100,16 @@ def differ_only_in_size(stored: Config, asked: Config) -> bool:
     set_by_the_size = {"model.video.size"}
     if {stored.model.video.kind, asked.model.video.kind} == {_ALL_TOWERS, _VIDEO_ONLY}:
         set_by_the_size.add("model.video.kind")
-    for config in stored, asked:
-        if config.data.frames == sizes.named(config.model.video.size).least_frames:
-            set_by_the_size.add("data.frames")
+    has_large = sizes.LARGE.name in (stored.model.video.size, asked.model.video.size)
+    if has_large and max(stored.data.frames, asked.data.frames) <= sizes.LARGE.least_frames:
+        set_by_the_size.add("data.frames")
     return all(
         before.get(name) == now.get(name) for name in (before | now).keys() - set_by_the_size
     )
 
 
-def explained(choice: Choice) -> str:
-    """Says which size an automatic choice took and why, and offers a larger one that may pay.
+def as_text(choice: Choice) -> str:
+    """Returns text for the report: the size that was chosen and why, and any larger to try.
 
     It gives differences alone, since these accuracies are not those that the report leads with.
     """

@@ -23,7 +23,6 @@ from rcore_jax.weights import keys
 # What the model that a run starts from decides, whatever its config says.
 INHERITED = (
     *(f"model.video.{name}" for name in ("kind", "options", "pretrained", "overlay", "scratch")),
-    "model.video.size",
     "model.labels",
     "model.head.hidden",
 )

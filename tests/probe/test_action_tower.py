@@ -30,6 +30,9 @@ def test_its_stills_are_those_of_quick_light(quick_run, light_run, clips, quick_
         cached(RunFolder(run), clips, quick_fields["data.cache"]) for run in (quick_run, light_run)
     )
     assert ours.keys() - light.keys() == {"action", "action_tokens", "midway", "classes"}
+    # A head that reads all blocks side by side needs them at like lengths.
+    for name in "action", "action_tokens", "midway":
+        assert np.linalg.norm(ours[name], axis=-1) == pytest.approx(1, abs=0.6), name
     for name, expected in light.items():
         np.testing.assert_allclose(ours[name], expected, 0, 1e-5, err_msg=name)
 

@@ -37,7 +37,7 @@ def test_it_goes_up_while_accuracy_can_rise_and_does(shares, clips, size, tried,
 
     choice = sizing.choose(SIZES[: len(shares)], accuracy_at)
     assert (choice.size.name, asked) == (size, list(SIZES[:tried]))
-    assert reason in sizing.explained(choice)
+    assert reason in sizing.as_text(choice)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +80,7 @@ def test_easy_classes_need_only_a_small_video_model(quick_fields, easy_labels, t
     assert [tower["scope"] for tower in json.loads((run / "towers.json").read_text())] == [
         "video.action"
     ]
+    assert commands.metrics(run)["provenance"]["settings"]["model.video.size"] == "auto"
     assert RunFolder(run).architecture.video.action.token_grid == (4, 1, 2)
     # An export is refused unless its PyTorch twin gives the same scores.
     commands.call("export", f"--model={run}", f"--out={tmp_path / 'export'}")
@@ -116,3 +117,5 @@ def test_a_folder_may_be_fitted_again_at_any_size_but_with_no_other_change(name)
     assert sizing.differ_only_in_size(fixed, automatic)
     assert sizing.differ_only_in_size(sizing.config_at(automatic, SIZES[0], False), fixed)
     assert not sizing.differ_only_in_size(rcore_jax.load_config("quick", {"seed": 1}), fixed)
+    longer = rcore_jax.load_config("quick", {"data.frames": 25})
+    assert not sizing.differ_only_in_size(fixed, longer)

@@ -229,7 +229,7 @@ class ActionTokensBlock(EndsBlock):
 
     def features(self, tokens: ProbeTokens) -> Tensor:
         assert tokens.action
-        return tokens.action.tokens.unflatten(1, (2, -1)).mean(dim=2)
+        return _halves(tokens.action.tokens)
 
 
 @twin_of("block", "action_tokens_difference")
@@ -248,7 +248,7 @@ class MidwayBlock(EndsBlock):
 
     def features(self, tokens: ProbeTokens) -> Tensor:
         assert tokens.action
-        return tokens.action.midway_tokens.unflatten(1, (2, -1)).mean(dim=2)
+        return _halves(tokens.action.midway_tokens)
 
 
 @twin_of("block", "midway_difference")
@@ -273,6 +273,11 @@ class ClassesBlock(ProbeBlock):
         assert tokens.action
         logits = tokens.action.logits
         return F.normalize(logits - logits.mean(dim=1, keepdim=True))
+
+
+def _halves(by_time: Tensor) -> Tensor:
+    """From [B, tubelets, W] to the mean of each half, [B, 2, W], at a length of about 1."""
+    return by_time.unflatten(1, (2, -1)).mean(dim=2) / by_time.shape[-1] ** 0.5
 
 
 def _cell_centres(side: int) -> Tensor:

@@ -21,6 +21,9 @@ class ActionTokens(EndsBlock):
 
 
 def halves(by_time: Float[Array, "B tubelets W"]) -> Float[Array, "B 2 W"]:
-    """Returns the mean over the earlier half of the tubelets, and that over the later half."""
-    early, late = jnp.split(by_time, 2, axis=1)
+    """Returns the mean over the earlier half of the tubelets, and that over the later half.
+
+    A normalised token is about √W long. They are scaled to about 1, as other blocks' features are.
+    """
+    early, late = jnp.split(by_time / by_time.shape[-1] ** 0.5, 2, axis=1)
     return jnp.stack([early.mean(axis=1), late.mean(axis=1)], axis=1)

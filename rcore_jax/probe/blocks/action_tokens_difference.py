@@ -11,4 +11,5 @@ class ActionTokensDifference(Difference):
 
     kind: str = "action_tokens_difference"
     share: float = 0.7
+    floor: float = 0.001
     read_for: Components = ("fixed_list",)

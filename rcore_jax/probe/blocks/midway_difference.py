@@ -11,4 +11,5 @@ class MidwayDifference(Difference):
 
     kind: str = "midway_difference"
     share: float = 0.7
+    floor: float = 0.001
     read_for: Components = ("fixed_list",)
