@@ -102,7 +102,10 @@ def _in_onnx_runtime(file: Path) -> Callable[[Path], str]:
     from input_pipeline.clips import Source
     from input_pipeline.settings import DataSettings
 
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    # By itself it starts a thread for each of the machine's cores, even those that it may not use.
+    options.intra_op_num_threads = DataSettings().thread_count
+    session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
     header = json.loads(session.get_modelmeta().custom_metadata_map["rcore_jax"])
     sizes = header["preprocessing"]
     data = DataSettings(

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from input_pipeline.errors import UserError
+from input_pipeline.settings import DataSettings
 from rcore_jax.core.prior import PairPrior
 from rcore_jax.exchange import onnx_graph, quantising
 from rcore_jax.exchange.int8_check import CheckClips, Comparison
@@ -23,7 +24,8 @@ def write(run: RunFolder, prior: PairPrior, chosen: CheckClips, folder: Path) ->
     """
     _write_rounded(folder)
     log.info("Checking the 8-bit file on %d clips.", len(chosen.clips))
-    session = onnx_graph.session(folder, file=FILE)
+    # By itself, ONNX Runtime would also start threads for cores that this process may not use.
+    session = onnx_graph.session(folder, DataSettings().thread_count, FILE)
     comparison = Comparison.on(
         chosen, run, prior, lambda frames: onnx_graph.run(session, frames[None])["pair"][0]
     )
