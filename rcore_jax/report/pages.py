@@ -37,7 +37,7 @@ from rcore_jax.report.expectation import expectation, percent, tested_on
 from rcore_jax.report.plots import Plot
 from rcore_jax.report.verdict import Verdict, verdict
 from rcore_jax.timeline import event_table, scoring
-from rcore_jax.timeline.held_out import HeldOut
+from rcore_jax.timeline.events import HeldOut
 
 _DOUBTS = 8
 _CONFUSED_CLASSES, _CONFUSED_VERBS = 16, 12

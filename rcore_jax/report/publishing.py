@@ -15,7 +15,7 @@ from rcore_jax.evaluation.explanations import Explain
 from rcore_jax.evaluation.ranking import Ranking
 from rcore_jax.evaluation.verdict import FIXED_LIST
 from rcore_jax.report import latex, pages, tables
-from rcore_jax.timeline.held_out import HeldOut
+from rcore_jax.timeline.events import HeldOut
 
 
 def publish(

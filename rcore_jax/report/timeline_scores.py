@@ -13,7 +13,7 @@ from rcore_jax.report import held_out_mistakes
 from rcore_jax.report.expectation import percent
 from rcore_jax.report.tuning import Tuning
 from rcore_jax.timeline import event_table, scoring
-from rcore_jax.timeline.held_out import HeldOut
+from rcore_jax.timeline.events import HeldOut
 
 _ACTIONS_IN_TERMINAL = 8
 

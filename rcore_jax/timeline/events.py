@@ -48,6 +48,14 @@ class Event(NamedTuple):
     instead: Pair | None = None
 
 
+class HeldOut(NamedTuple):
+    """How the run in the folder `model` did: its `scores`, and its `events` on a player's clock."""
+
+    model: Path
+    scores: dict[str, Any]
+    events: list[Event]
+
+
 def of_trials(trials: Iterable[Trial]) -> list[Event]:
     """Returns every labelled and every predicted action of the trials, with its outcome."""
     events = []

@@ -4,12 +4,11 @@ import csv
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from input_pipeline.labels import tables
 from input_pipeline.video import recording
 from rcore_jax.runs.folder import HELD_OUT_TIMELINES, RunFolder
-from rcore_jax.timeline.events import Event, Outcome
+from rcore_jax.timeline.events import Event, HeldOut, Outcome
 from rcore_jax.timeline.segments import Action
 
 _COLUMNS = (
@@ -25,14 +24,6 @@ _COLUMNS = (
 )
 
 log = logging.getLogger(__name__)
-
-
-class HeldOut(NamedTuple):
-    """How the run in the folder `model` did: its `scores`, and its `events` on a player's clock."""
-
-    model: Path
-    scores: dict[str, Any]
-    events: list[Event]
 
 
 def write(events: Iterable[Event], run: RunFolder) -> None:

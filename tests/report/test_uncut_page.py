@@ -54,7 +54,7 @@ def report(tmp_path_factory):
     scores = scores_beside_blind(trials, [baseline] * 3) | {"folds": 3, "is_one_recording": False}
     scores["actions"][0]["curve"] = POINTS
     held_out.write(events.of_trials(trials), run)
-    timeline = held_out.HeldOut(run.path, scores, held_out.events_of(run))
+    timeline = events.HeldOut(run.path, scores, held_out.events_of(run))
     labels = agreement.labels_of(agreement.CLASSES)
     assessment = agreement.cross_validated(labels)
     publish(run.path, assessment, None, labels, "test", {}, timeline=timeline)
@@ -164,7 +164,7 @@ def test_the_scores_of_an_earlier_release_are_still_reported(report, tmp_path):
     new_keys = "actions", "overall", "recordings"
     scores = {k: v for k, v in report.metrics["timeline"].items() if k not in new_keys}
     labels = agreement.labels_of(agreement.CLASSES)
-    timeline = held_out.HeldOut(tmp_path, scores, [])
+    timeline = events.HeldOut(tmp_path, scores, [])
     publish(
         tmp_path, agreement.cross_validated(labels), None, labels, "test", {}, timeline=timeline
     )
