@@ -118,7 +118,14 @@ def test_an_interruption_keeps_the_finished_videos(small_run, recording, tmp_pat
             "timeline", f"--model={small_run}", f"--out={tmp_path}/o", recording[0], second
         )
     names = {file.name for file in (tmp_path / "o").glob("[!.]*")}
-    assert names == {"timeline.csv", "long.eaf", "long.html", "long.vtt"}
+    assert names == {
+        "timeline.csv",
+        "long.eaf",
+        "long.html",
+        "long.vtt",
+        "index.html",
+        "summary.csv",
+    }
 
 
 def test_the_confidence_is_the_softmax_at_the_runs_temperature(

@@ -98,7 +98,12 @@ def test_a_table_with_no_split_is_cross_validated_and_a_new_label_costs_no_clip(
     assert "another table" in commands.refusal(*commands.training(run, quick_fields, "quick"))
 
 
-def test_given_folds_are_each_what_train_gives(quick_run, quick_fields, small_set, tmp_path):
+def test_given_folds_are_each_what_train_gives(
+    quick_run, quick_fields, small_set, tmp_path, monkeypatch
+):
+    # A fold has only those reversed clips that the final model drew, so that one takes all.
+    monkeypatch.setattr("rcore_jax.probe.reversal.MOST_CLIPS_OF_A_PAIR", 99)
+
     def swapped(rows):
         return [row | {"split": "train" if row["split"] == "test" else "test"} for row in rows]
 
