@@ -17,7 +17,7 @@ from jaxtyping import Bool, Float, Int
 
 from input_pipeline.clips import Clip
 from input_pipeline.errors import UserError
-from input_pipeline.splits.folds import CrossedFolds
+from input_pipeline.splits.folds import CrossedFolds, FoldMasks
 from rcore_jax.core.prior import EVEN_SHARE, PairPrior
 from rcore_jax.heads.closed_form import HeldOutAccuracy
 from rcore_jax.probe import held_out
@@ -79,8 +79,8 @@ def choose(
     problem, dealt = _dealt_sample(problem, clips, seed)
     if dealt is None:
         return defaults
-    rounds = itertools.islice(dealt.rounds(), math.ceil(_ENOUGH_TESTS / len(problem.x)))
-    folds = list(held_out.scored(problem, itertools.chain.from_iterable(rounds)))
+    masks = _first_rounds(dealt, math.ceil(_ENOUGH_TESTS / len(problem.x)))
+    folds = list(held_out.scored(problem, masks))
     return _most_probable(folds, defaults, len(problem.x))
 
 
@@ -98,19 +98,21 @@ def accuracy(
     problem, dealt = _dealt_sample(problem, clips, seed)
     if dealt is None:
         return HeldOutAccuracy(share=0.0, clips=0)
-    masks = dealt.by_recording()
-    if not is_fixed_list:
-        rounds = itertools.islice(dealt.rounds(), _ROUNDS_TO_COMPARE)
-        masks = list(itertools.chain.from_iterable(rounds))
+    if is_fixed_list:
+        masks = dealt.by_recording()
+        prior = PairPrior(new_share=0.0)
+    else:
+        masks = _first_rounds(dealt, _ROUNDS_TO_COMPARE)
+        prior = PairPrior(EVEN_SHARE)
     folds = list(held_out.scored(problem, masks))
     if not folds:
         return HeldOutAccuracy(share=0.0, clips=0)
 
     weights = _most_probable(folds, defaults, len(problem.x))
     pairs, is_seen = _tested_pairs(folds)
-    prior = PairPrior(EVEN_SHARE)
     if is_fixed_list:
-        prior, is_seen = PairPrior(0.0), np.ones_like(is_seen)
+        # Its few clips of unseen pairs must not count for half.
+        is_seen = np.ones_like(is_seen)
     is_right = np.concatenate([fold.is_right(weights, prior) for fold in folds])
     share = np.average(is_right, weights=_balanced_weights(pairs, is_seen))
     return HeldOutAccuracy(float(share), clips=min(len(pairs), len(problem.x)))
@@ -144,6 +146,12 @@ def _dealt_sample(
 def _deal(clips: tuple[Clip, ...], seed: int) -> CrossedFolds:
     """Deals the clips to folds. The same ones come again for each size, and then for the fit."""
     return CrossedFolds.deal(clips, seed=seed)
+
+
+def _first_rounds(dealt: CrossedFolds, count: int) -> list[FoldMasks]:
+    """Returns the folds of so many rounds, end to end."""
+    rounds = itertools.islice(dealt.rounds(), count)
+    return list(itertools.chain.from_iterable(rounds))
 
 
 def _most_probable(

@@ -103,9 +103,8 @@ def differ_only_in_size(stored: Config, asked: Config) -> bool:
     has_large = sizes.LARGE.name in (stored.model.video.size, asked.model.video.size)
     if has_large and max(stored.data.frames, asked.data.frames) <= sizes.LARGE.least_frames:
         set_by_the_size.add("data.frames")
-    return all(
-        before.get(name) == now.get(name) for name in (before | now).keys() - set_by_the_size
-    )
+    differing = {name for name in before | now if before.get(name) != now.get(name)}
+    return differing <= set_by_the_size
 
 
 def as_text(choice: Choice) -> str:
